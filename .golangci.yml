@@ -1,0 +1,40 @@
+version: "2"
+
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, misspell, nolintlint, revive, unconvert]
+  settings:
+    # Imports point one way: cmd → caddymodule → internal → store → approval → evidence.
+    depguard:
+      rules:
+        evidence:
+          files: ["${base-path}/evidence/**", "!$test"]
+          deny:
+            - {pkg: github.com/countersign-proxy/countersign/approval, desc: evidence is the lowest layer}
+            - {pkg: github.com/countersign-proxy/countersign/store, desc: evidence is the lowest layer}
+            - {pkg: github.com/countersign-proxy/countersign/internal, desc: evidence is the lowest layer}
+        approval:
+          files: ["${base-path}/approval/**", "!$test"]
+          deny:
+            - {pkg: github.com/countersign-proxy/countersign/store, desc: approval may import only evidence}
+            - {pkg: github.com/countersign-proxy/countersign/internal, desc: approval may import only evidence}
+        store:
+          files: ["${base-path}/store/**", "!$test"]
+          deny:
+            - {pkg: github.com/countersign-proxy/countersign/internal, desc: store may import only approval and evidence}
+        no-caddy:
+          files: ["$all", "!${base-path}/caddymodule/**", "!${base-path}/cmd/**"]
+          deny:
+            - {pkg: github.com/caddyserver, desc: only caddymodule and cmd know Caddy}
+            - {pkg: github.com/countersign-proxy/countersign/caddymodule, desc: only cmd imports caddymodule}
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - {path: _test\.go, linters: [bodyclose]}
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

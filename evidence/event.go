@@ -1,0 +1,116 @@
+package evidence
+
+import "time"
+
+// Type says what an [Event] records. Readers skip types that they don't know.
+type Type string
+
+// The events of one call. Each carries the call's Ref.
+const (
+	Proposed   Type = "proposed"   // the call was opened
+	Shown      Type = "shown"      // an approver was given the bound bytes
+	Approved   Type = "approved"   // one vote, for one revision
+	Rejected   Type = "rejected"   // ends the call
+	Revoked    Type = "revoked"    // ends the call; during an attempt it is written only once that ends not_sent
+	Expired    Type = "expired"    // ends the call
+	Reassessed Type = "reassessed" // the requirement changed, or votes stopped counting
+	Started    Type = "started"    // the approval was spent; written before any byte is sent
+	Finished   Type = "finished"   // how an attempt ended
+	Replayed   Type = "replayed"   // a retry got the stored reply, and the tool was not called
+	Noted      Type = "noted"      // a person's statement about an unknown outcome, not an observation
+)
+
+// The events of the gate as a whole.
+const (
+	Configured Type = "configured"  // a gate was loaded with a new policy
+	Refused    Type = "refused"     // has a Ref only if the request named a call
+	Forwarded  Type = "forwarded"   // a read-only request
+	Hinted     Type = "hinted"      // an MCP server declared, or stopped declaring, a tool read-only
+	Frozen     Type = "frozen"      // of the Gate or Agent named, or of everything
+	Unfrozen   Type = "unfrozen"    // lifts the freeze of the same scope
+	KeyRotated Type = "key_rotated" // a hand-over signed by the old key and the new
+	Restored   Type = "restored"    // the first event of a log that replaces another
+	Pruned     Type = "pruned"      // the store dropped old events after they were exported
+)
+
+// Effect is what a policy makes of a request.
+type Effect string
+
+// Only Ask and Allow open a call.
+const (
+	Ask   Effect = "ask"
+	Allow Effect = "allow"
+	Deny  Effect = "deny"
+)
+
+// Result is how an attempt ended.
+type Result string
+
+// Only NotSent leaves the approval usable.
+const (
+	Responded Result = "responded" // the tool's complete answer was seen
+	NotSent   Result = "not_sent"  // no connection was ever obtained
+	Unknown   Result = "unknown"   // sent, with no complete answer
+)
+
+// Disposition tells an approval of what the agent proposed from one of an edit.
+type Disposition string
+
+// Every vote for a revision after the first is Modified.
+const (
+	AsProposed Disposition = "as_proposed"
+	Modified   Disposition = "modified"
+)
+
+// Event is one line of the log. It holds digests, never arguments, query
+// values, results or credentials. Digests are SHA-256 in lowercase hex.
+type Event struct {
+	Seq  int64     `json:"seq"` // position in the log, set on append
+	At   time.Time `json:"at"`  // informative: order comes from position
+	Type Type      `json:"type"`
+	Ref  string    `json:"ref,omitempty"`
+
+	Agent  string `json:"agent,omitempty"`
+	CallID string `json:"call_id,omitempty"`
+	Gate   string `json:"gate,omitempty"`
+	Tool   string `json:"tool,omitempty"`
+
+	SHA256     string `json:"sha256,omitempty"`      // of the arguments
+	Binding    string `json:"binding,omitempty"`     // of the arguments and all else that is bound
+	BodySHA256 string `json:"body_sha256,omitempty"` // started: of the whole body, where that is more than the arguments
+	Revision   int    `json:"revision,omitempty"`    // from 1; each edit starts another
+
+	Effect          Effect   `json:"effect,omitempty"`           // proposed, reassessed
+	ApprovalsNeeded int      `json:"approvals_needed,omitempty"` // proposed, reassessed
+	Rule            string   `json:"rule,omitempty"`             // proposed, reassessed: absent when no rule matched
+	ReadOnly        bool     `json:"read_only,omitempty"`        // the tool is declared read-only
+	Continues       string   `json:"continues,omitempty"`        // proposed: the ref of the MCP round before this one
+	Voided          []string `json:"voided,omitempty"`           // reassessed: approvers whose votes no longer count
+
+	Approver       string      `json:"approver,omitempty"`        // shown, approved
+	IdentitySource string      `json:"identity_source,omitempty"` // how Approver, By or (in proposed) Agent was established
+	Delegate       string      `json:"delegate,omitempty"`        // the app that recorded a person's decision
+	Asserted       bool        `json:"asserted,omitempty"`        // the person's name is only the delegate's word
+	Disposition    Disposition `json:"disposition,omitempty"`     // approved
+	By             string      `json:"by,omitempty"`              // who rejected, revoked, noted, froze, …
+	Reason         string      `json:"reason,omitempty"`          // their own words
+
+	Code   string `json:"code,omitempty"`   // refused
+	Count  int    `json:"count,omitempty"`  // refused: this line stands for that many requests
+	Shadow bool   `json:"shadow,omitempty"` // refused, started: shadow mode let the request go all the same
+
+	Attempt      int    `json:"attempt,omitempty"` // started, finished: from 1
+	Outcome      Result `json:"outcome,omitempty"` // finished, forwarded
+	Status       int    `json:"status,omitempty"`  // the tool's HTTP status
+	ResultSHA256 string `json:"result_sha256,omitempty"`
+	IsError      bool   `json:"is_error,omitempty"` // finished: the MCP reply is an error
+	Accepted     bool   `json:"accepted,omitempty"` // finished: the reply only accepts a task, so no result was seen
+	TraceID      string `json:"trace_id,omitempty"` // from the request's traceparent
+
+	PolicySHA256  string `json:"policy_sha256,omitempty"`  // configured, reassessed
+	Mode          string `json:"mode,omitempty"`           // configured: enforce or shadow
+	ArgumentsKept bool   `json:"arguments_kept,omitempty"` // configured: arguments outlast their call
+
+	Handover   string `json:"handover,omitempty"`   // key_rotated: a note signed by both keys
+	Checkpoint string `json:"checkpoint,omitempty"` // restored, pruned: the signed checkpoint that it cites
+}
