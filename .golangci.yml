@@ -9,6 +9,8 @@ linters:
       rules:
         evidence:
           files: ["${base-path}/evidence/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/countersign-proxy/countersign/internal/textio] # a leaf: it imports nothing of ours
           deny:
             - {pkg: github.com/countersign-proxy/countersign/approval, desc: evidence is the lowest layer}
             - {pkg: github.com/countersign-proxy/countersign/store, desc: evidence is the lowest layer}

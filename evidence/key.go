@@ -1,0 +1,142 @@
+package evidence
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"golang.org/x/mod/sumdb/note"
+
+	"github.com/countersign-proxy/countersign/internal/textio"
+)
+
+const privatePrefix = "PRIVATE+KEY+"
+
+// GenerateKey makes an Ed25519 key, each half one line of text in the form of
+// package [note]. The name can't hold spaces or plus signs.
+func GenerateKey(name string) (private, public string, err error) {
+	private, public, err = note.GenerateKey(rand.Reader, name)
+	if err != nil {
+		return "", "", err
+	}
+	if _, err := note.NewVerifier(public); err != nil {
+		return "", "", fmt.Errorf("%q can't name a key: it must not be empty, or hold spaces or plus signs", name)
+	}
+	return private, public, nil
+}
+
+// Signer holds a log's private key. It is safe for concurrent use.
+type Signer struct {
+	signer note.Signer
+	public string
+}
+
+// NewSigner reads a private key made by [GenerateKey], ignoring space around it.
+func NewSigner(private string) (*Signer, error) {
+	private = strings.TrimSpace(strings.TrimPrefix(private, "\ufeff"))
+	errMalformed := errors.New("not an Ed25519 signing key: expected one line that starts with " + privatePrefix)
+	signer, err := note.NewSigner(private)
+	if err != nil {
+		return nil, errMalformed
+	}
+	// Package note has no way from a private key to its public half.
+	seed, err := base64.StdEncoding.DecodeString(strings.SplitN(private, "+", 5)[4])
+	if err != nil || len(seed) != 1+ed25519.SeedSize || seed[0] != 1 {
+		return nil, errMalformed
+	}
+	public, err := note.NewEd25519VerifierKey(signer.Name(), ed25519.NewKeyFromSeed(seed[1:]).Public().(ed25519.PublicKey))
+	if err != nil {
+		return nil, err
+	}
+	return &Signer{signer, public}, nil
+}
+
+// Name is the name that the key was made with.
+func (s *Signer) Name() string { return s.signer.Name() }
+
+// PublicKey is the line that a stranger needs to verify the log.
+func (s *Signer) PublicKey() string { return s.public }
+
+// Keys is a set of trusted public keys. The zero value trusts nobody.
+type Keys struct {
+	verifiers []note.Verifier
+	lines     []string
+}
+
+// NewKeys trusts the given public keys.
+func NewKeys(public ...string) (Keys, error) {
+	var keys Keys
+	for _, line := range public {
+		var err error
+		if keys, err = keys.with(line); err != nil {
+			return Keys{}, err
+		}
+	}
+	return keys, nil
+}
+
+// ReadKeys reads a key file: one public key a line. Blank lines and lines that
+// start with # are skipped.
+func ReadKeys(r io.Reader) (Keys, error) {
+	var keys Keys
+	lines := textio.NewLines(r, 16<<10)
+	for lines.Next() {
+		line := strings.TrimSpace(string(lines.Bytes()))
+		if strings.HasPrefix(line, "#") {
+			continue
+		}
+		var err error
+		if keys, err = keys.with(line); err != nil {
+			return Keys{}, fmt.Errorf("line %d: %w", lines.Number(), err)
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return Keys{}, err
+	}
+	if keys.Len() == 0 {
+		return Keys{}, errors.New("it holds no public key")
+	}
+	return keys, nil
+}
+
+// Len is the number of keys in the set.
+func (k Keys) Len() int { return len(k.lines) }
+
+func (k Keys) has(public string) bool { return slices.Contains(k.lines, public) }
+
+// with returns a set that trusts one more key. Its errors never quote the
+// text, which may be a secret given by mistake.
+func (k Keys) with(public string) (Keys, error) {
+	if strings.HasPrefix(public, privatePrefix) {
+		return Keys{}, errors.New("this is the private key, which must stay secret: use the public key, from the console's /api/v1/key")
+	}
+	verifier, err := note.NewVerifier(public)
+	if err != nil {
+		return Keys{}, errors.New("not a public key: expected NAME+HASH+BASE64, as the console's /api/v1/key gives it")
+	}
+	if k.has(public) {
+		return k, nil
+	}
+	return Keys{append(slices.Clip(k.verifiers), verifier), append(slices.Clip(k.lines), public)}, nil
+}
+
+// open verifies a signed note, and returns its text and the key that signed it.
+func (k Keys) open(signed string) (text, keyID string, err error) {
+	n, err := note.Open([]byte(signed), note.VerifierList(k.verifiers...))
+	if unverified, ok := errors.AsType[*note.UnverifiedNoteError](err); ok {
+		sig := unverified.Note.UnverifiedSigs[0]
+		return "", "", fmt.Errorf("%w: it is signed by %s", ErrUnknownKey, signatureID(sig))
+	}
+	if err != nil {
+		return "", "", err
+	}
+	return n.Text, signatureID(n.Sigs[0]), nil
+}
+
+// signatureID names a key by the first two parts of its public line.
+func signatureID(sig note.Signature) string { return fmt.Sprintf("%s+%08x", sig.Name, sig.Hash) }
