@@ -1,0 +1,173 @@
+package approval
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+// The reasons for which a decision is not taken.
+var (
+	ErrTooLate       = errors.New("the call has already started or ended")
+	ErrStale         = errors.New("the binding is not the call's current one")
+	ErrNotInGroup    = errors.New("the rule asks for approvers from other groups")
+	ErrOwner         = errors.New("the rule does not let an agent's owner approve its calls")
+	ErrDelegateVoted = errors.New("a delegate counts as one vote, and this one has voted")
+	ErrNotUnknown    = errors.New("only a call whose outcome is unknown takes a note")
+)
+
+// Person is who decided, and how the gate knows.
+type Person struct {
+	Name     string
+	Source   string   // how the identity was established
+	Delegate string   // the app that recorded the decision; Name is then only its word
+	Groups   []string // at the time
+}
+
+// Vote is one person's approval of one revision.
+type Vote struct {
+	Person
+	At     time.Time
+	Reason string
+	Target string // [Terms.Target] at the time
+}
+
+// Stop is the end of a call that did not run.
+type Stop struct {
+	State State // Rejected, Revoked or Expired
+	Person
+	Reason string
+}
+
+// Show records that an approver was given the latest revision, once for each.
+func (c *Call) Show(s *Step, p Person) {
+	c.Tick(s)
+	if slices.Contains(c.ShownTo, p.Name) {
+		return
+	}
+	c.ShownTo = append(c.ShownTo, p.Name)
+	c.record(s, evidence.Event{
+		Type: evidence.Shown, Approver: p.Name, IdentitySource: p.Source,
+		Revision: c.Revision, SHA256: c.Current.SHA256.String(), Binding: c.Current.Binding.String(),
+	})
+}
+
+// Approve casts a vote for the binding that the person saw. A second vote by
+// the same person changes nothing.
+func (c *Call) Approve(s *Step, p Person, seen Digest, reason string, t *Terms) error {
+	if err := c.decidable(s, seen); err != nil {
+		return err
+	}
+	if c.Reassess(s, t); !c.State.Unspent() {
+		return ErrTooLate
+	}
+	if err := c.Requirement.Admits(p.Name, p.Groups); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(c.Votes, func(v Vote) bool { return v.Name == p.Name }) {
+		return nil
+	}
+	if p.Delegate != "" && slices.ContainsFunc(c.Votes, func(v Vote) bool { return v.Delegate == p.Delegate }) {
+		return ErrDelegateVoted
+	}
+	c.vote(s, p, reason, t)
+	return nil
+}
+
+// Edit replaces the binding that the person saw with other bytes, and casts the
+// first vote for those. The terms are those of the edited bytes.
+func (c *Call) Edit(s *Step, p Person, seen Digest, edited Digests, reason string, t *Terms) error {
+	if err := c.decidable(s, seen); err != nil {
+		return err
+	}
+	if edited == c.Current {
+		return c.Approve(s, p, seen, reason, t)
+	}
+	if err := t.Admits(p.Name, p.Groups); err != nil {
+		return err
+	}
+	c.Revision++
+	c.Current, c.State, c.NeedsPerson = edited, Pending, true
+	c.Votes, c.ShownTo = nil, nil
+	c.require(s, c.atLeast(t.Requirement), t.Policy, nil)
+	c.vote(s, p, reason, t)
+	return nil
+}
+
+// Reject ends the call. Saying no is always safe, so any approver may.
+func (c *Call) Reject(s *Step, p Person, seen Digest, reason string) error {
+	if seen != c.Current.Binding {
+		return ErrStale
+	}
+	return c.stop(s, Stop{State: Rejected, Person: p, Reason: reason})
+}
+
+// Revoke takes back whatever approval the call has, and ends it.
+func (c *Call) Revoke(s *Step, p Person, reason string) error {
+	return c.stop(s, Stop{State: Revoked, Person: p, Reason: reason})
+}
+
+// Note records what a person found out about an unknown outcome. It is their
+// statement: the outcome stays unknown.
+func (c *Call) Note(s *Step, p Person, text string) error {
+	if c.Tick(s); c.State != Unknown {
+		return ErrNotUnknown
+	}
+	c.record(s, p.attribute(evidence.Event{Type: evidence.Noted, By: p.Name, Reason: text}))
+	return nil
+}
+
+func (c *Call) decidable(s *Step, seen Digest) error {
+	if c.Tick(s); !c.State.Unspent() {
+		return ErrTooLate
+	}
+	if seen != c.Current.Binding {
+		return ErrStale
+	}
+	return nil
+}
+
+func (c *Call) vote(s *Step, p Person, reason string, t *Terms) {
+	c.Votes = append(c.Votes, Vote{Person: p, At: s.Now, Reason: reason, Target: t.Target})
+	disposition := evidence.AsProposed
+	if c.Revision > 1 {
+		disposition = evidence.Modified
+	}
+	c.record(s, p.attribute(evidence.Event{
+		Type: evidence.Approved, Approver: p.Name, Revision: c.Revision, Disposition: disposition,
+		SHA256: c.Current.SHA256.String(), Binding: c.Current.Binding.String(), Reason: reason,
+	}))
+	c.count(s)
+}
+
+// stop ends an unspent call. On a running one it comes too late, but is kept in
+// case that attempt sends nothing.
+func (c *Call) stop(s *Step, how Stop) error {
+	c.Tick(s)
+	switch {
+	case c.State.Unspent():
+		c.end(s, how)
+		return nil
+	case c.State == how.State && c.Stop.Name == how.Name:
+		return nil // a retry of the same decision
+	case c.State == Running && c.Stop.State == "":
+		c.Stop = how
+		c.record(s, how.attribute(evidence.Event{
+			Type: evidence.Refused, Code: string(InProgress), By: how.Name, Reason: how.Reason,
+		}))
+	}
+	return ErrTooLate
+}
+
+func (c *Call) end(s *Step, how Stop) {
+	c.State, c.Stop, c.EndedAt = how.State, how, s.Now
+	// These three states and their events have the same names.
+	c.record(s, how.attribute(evidence.Event{Type: evidence.Type(how.State), By: how.Name, Reason: how.Reason}))
+}
+
+func (p Person) attribute(e evidence.Event) evidence.Event {
+	e.IdentitySource, e.Delegate, e.Asserted = p.Source, p.Delegate, p.Delegate != ""
+	return e
+}

@@ -1,0 +1,178 @@
+package approval
+
+import (
+	"slices"
+	"time"
+
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+// Code is a call's answer to a request, in the words that the agent is given.
+type Code string
+
+// Every code but Go keeps the request from the tool.
+const (
+	Go              Code = "go"
+	Wait            Code = "pending"
+	Modified        Code = "modified"
+	DigestMismatch  Code = "digest_mismatch"
+	BindingMismatch Code = "binding_mismatch"
+	InProgress      Code = "in_progress"
+	AlreadyExecuted Code = "already_executed"
+	OutcomeUnknown  Code = "outcome_unknown"
+	WasRejected     Code = "rejected"
+	WasRevoked      Code = "revoked"
+	WasExpired      Code = "expired"
+	Denied          Code = "denied"
+	PolicyError     Code = "policy_error"
+)
+
+var codeOfState = map[State]Code{
+	Running: InProgress, Responded: AlreadyExecuted, Unknown: OutcomeUnknown,
+	Rejected: WasRejected, Revoked: WasRevoked, Expired: WasExpired,
+}
+
+// Request is a live request from the call's agent.
+type Request struct {
+	Digests
+	BodySHA256 Digest // of the whole body, where that is more than the arguments
+	TraceID    string
+
+	Terms  Terms // for this request's bytes
+	Barred Code  // Denied or PolicyError, if that is what the policy made of them
+	Shadow bool  // it goes whatever the answer, which is only recorded
+}
+
+// Attempt is one try at sending a call.
+type Attempt struct {
+	Number   int
+	Deadline time.Time // with no outcome by then, it is unknown
+	Node     string    // the process that is sending
+}
+
+// Outcome is what was seen of an attempt.
+type Outcome struct {
+	Result   evidence.Result
+	Status   int    // the tool's HTTP status, if one came
+	SHA256   Digest // of the complete answer
+	IsError  bool   // the MCP reply is an error
+	Accepted bool   // the reply only accepts a task
+}
+
+// Answer says what the request may do now, and records it if that is a refusal.
+// It spends nothing.
+func (c *Call) Answer(s *Step, r *Request) Code {
+	code := c.answer(s, r)
+	if code != Go && (code != Wait || r.Shadow) {
+		c.record(s, evidence.Event{
+			Type: evidence.Refused, Agent: c.Agent, Gate: c.Gate, Tool: c.Tool, Code: string(code),
+			SHA256: r.SHA256.String(), Binding: r.Binding.String(), Shadow: r.Shadow, TraceID: r.TraceID,
+		})
+	}
+	return code
+}
+
+func (c *Call) answer(s *Step, r *Request) Code {
+	if r.Binding == c.Current.Binding && r.Barred == "" {
+		c.Reassess(s, &r.Terms)
+	} else {
+		c.Tick(s)
+	}
+	switch {
+	case !c.State.Unspent():
+		return codeOfState[c.State]
+	case r.Binding == c.Current.Binding:
+		if r.Barred != "" {
+			return r.Barred
+		}
+		if c.State == Approved {
+			return Go
+		}
+		return Wait
+	case r.Binding == c.Proposed.Binding:
+		// An edit is worth telling the agent only once it could run.
+		if c.State == Approved {
+			return Modified
+		}
+		return Wait
+	case r.SHA256 == c.Current.SHA256:
+		return BindingMismatch
+	}
+	return DigestMismatch
+}
+
+// Spend answers the request and, if the answer is Go, uses up the approval.
+// The request may be sent if attempt is not zero and the step has been committed.
+func (c *Call) Spend(s *Step, r *Request, node string, deadline time.Time) (code Code, attempt int) {
+	code = c.Answer(s, r)
+	if code != Go && !r.Shadow {
+		return code, 0
+	}
+	if code == Denied || code == PolicyError {
+		c.end(s, Stop{State: Rejected, Person: Person{Name: "policy"}, Reason: string(code)})
+	}
+	if c.State != Running {
+		c.Resume = c.State
+	}
+	c.Attempts++
+	c.State, c.StartedAt = Running, s.Now
+	c.InFlight = append(c.InFlight, Attempt{Number: c.Attempts, Deadline: deadline, Node: node})
+	c.record(s, evidence.Event{
+		Type: evidence.Started, Attempt: c.Attempts, Revision: c.Revision,
+		SHA256: r.SHA256.String(), Binding: r.Binding.String(), BodySHA256: r.BodySHA256.String(),
+		Shadow: code != Go, TraceID: r.TraceID,
+	})
+	return code, c.Attempts
+}
+
+// Finish records how an attempt ended, and reports whether it was still open:
+// an attempt finishes once.
+func (c *Call) Finish(s *Step, attempt int, o Outcome) bool {
+	i := slices.IndexFunc(c.InFlight, func(a Attempt) bool { return a.Number == attempt })
+	if i < 0 {
+		return false
+	}
+	c.InFlight = slices.Delete(c.InFlight, i, i+1)
+	c.record(s, evidence.Event{
+		Type: evidence.Finished, Attempt: attempt, Outcome: o.Result, Status: o.Status,
+		ResultSHA256: o.SHA256.String(), IsError: o.IsError, Accepted: o.Accepted,
+	})
+	switch {
+	case o.Result == evidence.Responded:
+		c.Resume, c.Outcome, c.EndedAt = Responded, o, s.Now
+	case o.Result != evidence.NotSent:
+		c.Resume, c.Outcome, c.EndedAt = Unknown, o, s.Now
+	case !c.Resume.Started():
+		c.Outcome = o
+	}
+	if len(c.InFlight) > 0 {
+		return true
+	}
+	c.State, c.Resume = c.Resume, ""
+	if c.State.Unspent() && c.Stop.State != "" {
+		c.end(s, c.Stop)
+	}
+	return true
+}
+
+// Abandon ends as unknown each open attempt that nobody is left to finish.
+func (c *Call) Abandon(s *Step, lost func(Attempt) bool) {
+	for i := len(c.InFlight) - 1; i >= 0; i-- {
+		if a := c.InFlight[i]; lost(a) {
+			c.Finish(s, a.Number, Outcome{Result: evidence.Unknown})
+		}
+	}
+}
+
+// Replay records that a request for the bytes that ran is given the stored
+// reply, and reports whether it may be.
+func (c *Call) Replay(s *Step, r *Request) bool {
+	if c.State != Responded || r.Binding != c.Current.Binding || r.Barred != "" || r.Shadow {
+		return false
+	}
+	c.record(s, evidence.Event{
+		Type: evidence.Replayed, Agent: c.Agent, Gate: c.Gate,
+		Status: c.Outcome.Status, ResultSHA256: c.Outcome.SHA256.String(), TraceID: r.TraceID,
+	})
+	return true
+}

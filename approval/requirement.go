@@ -1,0 +1,103 @@
+package approval
+
+import (
+	"slices"
+	"time"
+
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+// Requirement is what a policy demands before a call may start.
+type Requirement struct {
+	Effect      evidence.Effect // Ask or Allow
+	Approvals   int             // distinct people; zero for Allow
+	From        []string        // each must be in one of these groups, if any are named
+	Excluded    string          // the agent's owner, where the rule says not_owner
+	Rule        string          // the rule that matched, if one did
+	Notify      []string        // whom the rule wants told
+	Provisional bool            // judged without the arguments, which will be judged when they come
+
+	PendingTTL, ApprovalTTL time.Duration
+}
+
+// Terms is today's policy as it applies to one set of arguments.
+type Terms struct {
+	Requirement
+	Policy string // the digest of that policy
+	Target string // identifies the gate's upstreams: a vote holds only for those it was cast for
+
+	// Standing reports whether a voter may still approve, and in which groups.
+	Standing func(Vote) (groups []string, ok bool)
+}
+
+// Admits reports why a person can't vote under the requirement, or nil.
+func (r *Requirement) Admits(name string, groups []string) error {
+	if r.Excluded != "" && r.Excluded == name {
+		return ErrOwner
+	}
+	if len(r.From) > 0 && !slices.ContainsFunc(groups, func(g string) bool { return slices.Contains(r.From, g) }) {
+		return ErrNotInGroup
+	}
+	return nil
+}
+
+// Reassess applies today's terms for the latest revision to an unspent call.
+// Votes that no longer count are dropped, and lifetimes only ever shorten.
+func (c *Call) Reassess(s *Step, t *Terms) {
+	c.Tick(s)
+	if !c.State.Unspent() {
+		return
+	}
+	need := c.atLeast(t.Requirement)
+	if !c.Requirement.Provisional {
+		need.PendingTTL = min(need.PendingTTL, c.Requirement.PendingTTL)
+		need.ApprovalTTL = min(need.ApprovalTTL, c.Requirement.ApprovalTTL)
+	}
+	var voided []string
+	c.Votes = slices.DeleteFunc(c.Votes, func(v Vote) bool {
+		groups, ok := t.Standing(v)
+		if ok && v.Target == t.Target && need.Admits(v.Name, groups) == nil {
+			return false
+		}
+		voided = append(voided, v.Name)
+		return true
+	})
+	c.require(s, need, t.Policy, voided)
+	c.count(s)
+	c.Tick(s)
+}
+
+// require replaces the requirement, and records it if it differs.
+func (c *Call) require(s *Step, need Requirement, policy string, voided []string) {
+	was := c.Requirement
+	c.Requirement = need
+	if len(voided) == 0 && need.Effect == was.Effect && need.Approvals == was.Approvals &&
+		need.Rule == was.Rule && need.Excluded == was.Excluded && slices.Equal(need.From, was.From) &&
+		need.PendingTTL == was.PendingTTL && need.ApprovalTTL == was.ApprovalTTL {
+		return
+	}
+	c.record(s, evidence.Event{
+		Type: evidence.Reassessed, Effect: need.Effect, ApprovalsNeeded: need.Approvals,
+		Rule: need.Rule, Voided: voided, PolicySHA256: policy,
+	})
+}
+
+// atLeast raises a requirement to one person wherever a rule is not enough.
+func (c *Call) atLeast(need Requirement) Requirement {
+	if need.Effect == evidence.Allow && !c.NeedsPerson {
+		need.Approvals = 0
+		return need
+	}
+	need.Effect, need.Approvals = evidence.Ask, max(need.Approvals, 1)
+	return need
+}
+
+// count moves an unspent call between Pending and Approved.
+func (c *Call) count(s *Step) {
+	switch {
+	case len(c.Votes) < c.Requirement.Approvals:
+		c.State, c.ApprovedAt = Pending, time.Time{}
+	case c.State == Pending:
+		c.State, c.ApprovedAt = Approved, s.Now
+	}
+}
