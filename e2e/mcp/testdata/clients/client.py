@@ -1,0 +1,57 @@
+"""Drives the official Python client, version 1 or 2, for the tests in e2e/mcp.
+
+Usage: client.py URL MODE [TOKEN]. MODE is "auto" or "legacy". Each line of
+input is a tool call, or "cancel" for the call under way. Each call's end is
+one line of output.
+"""
+
+import asyncio
+import json
+import sys
+from contextlib import AsyncExitStack
+from importlib.metadata import version
+
+import mcp
+from mcp.client.streamable_http import streamable_http_client
+
+
+async def connect(stack, url, mode, token):
+    old = version("mcp").startswith("1.")
+    http = None
+    if token:
+        httpx = __import__("httpx" if old else "httpx2")
+        http = httpx.AsyncClient(headers={"Countersign-Token": token})
+        await stack.enter_async_context(http)
+    transport = streamable_http_client(url, http_client=http)
+    if not old:
+        return await stack.enter_async_context(mcp.Client(transport, mode=mode))
+    read, write, _ = await stack.enter_async_context(transport)
+    session = await stack.enter_async_context(mcp.ClientSession(read, write))
+    await session.initialize()
+    return session
+
+
+async def call(client, command):
+    try:
+        result = await client.call_tool(command["name"], command["arguments"])
+        result = result.model_dump(by_alias=True)
+        end = {"is_error": result["isError"], "text": result["content"][0]["text"]}
+    except (Exception, asyncio.CancelledError) as error:
+        end = {"error": repr(error)}
+    print(json.dumps(end), flush=True)
+
+
+async def main(url, mode, token=None):
+    async with AsyncExitStack() as stack:
+        client = await connect(stack, url, mode, token)
+        await client.list_tools()
+        print("{}", flush=True)
+        task = None
+        while line := await asyncio.to_thread(sys.stdin.readline):
+            if line.strip() == "cancel":
+                task.cancel()
+            else:
+                task = asyncio.create_task(call(client, json.loads(line)))
+
+
+asyncio.run(main(*sys.argv[1:]))
