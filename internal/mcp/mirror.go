@@ -1,0 +1,137 @@
+package mcp
+
+import (
+	"encoding/base64"
+	"math"
+	"mime"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// MCP's own headers, as net/http spells them.
+const (
+	headerSession = "Mcp-Session-Id"
+	headerVersion = "Mcp-Protocol-Version"
+	headerMethod  = "Mcp-Method"
+	headerName    = "Mcp-Name"
+	headerParam   = "Mcp-Param-"
+	headerResume  = "Last-Event-Id"
+)
+
+// checkMirrors refuses headers that say something other than the body does.
+// Whatever stands behind the gate may act on them, and they are not bound.
+// Whether they must be present is for the server to say.
+func checkMirrors(h http.Header, e *envelope) *fault {
+	for _, method := range h[headerMethod] {
+		if method != e.method {
+			return faultf(headerMismatch, "Mcp-Method is %.60q, but the body's method is %.60q", method, e.method)
+		}
+	}
+	for _, value := range h[headerName] {
+		if name, ok := decodeMirror(value); !ok || !e.isNamed(name) {
+			return faultf(headerMismatch, "Mcp-Name is %.60q, which is not what the body names", value)
+		}
+	}
+
+	var wanted map[string]string // a value, and the header that carries it
+	for header, values := range h {
+		if !strings.HasPrefix(header, headerParam) {
+			continue
+		}
+		for _, value := range values {
+			text, ok := decodeMirror(value)
+			if !ok {
+				return faultf(headerMismatch, "%.60s is not valid base64", header)
+			}
+			if wanted == nil {
+				wanted = make(map[string]string)
+			}
+			wanted[text] = header
+		}
+	}
+	if wanted != nil {
+		strikeOut(wanted, e.params.Get("arguments").Raw)
+	}
+	for _, header := range wanted {
+		return faultf(headerMismatch, "the value of %.60s is not among the arguments", header)
+	}
+	return nil
+}
+
+func (e *envelope) isNamed(name string) bool {
+	is := func(member string) bool {
+		v := e.params.Get(member)
+		return v.Type == gjson.String && v.Str == name
+	}
+	if member := definedMethods[e.method]; member != "" {
+		return is(member)
+	}
+	return is("name") || is("uri") || is("taskId")
+}
+
+// decodeMirror undoes the encoding of a value that a header can't carry as it is.
+func decodeMirror(value string) (string, bool) {
+	if rest, ok := strings.CutPrefix(value, "=?base64?"); ok {
+		if encoded, ok := strings.CutSuffix(rest, "?="); ok {
+			text, err := base64.StdEncoding.DecodeString(encoded)
+			return string(text), err == nil
+		}
+	}
+	return value, true
+}
+
+// strikeOut deletes from wanted each value that a header could mirror from
+// these checked arguments: a string, number or boolean that is in no array.
+// It makes one pass, however deep they are.
+func strikeOut(wanted map[string]string, arguments string) {
+	arrays, isValue := 0, false
+	for i := 0; i < len(arguments) && len(wanted) > 0; i++ {
+		switch arguments[i] {
+		case ' ', '\t', '\r', '\n', '}':
+		case ':':
+			isValue = true
+		case '{', ',':
+			isValue = false
+		case '[':
+			arrays++
+		case ']':
+			arrays--
+		default:
+			v := gjson.Parse(arguments[i:])
+			i += len(v.Raw) - 1
+			switch {
+			case !isValue || arrays > 0 || v.Type == gjson.Null:
+			case v.Type == gjson.String:
+				delete(wanted, v.Str)
+			default:
+				delete(wanted, v.Raw)
+				if v.Type == gjson.Number && v.Num == math.Trunc(v.Num) && math.Abs(v.Num) < 1<<53 {
+					integer := strconv.FormatInt(int64(v.Num), 10)
+					delete(wanted, integer)
+					delete(wanted, integer+".0")
+				}
+			}
+		}
+	}
+}
+
+// checkCharset refuses a body that the server is told to decode in some other
+// way than the gate did. In UTF-7, a string can hide a whole second message.
+func checkCharset(h http.Header) *fault {
+	for _, contentType := range h["Content-Type"] {
+		switch strings.Count(strings.ToLower(contentType), "charset") {
+		case 0:
+			continue
+		case 1:
+			_, params, _ := mime.ParseMediaType(contentType)
+			if charset := strings.ToLower(params["charset"]); charset == "utf-8" || charset == "utf8" {
+				continue
+			}
+		}
+		return faultf(invalidRequest, "MCP messages are UTF-8, but Content-Type is %.60q", contentType)
+	}
+	return nil
+}

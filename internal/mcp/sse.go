@@ -1,0 +1,87 @@
+package mcp
+
+import "bytes"
+
+// maxEventField bounds a field's name, an event's type and its ID.
+const maxEventField = 1 << 10
+
+// eventReader reads server-sent events as they arrive, holding no line in
+// memory, and hands the data of each message event to an outliner.
+type eventReader struct {
+	data *outliner
+	onID func(id []byte)
+
+	name     []byte // of this line's field
+	value    []byte // of this line, unless it is data
+	inValue  bool   // the colon has been read
+	atValue  bool   // and nothing after it
+	afterCR  bool
+	notFirst bool // line: only the first may begin with a byte order mark
+	foreign  bool // the event has a type other than "message"
+}
+
+func (r *eventReader) write(p []byte) {
+	for len(p) > 0 {
+		if r.afterCR && p[0] == '\n' {
+			p = p[1:]
+		}
+		r.afterCR = false
+		end := lineEnd(p)
+		r.continueLine(p[:end])
+		if end == len(p) {
+			return
+		}
+		r.endLine()
+		r.afterCR, p = p[end] == '\r', p[end+1:]
+	}
+}
+
+func lineEnd(p []byte) int {
+	if i := bytes.IndexAny(p, "\r\n"); i >= 0 {
+		return i
+	}
+	return len(p)
+}
+
+func (r *eventReader) continueLine(p []byte) {
+	if !r.inValue {
+		var name []byte
+		name, p, r.inValue = bytes.Cut(p, []byte{':'})
+		r.name, r.atValue = appendBounded(r.name, name), r.inValue
+	}
+	if r.atValue && len(p) > 0 {
+		p, r.atValue = bytes.TrimPrefix(p, []byte{' '}), false
+	}
+	switch field := r.field(); {
+	case field == "data" && !r.foreign:
+		r.data.write(p)
+	case field == "id" || field == "event":
+		r.value = appendBounded(r.value, p)
+	}
+}
+
+func (r *eventReader) endLine() {
+	switch field := r.field(); {
+	case field == "" && !r.inValue:
+		r.data.reset()
+		r.foreign = false
+	case field == "data" && !r.foreign:
+		r.data.write([]byte{'\n'})
+	case field == "event":
+		r.foreign = len(r.value) > 0 && string(r.value) != "message"
+	case field == "id" && len(r.value) > 0 && r.onID != nil:
+		r.onID(r.value)
+	}
+	r.name, r.value, r.inValue, r.atValue, r.notFirst = r.name[:0], r.value[:0], false, false, true
+}
+
+func (r *eventReader) field() string {
+	if r.notFirst {
+		return view(r.name)
+	}
+	return view(bytes.TrimPrefix(r.name, []byte("\uFEFF")))
+}
+
+func appendBounded(dst, p []byte) []byte {
+	return append(dst, p[:min(len(p), maxEventField-len(dst))]...)
+}
