@@ -1,0 +1,151 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+const boltFile = "countersign.db"
+
+type boltBackend struct {
+	db   *bbolt.DB
+	node string
+}
+
+func openBolt(dir string, readOnly bool, node string) (backend, error) {
+	path := filepath.Join(dir, boltFile)
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && readOnly:
+		return nil, fmt.Errorf("there is no store at %s", path)
+	case err == nil && info.Size() == 0:
+		// bbolt would take it for a new store, which has forgotten every spend.
+		return nil, fmt.Errorf("%w: %s is empty; restore a backup", ErrDamaged, path)
+	}
+
+	opts := &bbolt.Options{Timeout: time.Second, ReadOnly: readOnly, FreelistType: bbolt.FreelistMapType, NoStatistics: true}
+	if runtime.GOOS != "windows" && strconv.IntSize == 64 {
+		opts.InitialMmapSize = 1 << 30 // growing the map stalls every reader
+	}
+	b := &boltBackend{node: node}
+	err = guarded(func() (err error) {
+		b.db, err = bbolt.Open(path, 0o600, opts)
+		return err
+	})
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return nil, fmt.Errorf("%w: stop the server that has %s open, or go through its console", ErrLocked, path)
+	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrChecksum):
+		return nil, fmt.Errorf("%w: %s: %w; restore a backup", ErrDamaged, path, err)
+	case err != nil:
+		return nil, fmt.Errorf("opening %s: %w", path, err)
+	}
+	return b, nil
+}
+
+// guarded turns bbolt's panics and faults on a damaged file into errors.
+func guarded(fn func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %v; restore a backup", ErrDamaged, cause)
+		}
+	}()
+	return fn()
+}
+
+func (b *boltBackend) view(fn func(tx) error) error {
+	return guarded(func() error {
+		return b.db.View(func(t *bbolt.Tx) error { return fn(&boltTx{tx: t}) })
+	})
+}
+
+func (b *boltBackend) update(fn func(tx) error) error {
+	return guarded(func() error {
+		return b.db.Update(func(t *bbolt.Tx) error { return fn(&boltTx{tx: t}) })
+	})
+}
+
+// gone rests on the file lock: no other process has the store open.
+func (b *boltBackend) gone(node string) bool { return node != b.node }
+func (b *boltBackend) shared() bool          { return false }
+func (b *boltBackend) close() error          { return b.db.Close() }
+
+type boltTx struct {
+	tx      *bbolt.Tx
+	buckets [tableCount]*bbolt.Bucket
+	failure error
+}
+
+// bucket returns nil for a table that has never been written, unless it is about to be.
+func (b *boltTx) bucket(t table, create bool) *bbolt.Bucket {
+	if b.failure != nil {
+		return nil
+	}
+	if b.buckets[t] == nil {
+		name := []byte(tableNames[t])
+		bucket := b.tx.Bucket(name)
+		if bucket == nil && create {
+			bucket, b.failure = b.tx.CreateBucket(name)
+		}
+		if bucket != nil && (t == eventsTable || t == callsTable) {
+			bucket.FillPercent = 0.9 // keys come in order
+		}
+		b.buckets[t] = bucket
+	}
+	return b.buckets[t]
+}
+
+func (b *boltTx) get(t table, key []byte) []byte {
+	if bucket := b.bucket(t, false); bucket != nil {
+		return bucket.Get(key)
+	}
+	return nil
+}
+
+func (b *boltTx) scan(t table, from []byte, dir direction, visit func(key, value []byte) bool) {
+	bucket := b.bucket(t, false)
+	if bucket == nil {
+		return
+	}
+	c := bucket.Cursor()
+	key, value := c.Seek(from)
+	next := c.Next
+	if dir == backward {
+		next = c.Prev
+		if from == nil || key == nil {
+			key, value = c.Last()
+		} else if !bytes.Equal(key, from) {
+			key, value = c.Prev()
+		}
+	}
+	for key != nil && visit(key, value) {
+		key, value = next()
+	}
+}
+
+func (b *boltTx) put(t table, key, value []byte) {
+	if bucket := b.bucket(t, true); bucket != nil {
+		b.failure = bucket.Put(key, value)
+	}
+}
+
+func (b *boltTx) delete(t table, key []byte) {
+	if bucket := b.bucket(t, false); bucket != nil {
+		b.failure = bucket.Delete(key)
+	}
+}
+
+func (b *boltTx) announce([]string) {}
+func (b *boltTx) err() error        { return b.failure }

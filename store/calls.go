@@ -1,0 +1,137 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
+)
+
+// Call returns the call with that ref as it stands now, or [ErrNotFound].
+func (s *Store) Call(ref string) (*approval.Call, error) {
+	s.settle()
+	var e *entry
+	if err := s.view(func(t *txn) error { e = t.load(ref); return nil }); err != nil {
+		return nil, err
+	}
+	if e == nil {
+		return nil, ErrNotFound
+	}
+	if e.State.Ended() || s.now().Before(e.Due()) || s.opts.ReadOnly {
+		return &e.Call, nil
+	}
+	return s.Update(ref, nil, func(step *approval.Step, c *approval.Call) error {
+		c.Tick(step)
+		return nil
+	})
+}
+
+// maxTwins bounds the search for an identical call that ran.
+const maxTwins = 16
+
+// Twin returns the last call before c with the same binding that may have
+// reached the tool, or nil. Of calls that a rule allowed, it knows only those
+// that ended unknown.
+func (s *Store) Twin(c *approval.Call) (twin *approval.Call, err error) {
+	err = s.view(func(t *txn) error {
+		for e, n := t.load(c.Twin), 0; e != nil && n < maxTwins; e, n = t.load(e.Twin), n+1 {
+			if e.State.Started() && e.Current.Binding == c.Current.Binding {
+				twin = &e.Call
+				break
+			}
+		}
+		return nil
+	})
+	return twin, err
+}
+
+// Pending returns how many calls are pending, by agent.
+func (s *Store) Pending() (map[string]int, error) {
+	counts := map[string]int{}
+	err := s.view(func(t *txn) error {
+		t.scan(pendingTable, nil, forward, func(agent, count []byte) bool {
+			n, _ := binary.Uvarint(count)
+			counts[string(agent)] = int(n)
+			return true
+		})
+		return nil
+	})
+	return counts, err
+}
+
+// Filter chooses calls. Each empty field matches all.
+type Filter struct {
+	State             approval.State
+	Agent, Gate, Tool string
+	Approver          string    // voted for its latest revision, or ended it
+	Since, Until      time.Time // when it was opened: Since or later, before Until
+
+	OldestFirst bool
+	Cursor      string // from the page before
+	Limit       int    // 50 if zero
+}
+
+func (f *Filter) matches(c *approval.Call) bool {
+	is := func(want, got string) bool { return want == "" || want == got }
+	return is(string(f.State), string(c.State)) && is(f.Agent, c.Agent) && is(f.Gate, c.Gate) && is(f.Tool, c.Tool) &&
+		(is(f.Approver, c.Stop.Name) || slices.ContainsFunc(c.Votes, func(v approval.Vote) bool { return v.Name == f.Approver }))
+}
+
+// Calls returns a page of calls, newest first unless the filter says otherwise,
+// and the cursor of the next page if there is one.
+func (s *Store) Calls(ctx context.Context, f Filter) (calls []*approval.Call, next string, err error) {
+	s.settle()
+	limit := cmp.Or(f.Limit, 50)
+	low, high := formatRef(refAt(f.Since)), "~"
+	if !f.Until.IsZero() {
+		high = formatRef(refAt(f.Until))
+	}
+	from, dir := min(cmp.Or(f.Cursor, high), high), backward
+	if f.OldestFirst {
+		from, dir = max(f.Cursor, low), forward
+	}
+	in := callsTable
+	if f.State != "" && !f.State.Ended() {
+		in = openTable
+	}
+	for from != "" && next == "" && err == nil {
+		start, read := []byte(from), 0
+		from = ""
+		err = s.view(func(t *txn) error {
+			t.scan(in, start, dir, func(key, stored []byte) bool {
+				ref := string(key)
+				if ref < low || ref > high {
+					return false
+				}
+				if read++; read > sweepPage {
+					from = ref
+					return false
+				}
+				if e := t.listed(in, key, stored, f.State); e != nil && f.matches(&e.Call) {
+					if len(calls) == limit {
+						next = ref
+						return false
+					}
+					calls = append(calls, &e.Call)
+				}
+				return true
+			})
+			return ctx.Err()
+		})
+	}
+	return calls, next, err
+}
+
+// listed returns the call of a row of the calls, or of the open calls if it is in that state.
+func (t *txn) listed(in table, ref, stored []byte, state approval.State) *entry {
+	if in == callsTable {
+		return t.parseEntry(ref, stored)
+	}
+	if open := new(openCall); t.decoded(in, ref, stored, open) && open.state == state {
+		return t.load(string(ref))
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+// Gate is what the store must know of a gate's configuration.
+type Gate struct {
+	Policy string        `json:"policy"` // a digest of all that decides what may run
+	Mode   string        `json:"mode"`   // enforce or shadow
+	Keep   time.Duration `json:"keep"`   // how long arguments outlast their call
+}
+
+// Scope is what a freeze covers. Each empty field covers all.
+type Scope struct {
+	Gate  string `json:"gate,omitempty"`
+	Agent string `json:"agent,omitempty"`
+}
+
+// Freeze stops every request in its scope.
+type Freeze struct {
+	Scope
+	By     string    `json:"by"`
+	Reason string    `json:"reason,omitempty"`
+	At     time.Time `json:"at"`
+}
+
+// control is what every spend is checked against, in its own transaction. It is
+// never changed in place.
+type control struct {
+	Gates   map[string]Gate `json:"gates"`
+	Freezes []Freeze        `json:"freezes"`
+
+	stored []byte
+}
+
+func (t *txn) control() *control {
+	if t.ctl != nil {
+		return t.ctl
+	}
+	stored := t.get(metaTable, controlKey)
+	if t.ctl = t.store.control.Load(); t.ctl == nil || !bytes.Equal(stored, t.ctl.stored) {
+		t.ctl = &control{stored: bytes.Clone(stored)}
+		if stored != nil && json.Unmarshal(stored, t.ctl) != nil {
+			t.damaged(metaTable, controlKey)
+		}
+	}
+	return t.ctl
+}
+
+func (t *txn) setControl(gates map[string]Gate, freezes []Freeze) {
+	t.ctl = &control{Gates: gates, Freezes: freezes}
+	t.ctl.stored, _ = json.Marshal(t.ctl) // it can't fail
+	t.put(metaTable, controlKey, t.ctl.stored)
+	t.topics = append(t.topics, everything)
+}
+
+func (c *control) admits(gate, agent, policy string) error {
+	for _, f := range c.Freezes {
+		if (f.Gate == "" || f.Gate == gate) && (f.Agent == "" || f.Agent == agent) {
+			return ErrFrozen
+		}
+	}
+	if c.Gates[gate].Policy != policy {
+		return ErrPolicyChanged
+	}
+	return nil
+}
+
+// Admits says, without reading the back end, why a request judged under that
+// policy can't go ahead: [ErrUnavailable], [ErrFrozen] or [ErrPolicyChanged].
+func (s *Store) Admits(gate, agent, policy string) error {
+	if err := s.Err(); err != nil {
+		return err
+	}
+	return s.control.Load().admits(gate, agent, policy)
+}
+
+// Configure puts these gates, and no others, in force on every node. From its
+// return, nothing is spent under another policy.
+func (s *Store) Configure(gates map[string]Gate) error {
+	return s.do(func(t *txn) error {
+		was := t.control()
+		if maps.Equal(was.Gates, gates) {
+			return nil
+		}
+		for _, name := range slices.Sorted(maps.Keys(gates)) {
+			if g := gates[name]; g != was.Gates[name] {
+				t.append(&evidence.Event{
+					Type: evidence.Configured, Gate: name, PolicySHA256: g.Policy, Mode: g.Mode, ArgumentsKept: g.Keep > 0,
+				}, 0)
+			}
+		}
+		t.setControl(maps.Clone(gates), was.Freezes)
+		return nil
+	})
+}
+
+// Freeze stops a scope until it is unfrozen. Calls already running go on.
+func (s *Store) Freeze(scope Scope, by approval.Person, reason string) error {
+	return s.do(func(t *txn) error {
+		t.freeze(scope, by, reason)
+		return nil
+	})
+}
+
+func (t *txn) freeze(scope Scope, by approval.Person, reason string) {
+	was := t.control()
+	if slices.ContainsFunc(was.Freezes, scope.is) {
+		return
+	}
+	t.append(scope.event(evidence.Frozen, by, reason), 0)
+	t.setControl(was.Gates, append(slices.Clone(was.Freezes), Freeze{scope, by.Name, reason, t.step.Now}))
+}
+
+// Unfreeze lifts the freeze of exactly that scope, or returns [ErrNotFound].
+func (s *Store) Unfreeze(scope Scope, by approval.Person, reason string) error {
+	return s.do(func(t *txn) error {
+		was := t.control()
+		if !slices.ContainsFunc(was.Freezes, scope.is) {
+			return ErrNotFound
+		}
+		t.append(scope.event(evidence.Unfrozen, by, reason), 0)
+		t.setControl(was.Gates, slices.DeleteFunc(slices.Clone(was.Freezes), scope.is))
+		return nil
+	})
+}
+
+// Freezes returns the freezes in force, oldest first.
+func (s *Store) Freezes() []Freeze { return slices.Clone(s.control.Load().Freezes) }
+
+func (s Scope) is(f Freeze) bool { return f.Scope == s }
+
+func (s Scope) event(kind evidence.Type, by approval.Person, reason string) *evidence.Event {
+	return &evidence.Event{Type: kind, Gate: s.Gate, Agent: s.Agent, By: by.Name, IdentitySource: by.Source, Reason: reason}
+}

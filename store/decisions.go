@@ -1,0 +1,55 @@
+package store
+
+import "github.com/countersign-proxy/countersign/approval"
+
+// Transition changes a call through its methods. It runs on the store's
+// writer, so it must be quick and must not call the store.
+type Transition func(*approval.Step, *approval.Call) error
+
+// Update applies a transition to a call, and commits the result and its events.
+// If the transition is an edit, edited become the call's arguments. The call is
+// returned even with the transition's own error.
+func (s *Store) Update(ref string, edited *Arguments, apply Transition) (*approval.Call, error) {
+	return s.decide(func(t *txn) *entry { return t.load(ref) }, edited, apply)
+}
+
+// Advance is Update for the call with the proposal's agent and call ID, which
+// is opened if the agent has not made it yet. It stays unopened if the
+// transition fails.
+func (s *Store) Advance(p *approval.Proposal, need approval.Requirement, args *Arguments, apply Transition) (*approval.Call, error) {
+	return s.decide(func(t *txn) *entry {
+		if e := t.byID(p.Agent, p.CallID); e != nil {
+			return e
+		}
+		return t.open(p, need)
+	}, args, apply)
+}
+
+func (s *Store) decide(find func(*txn) *entry, args *Arguments, apply Transition) (*approval.Call, error) {
+	var binding approval.Digest
+	if args != nil {
+		binding = args.Binding.Digest()
+	}
+	var call *approval.Call
+	var refusal error
+	err := s.do(func(t *txn) error {
+		e := find(t)
+		if e == nil {
+			return ErrNotFound
+		}
+		if refusal = apply(&t.step, &e.Call); refusal != nil && e.was == "" {
+			return refusal
+		}
+		if args != nil && binding == e.Current.Binding && e.State.Unspent() &&
+			(e.Revision != e.wasRevision || e.arguments < args.presence()) {
+			t.keepArguments(e, args)
+		}
+		t.save(e)
+		call = &e.Call
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return call, refusal
+}

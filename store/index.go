@@ -1,0 +1,120 @@
+package store
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+// twinWindow is how long a rejection, or an unknown outcome, also covers an
+// identical request that has no call ID.
+const twinWindow = 10 * time.Minute
+
+// twins names calls that share a binding. A call that a rule allows is entered
+// only if it ends unknown, which keeps this table's random keys off that path.
+type twins struct {
+	last     string // the latest
+	joinable string // the latest with no call ID that needed a person
+	unknown  string // the latest to end unknown
+}
+
+func (w *twins) code(c *codec) { c.texts(&w.last, &w.joinable, &w.unknown) }
+
+// openCall is what the sweeper needs of a call that has not ended.
+type openCall struct {
+	state approval.State
+	due   time.Time
+	nodes []string // of its attempts in flight
+}
+
+func (o *openCall) code(c *codec) {
+	text(c, &o.state)
+	c.time(&o.due)
+	list(c, &o.nodes, text)
+}
+
+// idKey is cut to 128 bits. A collision could only make one call ID pass for
+// another that was used before, which shuts the gate.
+func idKey(agent, callID string) []byte {
+	text := binary.AppendUvarint(make([]byte, 0, 256), uint64(len(agent)))
+	sum := sha256.Sum256(append(append(text, agent...), callID...))
+	return sum[:16]
+}
+
+func (t *txn) byID(agent, callID string) *entry {
+	ref := t.get(idsTable, idKey(agent, callID))
+	if ref == nil {
+		return nil
+	}
+	e := t.load(string(ref))
+	if e == nil || e.Agent != agent || e.CallID != callID {
+		t.damaged(callsTable, ref)
+		return nil
+	}
+	return e
+}
+
+func (t *txn) twins(binding approval.Digest) (w twins) {
+	t.fetch(twinsTable, binding[:], &w)
+	return w
+}
+
+func (t *txn) pending(agent string) int {
+	n, _ := binary.Uvarint(t.get(pendingTable, []byte(agent)))
+	return int(n)
+}
+
+// index brings the other tables in line with a call that is about to be saved.
+func (t *txn) index(e *entry) {
+	if e.was == "" && e.CallID != "" {
+		t.put(idsTable, idKey(e.Agent, e.CallID), []byte(e.Ref))
+	}
+	t.indexTwins(e)
+
+	if now, before := e.State == approval.Pending, e.was == approval.Pending; now != before {
+		n := t.pending(e.Agent) - 1
+		if now {
+			n += 2
+		}
+		if n > 0 {
+			t.put(pendingTable, []byte(e.Agent), binary.AppendUvarint(nil, uint64(n)))
+		} else {
+			t.delete(pendingTable, []byte(e.Agent))
+		}
+	}
+
+	if !e.State.Ended() {
+		open := openCall{state: e.State, due: e.Due()}
+		for _, a := range e.InFlight {
+			open.nodes = append(open.nodes, a.Node)
+		}
+		h := t.head()
+		h.row = encode(h.row[:0], &open)
+		t.put(openTable, []byte(e.Ref), h.row)
+		t.due = min(t.due, open.due.UnixNano())
+	} else if !e.was.Ended() {
+		t.delete(openTable, []byte(e.Ref))
+	}
+}
+
+func (t *txn) indexTwins(e *entry) {
+	asks := e.Requirement.Effect == evidence.Ask &&
+		(e.Revision != e.wasRevision || e.CallID == "" && e.State == approval.Pending && e.was != approval.Pending)
+	lost := e.State == approval.Unknown && e.was != approval.Unknown
+	if !asks && !lost {
+		return
+	}
+	w := t.twins(e.Current.Binding)
+	if asks && w.last < e.Ref {
+		e.Twin = w.last
+	}
+	if w.last = max(w.last, e.Ref); lost {
+		w.unknown = e.Ref
+	} else if e.CallID == "" {
+		w.joinable = e.Ref
+	}
+	t.put(twinsTable, e.Current.Binding[:], encode(nil, &w))
+}

@@ -1,0 +1,151 @@
+package store
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"math/bits"
+	"slices"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+// head is the part of the store that nearly every commit changes.
+type head struct {
+	lastRef uint64
+	tree    evidence.Tree
+
+	changed bool
+	hashes  []tlog.Hash // buffers of append
+	line    []byte
+	row     []byte
+}
+
+func (t *txn) head() *head {
+	if t.log == nil {
+		t.log = &head{}
+		if stored := t.get(metaTable, headKey); stored != nil {
+			if len(stored) < 8 || t.log.tree.UnmarshalBinary(stored[8:]) != nil {
+				t.damaged(metaTable, headKey)
+			} else {
+				t.log.lastRef = binary.BigEndian.Uint64(stored)
+			}
+		}
+	}
+	return t.log
+}
+
+func (t *txn) saveHead() {
+	if t.log != nil && t.log.changed {
+		tree, _ := t.log.tree.MarshalBinary() // it can't fail
+		t.put(metaTable, headKey, append(binary.BigEndian.AppendUint64(nil, t.log.lastRef), tree...))
+	}
+}
+
+// A link points to an event: it is the event's seq plus one, or zero for none.
+// Each event of a call links to the one before, and the call to its last.
+type link uint64
+
+// A row is one stored event.
+type row struct {
+	previous link
+	hashes   []byte // as [evidence.Tree.Append] gave them: the leaf's, then one for each level it completes
+	line     []byte
+}
+
+func seqKey(seq int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(seq)) }
+
+// append adds an event to the log, and returns a link to it.
+func (t *txn) append(e *evidence.Event, previous link) link {
+	h := t.head()
+	e.Seq = h.tree.Size()
+	if e.At.IsZero() {
+		e.At = t.step.Now
+	}
+	h.line = e.AppendJSON(h.line[:0])
+	h.hashes = h.tree.Append(h.hashes[:0], h.line)
+	h.row = binary.AppendUvarint(binary.BigEndian.AppendUint64(h.row[:0], uint64(e.Seq)), uint64(previous))
+	for i := range h.hashes {
+		h.row = append(h.row, h.hashes[i][:]...)
+	}
+	h.row = append(h.row, h.line...)
+	t.put(eventsTable, h.row[:8], h.row[8:])
+	h.changed = true
+	return link(e.Seq + 1)
+}
+
+// row returns the event at seq, unless it was pruned or is yet to come.
+func (t *txn) row(seq int64) (row, bool) {
+	key := seqKey(seq)
+	if stored := t.get(eventsTable, key); stored != nil {
+		return t.parseRow(key, stored)
+	}
+	return row{}, false
+}
+
+// rows visits the events from seq on, until visit returns false.
+func (t *txn) rows(from int64, visit func(seq int64, r row) bool) {
+	t.scan(eventsTable, seqKey(from), forward, func(key, stored []byte) bool {
+		r, ok := t.parseRow(key, stored)
+		return ok && visit(int64(binary.BigEndian.Uint64(key)), r)
+	})
+}
+
+func (t *txn) parseRow(key, stored []byte) (row, bool) {
+	previous, n := binary.Uvarint(stored)
+	end := n + tlog.HashSize*(1+bits.TrailingZeros64(^binary.BigEndian.Uint64(key)))
+	if n <= 0 || end > len(stored) {
+		t.damaged(eventsTable, key)
+		return row{}, false
+	}
+	return row{link(previous), stored[n:end], stored[end:]}, true
+}
+
+// chain visits a call's events from the last to the first that was not pruned.
+func (t *txn) chain(last link, visit func(seq int64, r row) bool) {
+	for last > 0 {
+		seq := int64(last - 1)
+		r, ok := t.row(seq)
+		if !ok || !visit(seq, r) {
+			return
+		}
+		last = r.previous
+	}
+}
+
+func (t *txn) event(seq int64, r row) (e evidence.Event) {
+	if json.Unmarshal(r.line, &e) != nil {
+		t.damaged(eventsTable, seqKey(seq))
+	}
+	return e
+}
+
+// Record adds an event that belongs to no call, with the next commit.
+func (s *Store) Record(e evidence.Event) {
+	s.later(func(t *txn) error {
+		t.append(&e, 0)
+		return nil
+	})
+}
+
+// maxTimeline bounds the events of one call that are read at once.
+const maxTimeline = 2000
+
+// Timeline returns a call's events in order: the last 2,000, if it has more.
+func (s *Store) Timeline(ref string) (events []evidence.Event, err error) {
+	s.settle()
+	err = s.view(func(t *txn) error {
+		e := t.load(ref)
+		if e == nil {
+			return ErrNotFound
+		}
+		t.chain(e.lastEvent, func(seq int64, r row) bool {
+			events = append(events, t.event(seq, r))
+			return len(events) < maxTimeline
+		})
+		return nil
+	})
+	slices.Reverse(events)
+	return events, err
+}

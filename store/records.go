@@ -1,0 +1,144 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"time"
+)
+
+// Record names a small value that is no part of the evidence: a sign-in, a
+// delivery cursor. Values are encrypted; names are not, so name a secret by its
+// digest. Every node sees the same records.
+type Record struct {
+	Kind string // a word that its user chooses; those of the store itself begin with a dot
+	Name string
+}
+
+const (
+	argumentsKind = ".args"
+	replyKind     = ".reply"
+)
+
+var forever time.Time
+
+// Topic is what to [Store.Watch] for changes to the record.
+func (r Record) Topic() string { return r.Kind + "/" + r.Name }
+
+func (r Record) key() []byte { return []byte(r.Topic()) }
+
+// Get returns a record's value, or [ErrNotFound] if there is none or it has expired.
+func (s *Store) Get(r Record) (value []byte, err error) {
+	err = s.view(func(t *txn) error {
+		t.step.Now = s.now()
+		if value = t.record(r); value == nil {
+			return ErrNotFound
+		}
+		return nil
+	})
+	return value, err
+}
+
+// Put sets a record, for ttl or, if that is zero, for ever. A nil value deletes it.
+func (s *Store) Put(r Record, value []byte, ttl time.Duration) error {
+	return s.Swap(r, ttl, func([]byte) ([]byte, error) { return value, nil })
+}
+
+// Take returns a record and deletes it, so that only one caller gets it.
+func (s *Store) Take(r Record) (value []byte, err error) {
+	err = s.Swap(r, 0, func(old []byte) ([]byte, error) {
+		if value = old; old == nil {
+			return nil, ErrNotFound
+		}
+		return nil, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return value, nil
+}
+
+// Swap atomically replaces a record with what change makes of it, as Put would.
+// Change is given nil if there is none, and leaves the record alone by
+// returning an error. It runs on the store's writer, as a [Transition] does.
+func (s *Store) Swap(r Record, ttl time.Duration, change func(old []byte) ([]byte, error)) error {
+	return s.do(func(t *txn) error {
+		old := t.record(r)
+		value, err := change(old)
+		switch {
+		case err != nil, value == nil && old == nil:
+			return err
+		case value == nil:
+			t.delete(recordsTable, r.key())
+		case ttl == 0:
+			t.putRecord(r, value, forever)
+		default:
+			t.putRecord(r, value, t.step.Now.Add(ttl))
+		}
+		t.topics = append(t.topics, r.Topic())
+		return nil
+	})
+}
+
+// A record's row is its expiry in Unix microseconds, zero for none, then its sealed value.
+const expirySize = 8
+
+func expiryOf(stored []byte) int64 { return int64(binary.BigEndian.Uint64(stored)) }
+
+func (t *txn) expired(stored []byte) bool {
+	return expiryOf(stored) != 0 && expiryOf(stored) <= t.step.Now.UnixMicro()
+}
+
+// record returns nil only if there is no such record.
+func (t *txn) record(r Record) []byte {
+	key := r.key()
+	stored := t.get(recordsTable, key)
+	if stored == nil || t.expired(stored) {
+		return nil
+	}
+	value, err := t.store.keys.unseal(stored[expirySize:], key)
+	if err != nil {
+		t.damaged(recordsTable, key)
+		return nil
+	}
+	return value
+}
+
+func (t *txn) putRecord(r Record, value []byte, expiry time.Time) {
+	key := r.key()
+	t.putExpiring(key, t.store.keys.seal(make([]byte, expirySize), value, key), expiry)
+}
+
+func (t *txn) expireRecord(r Record, expiry time.Time) {
+	if stored := t.get(recordsTable, r.key()); stored != nil {
+		t.putExpiring(r.key(), bytes.Clone(stored), expiry)
+	}
+}
+
+func (t *txn) putExpiring(key, row []byte, expiry time.Time) {
+	if !expiry.IsZero() {
+		binary.BigEndian.PutUint64(row, uint64(expiry.UnixMicro()))
+		t.put(expiryTable, append(row[:expirySize:expirySize], key...), nil)
+	}
+	t.put(recordsTable, key, row)
+}
+
+// dueRecords returns some keys of the expiry table whose time has come.
+func (t *txn) dueRecords() (keys [][]byte) {
+	t.scan(expiryTable, nil, forward, func(key, _ []byte) bool {
+		if !t.expired(key) {
+			return false
+		}
+		keys = append(keys, bytes.Clone(key))
+		return len(keys) < sweepPage
+	})
+	return keys
+}
+
+// dropRecord deletes a due record, unless it has been given a later expiry since.
+func (t *txn) dropRecord(due []byte) {
+	key := due[expirySize:]
+	if stored := t.get(recordsTable, key); stored != nil && t.expired(stored) {
+		t.delete(recordsTable, key)
+	}
+	t.delete(expiryTable, due)
+}

@@ -1,0 +1,158 @@
+package store
+
+import (
+	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+// Request is an agent's live request, as the gate has bound and judged it.
+type Request struct {
+	approval.Request
+	Subject     approval.Subject
+	AgentSource string
+	Arguments   Arguments // kept if a person must see them, or the gate keeps arguments
+
+	Ref        string        // the call that it joined earlier, if it did
+	MaxPending int           // calls of this agent; zero is no limit
+	Timeout    time.Duration // from a spend until its outcome is unknown
+	Replay     bool          // it may be answered with a stored reply
+}
+
+// Answer is what became of a request.
+type Answer struct {
+	Code    approval.Code
+	Call    *approval.Call // nil if the policy barred a request that named no call
+	Attempt int            // not zero if the request may be sent
+	Reply   []byte         // the stored reply, if it is to be replayed
+}
+
+// Arrive finds or opens the request's call and answers it. It spends nothing.
+func (s *Store) Arrive(r *Request) (a Answer, err error) {
+	// Most requests here were approved already, and can be told so with no commit.
+	// Nothing rests on this snapshot: Spend decides again.
+	err = s.view(func(t *txn) error {
+		t.step.Now = s.now()
+		if e, _ := t.find(r); e != nil && e.State == approval.Approved {
+			if e.Answer(&t.step, &r.Request) == approval.Go && len(t.step.Events) == 0 {
+				a = Answer{Code: approval.Go, Call: &e.Call}
+			}
+		}
+		return nil
+	})
+	if err != nil || a.Code != "" {
+		return a, err
+	}
+	return s.serve(r, false)
+}
+
+// Spend is Arrive, and then uses up the approval if there is one. When it
+// returns an attempt, the start is durable: send the request, then call Finish.
+func (s *Store) Spend(r *Request) (Answer, error) { return s.serve(r, true) }
+
+func (s *Store) serve(r *Request, spend bool) (Answer, error) {
+	var a Answer
+	err := s.do(func(t *txn) (err error) {
+		a, err = t.serve(r, spend)
+		return err
+	})
+	if err != nil {
+		return Answer{}, err
+	}
+	return a, nil
+}
+
+func (t *txn) serve(r *Request, spend bool) (Answer, error) {
+	control := t.control()
+	if err := control.admits(r.Subject.Gate, r.Subject.Agent, r.Terms.Policy); err != nil {
+		return Answer{}, err
+	}
+	e, needsPerson := t.find(r)
+	if e == nil && r.Barred != "" && !r.Shadow {
+		t.refuse(&evidence.Event{
+			Agent: r.Subject.Agent, CallID: r.Subject.CallID, Gate: r.Subject.Gate, Tool: r.Subject.Tool,
+			Code: string(r.Barred), Rule: r.Terms.Rule, SHA256: r.SHA256.String(), Binding: r.Binding.String(), TraceID: r.TraceID,
+		})
+		return Answer{Code: r.Barred}, nil
+	}
+	if e == nil {
+		e = t.open(&approval.Proposal{
+			Subject: r.Subject, Digests: r.Digests, AgentSource: r.AgentSource, TraceID: r.TraceID, NeedsPerson: needsPerson,
+		}, r.Terms.Requirement)
+		if e.State == approval.Pending && !r.Shadow && r.MaxPending > 0 && t.pending(e.Agent) >= r.MaxPending {
+			return Answer{}, ErrTooManyPending
+		}
+	}
+
+	a := Answer{Call: &e.Call}
+	if r.Replay && e.State == approval.Responded {
+		a.Reply = t.record(Record{replyKind, e.Ref})
+	}
+	if a.Reply != nil && e.Replay(&t.step, &r.Request) {
+		a.Code = approval.AlreadyExecuted
+	} else if a.Reply = nil; spend {
+		a.Code, a.Attempt = e.Spend(&t.step, &r.Request, t.store.node, t.step.Now.Add(r.Timeout))
+	} else {
+		a.Code = e.Answer(&t.step, &r.Request)
+	}
+
+	wanted := e.State == approval.Pending || !e.State.Ended() && control.Gates[e.Gate].Keep > 0
+	if wanted && e.arguments != whole && r.Binding == e.Current.Binding {
+		t.keepArguments(e, &r.Arguments)
+	}
+	t.save(e)
+	return a, nil
+}
+
+// find returns the call that a request belongs to. If there is none, it says
+// whether a new one needs a person whatever the rules are.
+func (t *txn) find(r *Request) (e *entry, needsPerson bool) {
+	if r.Ref != "" {
+		if e = t.load(r.Ref); e == nil {
+			t.damaged(callsTable, []byte(r.Ref))
+		}
+		return e, false
+	}
+	if r.Subject.CallID != "" {
+		return t.byID(r.Subject.Agent, r.Subject.CallID), false
+	}
+	recently := func(e *entry, state approval.State) bool {
+		return e != nil && e.State == state && t.step.Now.Sub(e.EndedAt) < twinWindow
+	}
+	w := t.twins(r.Binding)
+	e = t.load(w.joinable)
+	if e != nil && (r.Binding == e.Proposed.Binding || r.Binding == e.Current.Binding) {
+		if e.State.Unspent() && t.step.Now.Before(e.Due()) || recently(e, approval.Rejected) {
+			return e, false
+		}
+	}
+	return nil, recently(t.load(w.unknown), approval.Unknown)
+}
+
+// open makes a call that exists only once it is saved.
+func (t *txn) open(p *approval.Proposal, need approval.Requirement) *entry {
+	return &entry{Call: *approval.Open(&t.step, t.newRef(), p, need)}
+}
+
+// Reply is a tool's answer, kept so that a retry can be given it.
+type Reply struct {
+	Bytes []byte
+	Keep  time.Duration
+}
+
+// Finish records how an attempt ended, with the next commit. Whatever is asked
+// of the store afterwards sees it. An attempt that has finished stays as it is.
+func (s *Store) Finish(ref string, attempt int, o approval.Outcome, reply Reply) {
+	s.later(func(t *txn) error {
+		e := t.load(ref)
+		if e == nil || !e.Finish(&t.step, attempt, o) {
+			return nil
+		}
+		if reply.Bytes != nil && e.State == approval.Responded {
+			t.putRecord(Record{replyKind, ref}, reply.Bytes, t.step.Now.Add(reply.Keep))
+		}
+		t.save(e)
+		return nil
+	})
+}

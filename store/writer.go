@@ -1,0 +1,198 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	lazyDelay = 50 * time.Millisecond // how long a lazy change waits for a commit to ride
+	maxBatch  = 1024                  // changes in one transaction
+	maxQueue  = 64 * maxBatch         // past this, lazy changes make their callers wait
+)
+
+var (
+	errClosed    = fmt.Errorf("%w: it is closed or read-only", ErrUnavailable)
+	errUnchanged = errors.New("nothing to commit")
+)
+
+// A change runs once, on the writer. Its own error is an answer to its caller
+// and undoes nothing; a failure of the transaction fails every change in it.
+type change struct {
+	run  func(*txn) error
+	done chan error // nil for a lazy change
+}
+
+type queue struct {
+	mu      sync.Mutex
+	changes []change
+	urgent  bool // someone waits for one of them
+	closed  bool
+
+	ready chan struct{}
+	lazy  atomic.Int64 // lazy changes not yet committed
+}
+
+func (q *queue) init() { q.ready = make(chan struct{}, 1) }
+
+func (q *queue) push(c change) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed {
+		return false
+	}
+	q.changes = append(q.changes, c)
+	if !q.urgent && (c.done != nil || len(q.changes) == maxBatch) {
+		q.urgent = true
+		q.signal()
+	} else if len(q.changes) == 1 {
+		q.signal()
+	}
+	return true
+}
+
+func (q *queue) signal() {
+	select {
+	case q.ready <- struct{}{}:
+	default:
+	}
+}
+
+func (q *queue) shut() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.signal()
+}
+
+// take waits until there is reason to commit, and returns all that has queued.
+// It returns nothing once the queue is shut and empty.
+func (q *queue) take(spare []change) []change {
+	var overdue <-chan time.Time
+	for due := false; ; {
+		q.mu.Lock()
+		waiting := len(q.changes) > 0
+		if q.closed || waiting && (q.urgent || due) {
+			taken := q.changes
+			q.changes, q.urgent = spare[:0], false
+			q.mu.Unlock()
+			return taken
+		}
+		q.mu.Unlock()
+		if waiting && overdue == nil {
+			overdue = time.After(lazyDelay)
+		}
+		select {
+		case <-q.ready:
+		case <-overdue:
+			due = true
+		}
+	}
+}
+
+var doneChannels = sync.Pool{New: func() any { return make(chan error, 1) }}
+
+// do runs a change and waits until it is durable.
+func (s *Store) do(run func(*txn) error) error {
+	done := doneChannels.Get().(chan error)
+	defer doneChannels.Put(done)
+	if !s.queue.push(change{run, done}) {
+		return errClosed
+	}
+	return <-done
+}
+
+// later queues a change to ride the next commit.
+func (s *Store) later(run func(*txn) error) {
+	if s.queue.lazy.Add(1) > maxQueue {
+		s.queue.lazy.Add(-1)
+		_ = s.do(run) // commit has logged any failure
+	} else if !s.queue.push(change{run: run}) {
+		s.queue.lazy.Add(-1)
+	}
+}
+
+// settle commits lazy changes, so that a read sees all that has been answered.
+// Reads go on if that fails: what was committed is still worth showing.
+func (s *Store) settle() {
+	s.flushRefusals()
+	if s.queue.lazy.Load() > 0 {
+		_ = s.do(func(*txn) error { return nil })
+	}
+}
+
+// write is the one writer.
+func (s *Store) write() {
+	var batch []change
+	answers := make([]error, maxBatch)
+	for {
+		if batch = s.queue.take(batch); len(batch) == 0 {
+			return
+		}
+		for rest := batch; len(rest) > 0; {
+			n := min(len(rest), maxBatch)
+			s.answer(rest[:n], answers, s.commit(rest[:n], answers))
+			rest = rest[n:]
+		}
+		clear(batch)
+	}
+}
+
+func (s *Store) answer(batch []change, answers []error, failure error) {
+	for i, c := range batch {
+		switch {
+		case c.done == nil:
+			s.queue.lazy.Add(-1)
+		case failure != nil:
+			c.done <- failure
+		default:
+			c.done <- answers[i]
+		}
+	}
+}
+
+func (s *Store) commit(batch []change, answers []error) error {
+	if err := s.Err(); err != nil && !s.db.shared() {
+		return err
+	}
+	var t *txn
+	err := s.db.update(func(kv tx) error {
+		t = s.begin(kv)
+		t.step.Now = s.now()
+		for i, c := range batch {
+			t.step.Events = t.step.Events[:0]
+			answers[i] = c.run(t)
+		}
+		t.saveHead()
+		if err := t.err(); err != nil {
+			return err
+		}
+		if !t.dirty {
+			return errUnchanged
+		}
+		kv.announce(t.topics)
+		return kv.err()
+	})
+	if err != nil && !errors.Is(err, errUnchanged) {
+		failure := fmt.Errorf("%w: %w", ErrUnavailable, err)
+		if s.failure.Swap(&failure) == nil {
+			s.opts.Logger.Error("the store can't write, so no call goes out", "error", err)
+			s.watchers.wakeAll()
+		}
+		return failure
+	}
+	if s.failure.Swap(nil) != nil {
+		s.opts.Logger.Info("the store can write again")
+	}
+	if t.ctl != nil {
+		s.control.Store(t.ctl)
+	}
+	if t.dirty {
+		s.expect(t.due)
+		s.watchers.wake(t.topics)
+	}
+	return nil
+}
