@@ -1,0 +1,144 @@
+// Package api is the console API as it looks on the wire: its JSON types, and
+// a client for them.
+//
+// In a member whose name ends in _base64, nil means absent and an empty slice
+// means a body of no bytes.
+package api
+
+import (
+	"encoding/json"
+	"time"
+	"unicode/utf8"
+)
+
+// Prefix starts the path of every route.
+const Prefix = "/api/v1"
+
+// Call is one call as an approver or an auditor sees it.
+type Call struct {
+	Ref    string `json:"ref"`
+	State  string `json:"state"` // pending, approved, running, responded, unknown, rejected, expired or revoked
+	Agent  string `json:"agent"`
+	CallID string `json:"call_id,omitempty"`
+	Gate   string `json:"gate"`
+	Tool   string `json:"tool,omitempty"` // absent for an unlisted tool
+	MCP    bool   `json:"mcp,omitempty"`  // the body is the arguments of an MCP request
+
+	Method   string `json:"method"`
+	URL      string `json:"url"`      // the query is left out wherever the arguments are
+	SHA256   string `json:"sha256"`   // of the current revision's body
+	Binding  string `json:"binding"`  // of the current revision; a decision must quote it
+	Revision int    `json:"revision"` // from 1; each edit starts another
+
+	// The arguments. They are absent from lists, for auditors, once they
+	// have been dropped, and when an advance approval gave only a digest.
+	Fields       []Field `json:"fields,omitempty"`
+	Body         []byte  `json:"body_base64,omitzero"`
+	ProposedBody []byte  `json:"proposed_body_base64,omitzero"` // after an edit: what the agent first sent
+
+	ProposedSHA256 string   `json:"proposed_sha256,omitempty"` // after an edit
+	Dropped        []string `json:"dropped_headers,omitempty"` // names of headers that the tool will not get
+
+	Effect          string   `json:"effect"`         // ask or allow
+	Rule            string   `json:"rule,omitempty"` // absent when no rule matched
+	ApprovalsNeeded int      `json:"approvals_needed"`
+	From            []string `json:"from,omitempty"`      // groups whose members may approve
+	NotOwner        bool     `json:"not_owner,omitempty"` // the agent's owner may not approve
+	Votes           []Vote   `json:"votes"`               // those that count for the current revision
+
+	By     string `json:"by,omitempty"`     // who rejected or revoked the call
+	Reason string `json:"reason,omitempty"` // and why
+
+	CreatedAt time.Time `json:"created_at"`
+	UpdatedAt time.Time `json:"updated_at,omitzero"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"` // while pending or approved
+
+	Waiting   bool   `json:"waiting,omitempty"`   // a request from the agent is being held
+	Twin      *Twin  `json:"twin,omitempty"`      // an identical call that has already started
+	Continues string `json:"continues,omitempty"` // the ref of the MCP round before this one
+
+	Attempts []Attempt `json:"attempts,omitempty"`
+	Refusals []Refusal `json:"refusals,omitempty"`
+
+	ReviewURL string `json:"review_url,omitempty"`
+}
+
+// Vote is one approver's approval of one revision.
+type Vote struct {
+	Approver       string    `json:"approver"`
+	IdentitySource string    `json:"identity_source,omitempty"`
+	Delegate       string    `json:"delegate,omitempty"` // the app whose word Approver is
+	Reason         string    `json:"reason,omitempty"`
+	At             time.Time `json:"at"`
+}
+
+// Twin is an earlier call by the same agent with the same binding.
+type Twin struct {
+	Ref       string    `json:"ref"`
+	State     string    `json:"state"`
+	Status    int       `json:"status,omitempty"` // the tool's HTTP status
+	StartedAt time.Time `json:"started_at"`
+}
+
+// Attempt is one spend of a call's approval.
+type Attempt struct {
+	Attempt      int       `json:"attempt"` // from 1
+	StartedAt    time.Time `json:"started_at"`
+	FinishedAt   time.Time `json:"finished_at,omitzero"`
+	Outcome      string    `json:"outcome,omitempty"` // responded, not_sent or unknown; absent while running
+	Status       int       `json:"status,omitempty"`  // the tool's HTTP status
+	ResultSHA256 string    `json:"result_sha256,omitempty"`
+}
+
+// Refusal is a request that named the call and did not reach the tool.
+type Refusal struct {
+	Code   string    `json:"code"`
+	SHA256 string    `json:"sha256,omitempty"` // of the bytes that came
+	Count  int       `json:"count,omitempty"`  // when it stands for several requests
+	At     time.Time `json:"at"`
+}
+
+// CallList is one page of calls, without their arguments.
+type CallList struct {
+	Calls []Call `json:"calls"`
+	Next  string `json:"next,omitempty"` // the cursor of the next page, if there is one
+}
+
+// Field is a bound header or MCP member. In JSON its bytes are under "value",
+// or under "value_base64" if they are not UTF-8.
+type Field struct {
+	Namespace string
+	Name      string
+	Value     []byte
+}
+
+type wireField struct {
+	Namespace string  `json:"namespace"`
+	Name      string  `json:"name"`
+	Text      *string `json:"value,omitempty"`
+	Bytes     []byte  `json:"value_base64,omitempty"`
+}
+
+// MarshalJSON never lets encoding/json replace a byte that is bound.
+func (f Field) MarshalJSON() ([]byte, error) {
+	w := wireField{Namespace: f.Namespace, Name: f.Name}
+	if utf8.Valid(f.Value) {
+		w.Text = new(string(f.Value))
+	} else {
+		w.Bytes = f.Value
+	}
+	return json.Marshal(w)
+}
+
+// UnmarshalJSON reads either spelling of the value.
+func (f *Field) UnmarshalJSON(data []byte) error {
+	var w wireField
+	if err := json.Unmarshal(data, &w); err != nil {
+		return err
+	}
+	*f = Field{Namespace: w.Namespace, Name: w.Name, Value: w.Bytes}
+	if w.Text != nil {
+		f.Value = []byte(*w.Text)
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// Client calls one console. When the console refuses, the error is a [*Problem].
+type Client struct {
+	URL   string // of the console, without [Prefix]
+	Token string
+	HTTP  *http.Client // nil for one that follows no redirects
+}
+
+// A redirect would turn a decision into a GET, or take the token elsewhere.
+var noRedirects = &http.Client{
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+// Filter selects calls. An empty member selects all.
+type Filter struct {
+	State, Agent, Tool string
+	Cursor             string // [CallList.Next] of the page before
+}
+
+// Calls returns one page of calls.
+func (c *Client) Calls(ctx context.Context, f Filter) (CallList, error) {
+	query := url.Values{}
+	for name, value := range map[string]string{"state": f.State, "agent": f.Agent, "tool": f.Tool, "cursor": f.Cursor} {
+		if value != "" {
+			query.Set(name, value)
+		}
+	}
+	var list CallList
+	err := c.Do(ctx, http.MethodGet, "/calls?"+query.Encode(), nil, &list)
+	return list, err
+}
+
+// Call returns a call with its arguments, which records that they were shown.
+func (c *Client) Call(ctx context.Context, ref string) (Call, error) {
+	return c.call(ctx, http.MethodGet, callPath(ref), nil)
+}
+
+// Decide approves, edits or rejects a call.
+func (c *Client) Decide(ctx context.Context, ref string, d Decision) (Call, error) {
+	return c.call(ctx, http.MethodPost, callPath(ref)+"/decision", d)
+}
+
+// Revoke takes back an unspent approval.
+func (c *Client) Revoke(ctx context.Context, ref string, r Revocation) (Call, error) {
+	return c.call(ctx, http.MethodPost, callPath(ref)+"/revoke", r)
+}
+
+// DecideFirst records a decision before the agent calls.
+func (c *Client) DecideFirst(ctx context.Context, a Approval) (Call, error) {
+	return c.call(ctx, http.MethodPost, "/approvals", a)
+}
+
+func callPath(ref string) string { return "/calls/" + url.PathEscape(ref) }
+
+func (c *Client) call(ctx context.Context, method, path string, in any) (Call, error) {
+	var call Call
+	err := c.Do(ctx, method, path, in, &call)
+	return call, err
+}
+
+// Do sends in, if it is not nil, to a path under [Prefix], and decodes the
+// answer into out, if that is not nil.
+func (c *Client) Do(ctx context.Context, method, path string, in, out any) error {
+	body, err := c.Open(ctx, method, path, in)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	if out == nil {
+		return nil
+	}
+	if err := json.NewDecoder(body).Decode(out); err != nil {
+		return fmt.Errorf("%s did not answer as a Countersign console does: %w", c.URL, err)
+	}
+	return nil
+}
+
+// Open is [Client.Do] for an answer that is streamed or is not JSON. The
+// caller closes it.
+func (c *Client) Open(ctx context.Context, method, path string, in any) (io.ReadCloser, error) {
+	var body bytes.Buffer
+	if in != nil {
+		enc := json.NewEncoder(&body)
+		enc.SetEscapeHTML(false) // raw members are bound as they are spelled
+		if err := enc.Encode(in); err != nil {
+			return nil, err
+		}
+	}
+	req, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(c.URL, "/")+Prefix+path, &body)
+	if err != nil {
+		return nil, err
+	}
+	if in != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	if c.Token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.Token)
+	}
+	client := c.HTTP
+	if client == nil {
+		client = noRedirects
+	}
+	res, err := client.Do(req)
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		return nil, fmt.Errorf("no answer from the console at %s: %w", c.URL, urlErr.Err)
+	} else if err != nil {
+		return nil, err
+	}
+	if res.StatusCode/100 == 2 {
+		return res.Body, nil
+	}
+	defer res.Body.Close()
+	return nil, c.refusal(res)
+}
+
+func (c *Client) refusal(res *http.Response) error {
+	const maxProblem = 1 << 20
+	var p Problem
+	if json.NewDecoder(io.LimitReader(res.Body, maxProblem)).Decode(&p) == nil && p.Code != "" {
+		return &p
+	}
+	if to := res.Header.Get("Location"); to != "" {
+		return fmt.Errorf("%s redirects to %s: give the console's own address", c.URL, to)
+	}
+	return fmt.Errorf("%s answered %s, and not as a Countersign console does: check the address", c.URL, res.Status)
+}

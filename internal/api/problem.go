@@ -1,0 +1,23 @@
+package api
+
+// Problem is a refusal, from a gate or from the console, in the form of RFC 9457.
+type Problem struct {
+	Type   string `json:"type,omitempty"`
+	Title  string `json:"title,omitempty"`
+	Status int    `json:"status"`
+	Code   string `json:"code"`
+	Detail string `json:"detail"` // what happened, and what to do next
+
+	Ref            string `json:"ref,omitempty"`
+	ReviewURL      string `json:"review_url,omitempty"`
+	Reason         string `json:"reason,omitempty"`              // an approver's or a rule's own words
+	SHA256         string `json:"sha256,omitempty"`              // of the bytes that came
+	ApprovedSHA256 string `json:"approved_sha256,omitempty"`     // of the bytes that the call is bound to
+	ApprovedBody   []byte `json:"approved_body_base64,omitzero"` // modified: the bytes to send instead
+	ToolStatus     int    `json:"tool_status,omitempty"`         // already_executed: what the tool answered
+}
+
+// Error is the detail, followed by the code.
+func (p *Problem) Error() string {
+	return p.Detail + " (" + p.Code + ")"
+}

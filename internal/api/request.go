@@ -1,0 +1,71 @@
+package api
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// What an approver can decide.
+const (
+	Approve = "approve"
+	Reject  = "reject"
+)
+
+// Decision is the body of POST /calls/{ref}/decision, which answers with the [Call].
+type Decision struct {
+	Decision   string `json:"decision"`
+	Binding    string `json:"binding"` // the one that was shown
+	Reason     string `json:"reason,omitempty"`
+	Body       []byte `json:"body_base64,omitzero"`   // approve these bytes instead
+	OnBehalfOf string `json:"on_behalf_of,omitempty"` // from a delegate: who decided
+}
+
+// Revocation is the body of POST /calls/{ref}/revoke, which answers with the [Call].
+type Revocation struct {
+	Reason     string `json:"reason,omitempty"`
+	OnBehalfOf string `json:"on_behalf_of,omitempty"`
+}
+
+// Approval is the body of POST /approvals: a decision made before the agent
+// calls. The route answers with the [Call].
+type Approval struct {
+	Agent  string `json:"agent"`
+	CallID string `json:"call_id"`
+	Gate   string `json:"gate"`
+
+	Method      string            `json:"method,omitempty"`
+	URL         string            `json:"url"`                   // as the gate will see it
+	ContentType *string           `json:"content_type,omitzero"` // absent is JSON; empty is no Content-Type at all
+	Headers     map[string]string `json:"headers,omitempty"`     // other bound headers
+
+	Tool      string                     `json:"tool,omitempty"`       // MCP: the tool's name
+	MCPParams map[string]json.RawMessage `json:"mcp_params,omitempty"` // MCP: bound members of params, other than name and arguments
+
+	// The arguments that were decided on, or their digest.
+	SHA256 string `json:"sha256,omitempty"`
+	Body   []byte `json:"body_base64,omitzero"`
+
+	// If the person edited the call in the app: what the agent had proposed.
+	ProposedSHA256 string `json:"proposed_sha256,omitempty"`
+	ProposedBody   []byte `json:"proposed_body_base64,omitzero"`
+
+	Decision   string `json:"decision,omitempty"` // absent is approve
+	Reason     string `json:"reason,omitempty"`
+	OnBehalfOf string `json:"on_behalf_of,omitempty"` // from a delegate: who decided
+}
+
+// Freeze is the body of POST /freeze and POST /unfreeze. With neither a gate
+// nor an agent it covers everything.
+type Freeze struct {
+	Gate   string `json:"gate,omitempty"`
+	Agent  string `json:"agent,omitempty"`
+	Reason string `json:"reason,omitempty"`
+
+	By string    `json:"by,omitempty"` // set in answers
+	At time.Time `json:"at,omitzero"`  // set in answers
+}
+
+// FreezeList is the freezes in force: the answer of those two routes and of GET /freezes.
+type FreezeList struct {
+	Freezes []Freeze `json:"freezes"`
+}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"io"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/countersign-proxy/countersign/internal/api"
+)
+
+// defaultConsole is where "serve" and the Caddyfile from "init" put the console.
+const defaultConsole = "127.0.0.1:8081"
+
+// remote is the flags of a command that talks to a running console.
+type remote struct {
+	url       string
+	tokenFile string
+	json      bool
+}
+
+// remoteFlags gives cmd --url, --token-file and --json. There is no flag for
+// the token itself, which other users could read in the process list.
+func remoteFlags(cmd *cobra.Command) *remote {
+	var r remote
+	cmd.Flags().StringVar(&r.url, "url", "", "the console's `URL` (default $COUNTERSIGN_URL, or http://"+defaultConsole+")")
+	cmd.Flags().StringVar(&r.tokenFile, "token-file", "", "read the token from `FILE` (default: the token in $COUNTERSIGN_TOKEN)")
+	cmd.Flags().BoolVar(&r.json, "json", false, "print JSON")
+	return &r
+}
+
+func (r *remote) client() (*api.Client, error) {
+	address := cmp.Or(r.url, os.Getenv("COUNTERSIGN_URL"), "http://"+defaultConsole)
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, unusable("%q is not the URL of a console: write it as https://approvals.example.com", address)
+	}
+	token := strings.TrimSpace(os.Getenv("COUNTERSIGN_TOKEN"))
+	if r.tokenFile != "" {
+		if token, err = readToken(r.tokenFile); err != nil {
+			return nil, exit(exitUnusable, err)
+		}
+	}
+	if token == "" {
+		return nil, unusable("no token: set COUNTERSIGN_TOKEN, or give --token-file")
+	}
+	return &api.Client{URL: strings.TrimSuffix(strings.TrimRight(address, "/"), api.Prefix), Token: token}, nil
+}
+
+// printJSON is what --json prints.
+func printJSON(w io.Writer, v any) error {
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent("", "  ")
+	return enc.Encode(v)
+}
+
+// isTerminal reports whether a command's input or output is a terminal.
+func isTerminal(stream any) bool {
+	f, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}

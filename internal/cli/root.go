@@ -1,0 +1,125 @@
+// Package cli is the countersign command line, one file for each command.
+//
+// It knows nothing of Caddy: whatever needs a running config goes through a [Runner].
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/countersign-proxy/countersign/internal/visible"
+)
+
+// Runner runs a config in this process.
+type Runner interface {
+	// Adapt turns a Caddyfile into JSON. Errors cite filename and a line.
+	Adapt(filename string, caddyfile []byte) ([]byte, error)
+	// Start returns once the JSON config is serving.
+	Start(config []byte) error
+	// Stop ends what Start began.
+	Stop() error
+}
+
+// The headings that commands are listed under.
+const (
+	groupServe    = "serve"
+	groupDecide   = "decide"
+	groupEvidence = "evidence"
+	groupOperate  = "operate"
+)
+
+// Root returns the whole command line. Caddy's own commands, if any, are
+// listed with those that run a gate.
+func Root(runner Runner, caddy ...*cobra.Command) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "countersign",
+		Short: "An approval gate between AI agents and their tools",
+		Long: `Countersign is a reverse proxy between AI agents and their tools. A gated call
+reaches the tool only if a person or a rule approved it, with exactly the
+approved bytes, at most once, and anyone with the public key can check the record.
+
+New here? Run "countersign demo".`,
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	add := func(id, title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: id, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = id
+			root.AddCommand(cmd)
+		}
+	}
+	add(groupServe, "Run a gate:", append(caddy,
+		tokenCommand(),
+	)...)
+	add(groupDecide, "Decide on calls:",
+		callsCommand(),
+	)
+	add(groupEvidence, "Work with evidence:")// export, check, audit-replies
+
+	add(groupOperate, "Operate:",
+		versionCommand(),
+	)
+	return root
+}
+
+// Exit statuses that all commands share. A command may document others.
+const (
+	exitFailed   = 1 // the work was refused, or went wrong
+	exitUnusable = 2 // the command line or an input can't be used
+)
+
+type exitError struct {
+	status int
+	err    error
+}
+
+// exit ends a command with a status other than exitFailed, which any other
+// error gives. If err is nil, nothing more is printed.
+func exit(status int, err error) error { return &exitError{status, err} }
+
+// unusable is the error for a bad flag, argument or input file.
+func unusable(format string, args ...any) error {
+	return exit(exitUnusable, fmt.Errorf(format, args...))
+}
+
+func (e *exitError) Unwrap() error { return e.err }
+
+func (e *exitError) Error() string {
+	if e.err == nil {
+		return fmt.Sprintf("exit status %d", e.status)
+	}
+	return e.err.Error()
+}
+
+// Execute runs root with args and returns the exit status.
+func Execute(ctx context.Context, root *cobra.Command, args []string) int {
+	// Cobra checks flags and arguments before it gets here, so an earlier
+	// error is a mistake in the command line.
+	parsed := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		parsed = err == nil
+		return err
+	}
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	status := exitFailed
+	if e, ok := errors.AsType[*exitError](err); ok {
+		status, err = e.status, e.err
+	} else if !parsed {
+		status, err = exitUnusable, fmt.Errorf("%w\nSee \"%s --help\"", err, cmd.CommandPath())
+	}
+	// Caddy's commands log their own errors, and then set SilenceErrors.
+	if err != nil && (cmd == root || !cmd.SilenceErrors) {
+		fmt.Fprintf(root.ErrOrStderr(), "countersign: %s\n", visible.Text(err.Error()))
+	}
+	return status
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"bytes"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+func tokenCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "token",
+		Short: "Make a token, and the digest that stands for it in a config",
+		Long: `Make a random token. Give the token to the agent or the person, and put its
+digest in the config, which then holds no secret:
+
+	agent support-bot sha256:…`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			token := newToken()
+			if asJSON {
+				return printJSON(cmd.OutOrStdout(), map[string]string{"token": token, "digest": tokenDigest(token)})
+			}
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "token   %s\ndigest  %s\n", token, tokenDigest(token))
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+// newToken has 256 random bits, and a prefix for secret scanners to find.
+func newToken() string {
+	var secret [32]byte
+	_, _ = rand.Read(secret[:]) // it never fails
+	return "cs_" + hex.EncodeToString(secret[:])
+}
+
+func tokenDigest(token string) string {
+	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(token)))
+}
+
+// readToken reads a file that holds one token, however an editor saved it.
+func readToken(path string) (string, error) {
+	const maxToken = 64 << 10 // room for a JWT
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxToken+1))
+	if err != nil {
+		return "", fmt.Errorf("reading %s: %w", path, err)
+	}
+	token := string(bytes.TrimSpace(text))
+	if token == "" || len(text) > maxToken || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return "", fmt.Errorf("%s must hold one token and nothing else", path)
+	}
+	return token, nil
+}
+
+// keepToken returns the token in the file at path, which it makes on first use.
+func keepToken(path string) (string, error) {
+	if token, err := readToken(path); !errors.Is(err, fs.ErrNotExist) {
+		return token, err
+	}
+	token := newToken()
+	return token, createFile(path, []byte(token+"\n"), 0o600)
+}
+
+// createFile writes a new file, and never replaces one.
+func createFile(path string, data []byte, mode fs.FileMode) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}
