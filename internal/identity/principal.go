@@ -1,0 +1,54 @@
+package identity
+
+import "errors"
+
+// Role is what a principal may do.
+type Role string
+
+// A credential holds exactly one role.
+const (
+	Agent    Role = "agent"
+	Approver Role = "approver"
+	Auditor  Role = "auditor"
+	Operator Role = "operator"
+	Delegate Role = "delegate"
+)
+
+// How a principal was established. In evidence, SourceOIDC and SourceJWT are
+// followed by a colon and the issuer.
+const (
+	SourceToken       = "token"
+	SourceOIDC        = "oidc"
+	SourceJWT         = "jwt"
+	SourceCertificate = "certificate"
+	SourceProvider    = "provider" // a Caddy authentication provider
+	SourceDelegate    = "delegate" // a delegate's word
+)
+
+// Principal is someone who has signed in. It holds no secret, and its JSON form
+// can be stored and later given to [Directory.Refresh]. Its slices are shared:
+// don't change them.
+type Principal struct {
+	Name   string   `json:"name"`
+	Role   Role     `json:"role"`
+	Source string   `json:"source"`
+	Groups []string `json:"groups,omitempty"`
+
+	// Claims are the provider's groups that the config named at sign-in.
+	// Store them with a vote, for [Directory.Standing].
+	Claims []string `json:"claims,omitempty"`
+
+	// Delegate is the app on whose word Name stands.
+	Delegate string `json:"delegate,omitempty"`
+
+	// Credential tells apart the tokens of one name.
+	Credential string `json:"credential,omitempty"`
+}
+
+// Every failure to sign in wraps one of these. No error quotes a credential.
+var (
+	ErrNoCredential  = errors.New("no credential")
+	ErrBadCredential = errors.New("the credential is not valid")
+	ErrForbidden     = errors.New("not allowed") // known, but not in this role
+	ErrUnavailable   = errors.New("the identity provider can't be reached")
+)

@@ -1,0 +1,206 @@
+package identity
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/go-jose/go-jose/v4"
+	"golang.org/x/oauth2"
+)
+
+const (
+	fetchTimeout = 10 * time.Second
+	fetchGap     = 500 * time.Millisecond // between fetches, however many bad tokens come
+	keysFresh    = 5 * time.Minute        // then they are fetched again, so that a withdrawn key stops working
+	keysUsable   = time.Hour              // while the provider is down
+)
+
+// No algorithm here takes a shared secret.
+var algorithms = []jose.SignatureAlgorithm{
+	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
+}
+
+// remote is a provider's endpoints and keys, fetched when first needed.
+// go-oidc's own key set keeps a key for ever, and fetches for each bad signature.
+type remote struct {
+	issuer, jwksURL string
+	client          *http.Client
+	now             func() time.Time
+
+	mu       sync.Mutex
+	known    published
+	tried    time.Time     // when the last fetch ended
+	err      error         // how it ended
+	fetching chan struct{} // closed when the fetch under way ends
+}
+
+type published struct {
+	at       time.Time
+	endpoint oauth2.Endpoint
+	keys     []jose.JSONWebKey
+}
+
+func newRemote(issuer, jwksURL, caFile string) (*remote, error) {
+	if err := checkURL(cmp.Or(jwksURL, issuer)); err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute}
+	if caFile != "" {
+		pem, err := os.ReadFile(caFile)
+		if err != nil {
+			return nil, fmt.Errorf("ca_file: %w", err)
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(pem), "\uFEFF"))) {
+			return nil, fmt.Errorf("ca_file: %s holds no PEM certificate", caFile)
+		}
+	}
+	client := &http.Client{Transport: secureOnly{transport}, Timeout: fetchTimeout}
+	return &remote{issuer: issuer, jwksURL: jwksURL, client: client, now: time.Now}, nil
+}
+
+// checkURL refuses a URL whose answer someone on the network could forge.
+func checkURL(raw string) error {
+	if u, err := url.Parse(raw); err == nil && u.Host != "" {
+		ip, _ := netip.ParseAddr(u.Hostname())
+		if u.Scheme == "https" || u.Scheme == "http" && (ip.IsLoopback() || u.Hostname() == "localhost") {
+			return nil
+		}
+	}
+	return fmt.Errorf("%q must be an https URL, or an http one on loopback", raw)
+}
+
+// secureOnly holds redirects and discovered URLs to checkURL, and bounds answers.
+type secureOnly struct{ http.RoundTripper }
+
+func (t secureOnly) RoundTrip(r *http.Request) (*http.Response, error) {
+	if err := checkURL(r.URL.String()); err != nil {
+		return nil, err
+	}
+	res, err := t.RoundTripper.RoundTrip(r)
+	if err == nil {
+		res.Body = http.MaxBytesReader(nil, res.Body, 1<<20)
+	}
+	return res, err
+}
+
+// current returns what the provider publishes. It waits for a fetch only if
+// what it holds is too old, or lacks something that the caller wants.
+func (p *remote) current(ctx context.Context, enough func(published) bool) (published, error) {
+	p.mu.Lock()
+	known, age := p.known, p.now().Sub(p.known.at)
+	usable := age < keysUsable && enough(known)
+	if (!usable || age > keysFresh) && p.fetching == nil {
+		p.fetching = make(chan struct{})
+		go p.refresh(fetchGap - time.Since(p.tried))
+	}
+	done := p.fetching
+	p.mu.Unlock()
+	if usable {
+		return known, nil
+	}
+
+	select {
+	case <-done:
+	case <-ctx.Done():
+		return published{}, fmt.Errorf("%w: %w", ErrUnavailable, ctx.Err())
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.err != nil {
+		return published{}, fmt.Errorf("%w: %.300s", ErrUnavailable, p.err.Error())
+	}
+	return p.known, nil
+}
+
+func (p *remote) refresh(after time.Duration) {
+	time.Sleep(after)
+	fetched, err := p.fetch(oidc.ClientContext(context.Background(), p.client))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.tried, p.err = time.Now(), err; err == nil {
+		p.known, p.known.at = fetched, p.now()
+	}
+	close(p.fetching)
+	p.fetching = nil
+}
+
+func (p *remote) fetch(ctx context.Context) (fetched published, err error) {
+	discovered := struct {
+		URL string `json:"jwks_uri"`
+	}{p.jwksURL}
+	if p.jwksURL == "" {
+		provider, err := oidc.NewProvider(ctx, p.issuer)
+		if err != nil {
+			return fetched, err
+		}
+		if err := provider.Claims(&discovered); err != nil {
+			return fetched, err
+		}
+		fetched.endpoint = provider.Endpoint()
+	}
+	res, err := p.client.Get(discovered.URL)
+	if err != nil {
+		return fetched, err
+	}
+	defer res.Body.Close()
+	body, err := io.ReadAll(res.Body)
+	if err != nil {
+		return fetched, err
+	}
+	var set struct{ Keys []json.RawMessage }
+	if res.StatusCode != http.StatusOK || json.Unmarshal(body, &set) != nil || set.Keys == nil {
+		return fetched, fmt.Errorf("%s answered %s, with no key set", discovered.URL, res.Status)
+	}
+	for _, raw := range set.Keys {
+		// A set may hold keys of kinds that are no use here.
+		var key jose.JSONWebKey
+		if json.Unmarshal(raw, &key) == nil && key.IsPublic() && key.Use != "enc" {
+			fetched.keys = append(fetched.keys, key)
+		}
+	}
+	return fetched, nil
+}
+
+// verify checks a JWT's signature, issuer, audience and times.
+func (p *remote) verify(ctx context.Context, raw, audience string) (*oidc.IDToken, error) {
+	signed, err := jose.ParseSignedCompact(raw, algorithms)
+	if err != nil {
+		return nil, fmt.Errorf("%w: it is not a JWT signed with a public key", ErrBadCredential)
+	}
+	header := signed.Signatures[0].Header
+	named := func(key jose.JSONWebKey) bool { return header.KeyID == "" || key.KeyID == header.KeyID }
+	known, err := p.current(ctx, func(known published) bool { return slices.ContainsFunc(known.keys, named) })
+	if err != nil {
+		return nil, err
+	}
+	var keys oidc.StaticKeySet
+	for _, key := range known.keys {
+		if named(key) {
+			keys.PublicKeys = append(keys.PublicKeys, key.Key)
+		}
+	}
+	config := &oidc.Config{ClientID: audience, SupportedSigningAlgs: []string{header.Algorithm}, Now: p.now}
+	token, err := oidc.NewVerifier(p.issuer, &keys, config).Verify(ctx, raw)
+	if expired := (*oidc.TokenExpiredError)(nil); errors.As(err, &expired) {
+		return nil, fmt.Errorf("%w: the JWT has expired", ErrBadCredential)
+	} else if err != nil {
+		return nil, fmt.Errorf("%w: %.200s", ErrBadCredential, err.Error())
+	}
+	return token, nil
+}

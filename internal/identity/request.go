@@ -1,0 +1,139 @@
+package identity
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// TokenHeader carries a credential when Authorization is meant for the tool.
+const TokenHeader = "Countersign-Token"
+
+const commonName = "CN="
+
+// AuthenticatesAgents reports whether any agent has a credential of its own.
+func (d *Directory) AuthenticatesAgents() bool {
+	return slices.ContainsFunc(d.config.Agents, func(a AgentConfig) bool {
+		return len(a.Tokens)+len(a.JWTs)+len(a.Certificates) > 0
+	})
+}
+
+// Agent signs in an agent by Countersign-Token if that is present, else by a
+// bearer token or JWT that is the gate's own, else by its client certificate.
+func (d *Directory) Agent(r *http.Request) (Principal, error) {
+	who, err := d.authenticate(r)
+	if err == nil && who.Role != Agent {
+		return Principal{}, fmt.Errorf("%w: that is the token of %s %s, and only agents call tools", ErrForbidden, article(who.Role), who.Role)
+	}
+	return who, err
+}
+
+// Person signs in an approver, auditor, operator or delegate by token. An
+// agent's credential gives ErrForbidden.
+func (d *Directory) Person(r *http.Request) (Principal, error) {
+	return notAgent(d.authenticate(r))
+}
+
+// PersonByToken is Person for a token that came in a form.
+func (d *Directory) PersonByToken(token string) (Principal, error) {
+	who, found := d.byToken(strings.TrimSpace(token))
+	if !found {
+		return Principal{}, ErrBadCredential
+	}
+	return notAgent(who, nil)
+}
+
+func notAgent(who Principal, err error) (Principal, error) {
+	if who.Role == Agent {
+		return Principal{}, fmt.Errorf("%w: an agent can't use the console", ErrForbidden)
+	}
+	return who, err
+}
+
+func article(role Role) string {
+	if role == Delegate {
+		return "a"
+	}
+	return "an"
+}
+
+// OwnsAuthorization reports whether the Authorization header holds a credential
+// of this directory, in any role. If so it must never reach a tool.
+func (d *Directory) OwnsAuthorization(r *http.Request) bool {
+	return slices.ContainsFunc(r.Header["Authorization"], func(value string) bool {
+		token := strings.TrimSpace(value[strings.LastIndexAny(value, " \t")+1:])
+		_, known := d.tokens.lookup(token)
+		return known || d.issuerOf(token) != nil
+	})
+}
+
+func (d *Directory) authenticate(r *http.Request) (Principal, error) {
+	own, authorization := r.Header[TokenHeader], r.Header["Authorization"]
+	if len(own) > 1 || len(own) == 0 && len(authorization) > 1 {
+		return Principal{}, fmt.Errorf("%w: the request has more than one", ErrBadCredential)
+	}
+	var token string
+	if len(own) == 1 {
+		token = own[0]
+	} else if len(authorization) == 1 {
+		if scheme, rest, _ := strings.Cut(authorization[0], " "); strings.EqualFold(scheme, "Bearer") {
+			token = strings.TrimSpace(rest)
+		}
+	}
+
+	if who, found := d.byToken(token); found {
+		return who, nil
+	}
+	if issuer := d.issuerOf(token); issuer != nil {
+		return issuer.authenticate(r.Context(), token)
+	}
+	if len(own) == 0 {
+		if who, err := d.byCertificate(r); who.Name != "" || err != nil {
+			return who, err
+		}
+	}
+	if len(own) == 0 && token == "" {
+		return Principal{}, ErrNoCredential
+	}
+	return Principal{}, ErrBadCredential
+}
+
+func (d *Directory) byToken(token string) (Principal, bool) {
+	who, found := d.tokens.lookup(token)
+	if found && who.Role != Agent {
+		who.Groups = d.account(who.Role, who.Name).groups
+	}
+	return who, found
+}
+
+// byCertificate trusts only a chain that the TLS server verified. It returns
+// no one, and no error, if that names no agent.
+func (d *Directory) byCertificate(r *http.Request) (who Principal, err error) {
+	if len(d.certificates) == 0 || r.TLS == nil || len(r.TLS.VerifiedChains) == 0 {
+		return Principal{}, nil
+	}
+	leaf := r.TLS.VerifiedChains[0][0]
+	names := []string{commonName + leaf.Subject.CommonName}
+	for _, name := range leaf.DNSNames {
+		if !strings.ContainsAny(name, ":=") { // it would pass for another kind of name
+			names = append(names, name)
+		}
+	}
+	for _, uri := range leaf.URIs {
+		if uri.Scheme != "" {
+			names = append(names, uri.String())
+		}
+	}
+	for _, name := range names {
+		agent, found := d.certificates[name]
+		if !found {
+			continue
+		}
+		if who.Name != "" && who.Name != agent {
+			return Principal{}, fmt.Errorf("%w: the certificate names two agents", ErrBadCredential)
+		}
+		who = Principal{Name: agent, Role: Agent, Source: SourceCertificate}
+	}
+	return who, nil
+}

@@ -1,0 +1,195 @@
+package identity
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Owner returns the name of the person who owns an agent, or "". It is spelled
+// as their Principal's is.
+func (d *Directory) Owner(agent string) string {
+	if a := d.account(Agent, agent); a != nil && a.owner != "" {
+		return d.spell(a.owner)
+	}
+	return ""
+}
+
+// IsAgent reports whether the config lists an agent of exactly that name.
+func (d *Directory) IsAgent(name string) bool {
+	a := d.account(Agent, name)
+	return a != nil && a.name == name
+}
+
+// OnBehalfOf returns the approver whose decision a delegate records. The name
+// is only the delegate's word, so the groups are the delegate's own.
+func (d *Directory) OnBehalfOf(delegate Principal, name string) (Principal, error) {
+	app := d.account(Delegate, delegate.Name)
+	if delegate.Role != Delegate || app == nil {
+		return Principal{}, fmt.Errorf("%w: only a delegate can decide on behalf of someone", ErrForbidden)
+	}
+	if err := checkName(name); err != nil {
+		return Principal{}, fmt.Errorf("on_behalf_of must name the person who decided: %w", err)
+	}
+	if d.account(Agent, name) != nil {
+		return Principal{}, fmt.Errorf("%w: %q is an agent, and agents never approve", ErrForbidden, name)
+	}
+	return Principal{Name: d.spell(name), Role: Approver, Source: SourceDelegate, Groups: app.groups, Delegate: app.name}, nil
+}
+
+// Standing says whether a stored vote still counts today, and in which groups.
+// Its arguments are the voter's Name, Source, Delegate and Claims.
+func (d *Directory) Standing(name, source, delegate string, claims []string) (groups []string, ok bool) {
+	var who Principal
+	var err error
+	switch {
+	case delegate != "":
+		who, err = d.OnBehalfOf(Principal{Name: delegate, Role: Delegate}, name)
+	case source == SourceToken:
+		if a := d.account(Approver, name); a != nil {
+			who = Principal{Name: a.name, Groups: a.groups}
+		}
+	default:
+		who, err = d.admit(source, name, claims)
+	}
+	// Under a new spelling the same person could vote a second time.
+	if err != nil || who.Name == "" || who.Name != name {
+		return nil, false
+	}
+	return who.Groups, true
+}
+
+// Refresh checks a stored sign-in against today's config, and returns it with
+// today's groups. It fails once the person, or the token they used, is gone.
+func (d *Directory) Refresh(who Principal) (Principal, error) {
+	if who.Source != SourceToken {
+		return d.admit(who.Source, who.Name, who.Claims)
+	}
+	a := d.account(who.Role, who.Name)
+	if a == nil || !slices.Contains(a.credentials, who.Credential) {
+		return Principal{}, fmt.Errorf("%w: its token was withdrawn", ErrBadCredential)
+	}
+	who.Name, who.Groups = a.name, a.groups
+	return notAgent(who, nil)
+}
+
+// Digest identifies all that decides whose votes count. It covers no secret, so
+// rotating a token leaves it as it was.
+func (d *Directory) Digest() string { return d.digest }
+
+func (c Config) digest() string {
+	lines := map[string]bool{}
+	add := func(fields ...any) {
+		line, _ := json.Marshal(fields) // strings and flags always marshal
+		lines[string(line)] = true
+	}
+	for _, agent := range c.Agents {
+		add(Agent, agent.Name)
+		if agent.Owner != "" {
+			add("owner", agent.Name, agent.Owner)
+		}
+	}
+	for role, accounts := range map[Role][]Account{Approver: c.Approvers, Delegate: c.Delegates} {
+		for _, a := range accounts {
+			add(role, a.Name)
+			for _, group := range a.Groups {
+				add(role, a.Name, group)
+			}
+		}
+	}
+	if c.OIDC != nil {
+		add(SourceOIDC, c.OIDC.Issuer, c.OIDC.NameClaim, c.OIDC.GroupsClaim, c.OIDC.Admission)
+	}
+	if c.ApproverFrom != nil {
+		add(SourceProvider, c.ApproverFrom)
+	}
+	sum := sha256.Sum256([]byte(strings.Join(slices.Sorted(maps.Keys(lines)), "\n")))
+	return hex.EncodeToString(sum[:])
+}
+
+// CheckQuorum is [Config.CheckQuorum].
+func (d *Directory) CheckQuorum(approvals int, from []string, notOwner bool) error {
+	return d.config.CheckQuorum(approvals, from, notOwner)
+}
+
+// CheckQuorum says why no set of votes could ever meet a requirement, if so.
+// It needs no secrets.
+func (c Config) CheckQuorum(approvals int, from []string, notOwner bool) error {
+	voters, groups, unbounded := c.voters(from)
+	for _, group := range from {
+		if !slices.Contains(groups, group) {
+			if len(groups) == 0 {
+				return fmt.Errorf("unknown group %q: no approver is in any group", group)
+			}
+			return fmt.Errorf("unknown group %q: the groups are %s", group, strings.Join(groups, ", "))
+		}
+	}
+	most, but := len(voters), ""
+	if notOwner {
+		owners := map[string]string{}
+		for _, agent := range c.Agents {
+			if owners[agent.Name] == "" {
+				owners[agent.Name] = fold(agent.Owner)
+			}
+		}
+		all := slices.Collect(maps.Values(owners))
+		if !slices.ContainsFunc(all, func(owner string) bool { return owner != "" }) {
+			return errors.New("not_owner would do nothing, because no agent has an owner")
+		}
+		if !slices.ContainsFunc(all, func(owner string) bool { return !voters[owner] }) {
+			most, but = most-1, " besides the agent's owner"
+		}
+	}
+	if approvals > most && !unbounded {
+		if len(from) > 0 {
+			but = " from " + strings.Join(from, " or ") + but
+		}
+		return fmt.Errorf("the quorum can never be met: it needs %d, and %d can approve%s", approvals, most, but)
+	}
+	return nil
+}
+
+// voters returns those who could vote from the groups given, and every group
+// that there is. If a provider could admit anyone, they are unbounded.
+func (c Config) voters(from []string) (voters map[string]bool, groups []string, unbounded bool) {
+	voters = map[string]bool{}
+	counts := func(in ...string) bool {
+		groups = union(groups, in)
+		return len(from) == 0 || slices.ContainsFunc(in, func(group string) bool { return slices.Contains(from, group) })
+	}
+	for _, a := range c.Approvers {
+		if counts(a.Groups...) {
+			voters[fold(a.Name)] = true
+		}
+	}
+	for _, a := range c.Delegates {
+		if counts(a.Groups...) {
+			voters["\x00"+a.Name] = true // no person has such a name
+		}
+	}
+	var admissions []*Admission
+	if c.OIDC != nil {
+		admissions = append(admissions, &c.OIDC.Admission)
+	}
+	if c.ApproverFrom != nil {
+		admissions = append(admissions, &c.ApproverFrom.Admission)
+	}
+	for _, a := range admissions {
+		claimable := false
+		for _, group := range a.Groups {
+			claimable = counts(group.name()) || claimable
+		}
+		unbounded = unbounded || claimable && a.open()
+		for _, member := range a.Allow {
+			if counts(member.Groups...) || claimable {
+				voters[fold(member.Name)] = true
+			}
+		}
+	}
+	return voters, groups, unbounded
+}

@@ -1,0 +1,162 @@
+package policy
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+// Policy is a checked and compiled [Config]. It is safe for concurrent use.
+type Policy struct {
+	config Config
+	mcp    bool
+	tools  []*Tool
+	digest string
+}
+
+type rule struct {
+	Rule
+	condition *condition // nil always matches
+}
+
+// Compile checks cfg for an HTTP or an MCP gate. If people is nil, groups and
+// quorums go unchecked.
+func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
+	if cfg.Unlisted != "" && cfg.Unlisted != evidence.Ask && cfg.Unlisted != evidence.Deny {
+		return nil, fmt.Errorf("unlisted must be ask or deny, not %q", cfg.Unlisted)
+	}
+	canonical, err := json.Marshal(cfg)
+	if err != nil {
+		return nil, err
+	}
+	sum := sha256.Sum256(canonical)
+	p := &Policy{config: cfg, mcp: mcp, digest: hex.EncodeToString(sum[:])}
+	for _, tool := range cfg.Tools {
+		if err := p.checkTool(&tool); err != nil {
+			return nil, located(tool.At, fmt.Errorf("tool %q: %w", tool.Name, err))
+		}
+		tool.rules = nil
+		for i, r := range tool.Rules {
+			compiled, err := compileRule(&tool, r, people)
+			if err != nil {
+				return nil, located(r.At, fmt.Errorf("tool %q, rule %d: %w", tool.Name, i+1, err))
+			}
+			tool.rules = append(tool.rules, compiled)
+		}
+		p.tools = append(p.tools, &tool)
+	}
+	return p, nil
+}
+
+// Digest identifies the policy: SHA-256 of its JSON form, in hex.
+func (p *Policy) Digest() string { return p.digest }
+
+// checkTool compiles the tool's route and checks it against the earlier tools.
+func (p *Policy) checkTool(t *Tool) (err error) {
+	if err := checkName(t.Name); err != nil {
+		return err
+	}
+	switch {
+	case t.Name == Unlisted:
+		return errors.New("that name stands for requests that match no tool: choose another")
+	case p.mcp && (t.Path != "" || len(t.Methods) > 0):
+		return errors.New("an MCP gate matches tools by name: remove the method and the path")
+	case p.mcp:
+		t.exact, t.loose = nameRoutes(t.Name)
+	case t.TrustInputs:
+		return errors.New("trust_inputs is for MCP gates only")
+	case t.Path == "" || len(t.Methods) == 0:
+		return errors.New(`it needs a method and a path, as in "tool refund POST /refunds"; for an MCP server, add "mcp" to the gate`)
+	default:
+		if t.exact, t.loose, err = pathRoutes(t.Methods, t.Path); err != nil {
+			return err
+		}
+	}
+	for _, earlier := range p.tools {
+		if earlier.Name == t.Name {
+			return errors.New("an earlier tool has the same name")
+		}
+		if earlier.exact.covers(t.exact) {
+			return fmt.Errorf("it can never match, because the earlier tool %q takes all its requests: put the narrower tool first", earlier.Name)
+		}
+	}
+	return nil
+}
+
+func compileRule(t *Tool, r Rule, people People) (rule, error) {
+	r.If = strings.TrimSpace(r.If)
+	if r.Name == "" {
+		r.Name = fmt.Sprintf("%s#%d", t.Name, len(t.rules)+1)
+	} else if err := checkName(r.Name); err != nil {
+		return rule{}, err
+	}
+	if err := checkOptions(r); err != nil {
+		return rule{}, err
+	}
+	for i, earlier := range t.rules {
+		switch {
+		case earlier.condition == nil:
+			return rule{}, fmt.Errorf("it can never match, because rule %d before it always does: put the rule without a condition last", i+1)
+		case earlier.If == r.If:
+			return rule{}, fmt.Errorf("it can never match, because rule %d has the same condition", i+1)
+		case earlier.Name == r.Name:
+			return rule{}, fmt.Errorf("rule %d is also named %q", i+1, r.Name)
+		}
+	}
+	if r.Effect == evidence.Ask {
+		r.Approvals = max(r.Approvals, 1)
+		if people != nil {
+			if err := people.CheckQuorum(r.Approvals, r.From, r.NotOwner); err != nil {
+				return rule{}, err
+			}
+		}
+	}
+	if r.If == "" || r.If == "true" {
+		if t.ReadOnly {
+			return rule{}, errors.New("it always matches, so read_only would never apply: give it a condition, or remove one of the two")
+		}
+		return rule{Rule: r}, nil
+	}
+	c, err := compileCondition(r.If)
+	return rule{Rule: r, condition: c}, err
+}
+
+// checkOptions refuses options that the rule's effect would ignore.
+func checkOptions(r Rule) error {
+	switch {
+	case !slices.Contains([]evidence.Effect{evidence.Allow, evidence.Ask, evidence.Deny}, r.Effect):
+		return fmt.Errorf("the effect must be allow, ask or deny, not %q", r.Effect)
+	case r.Approvals < 0:
+		return errors.New("approvals must be 1 or more")
+	case r.Effect != evidence.Ask && (r.Approvals != 0 || len(r.From) > 0 || r.NotOwner || len(r.Notify) > 0 || r.PendingTTL != 0):
+		return fmt.Errorf("approvals, from, not_owner, notify and pending_ttl are for ask, not %s", r.Effect)
+	case r.Effect == evidence.Deny && r.ApprovalTTL != 0:
+		return errors.New("approval_ttl is for ask and allow, not deny")
+	case r.Effect != evidence.Deny && r.Message != "":
+		return fmt.Errorf("a message is for deny, not %s", r.Effect)
+	}
+	return nil
+}
+
+func checkName(name string) error {
+	odd := func(r rune) bool { return !unicode.IsGraphic(r) || unicode.IsSpace(r) }
+	if name == "" || len(name) > 200 || strings.ContainsFunc(name, odd) {
+		return fmt.Errorf("the name %q must be 1 to 200 visible characters, with no spaces", name)
+	}
+	return nil
+}
+
+// located adds a position in the form that Caddy's own messages use.
+func located(at string, err error) error {
+	if at == "" {
+		return err
+	}
+	return fmt.Errorf("%w, at %s", err, at)
+}

@@ -1,0 +1,117 @@
+// Package policy decides what a request needs: nothing, a rule's approval,
+// people's approval, or a refusal.
+//
+// The first matching tool, then its first matching rule, decides. Whatever
+// nothing matches needs one approval. A condition that can't be evaluated
+// refuses the request, and never lets it fall to a later rule.
+package policy
+
+import (
+	"time"
+
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/duration"
+)
+
+// Unlisted is the name of whatever no tool matches.
+const Unlisted = "unlisted"
+
+// The lifetimes of a call whose rule and gate give none.
+const (
+	DefaultPendingTTL  = 24 * time.Hour
+	DefaultApprovalTTL = time.Hour
+)
+
+// Config is the policy of one gate.
+type Config struct {
+	// The gate's tools. The first one that matches a request judges it.
+	Tools []Tool `json:"tools,omitempty"`
+
+	// What becomes of a request that matches no tool: "ask" (the default)
+	// needs one approval, and "deny" refuses it.
+	Unlisted evidence.Effect `json:"unlisted,omitempty"`
+
+	// How long a call may wait for a decision. Default: 24h.
+	PendingTTL duration.Duration `json:"pending_ttl,omitempty"`
+
+	// How long an approval may wait to be spent. Default: 1h.
+	ApprovalTTL duration.Duration `json:"approval_ttl,omitempty"`
+}
+
+// Tool names a set of requests and holds the rules for them.
+type Tool struct {
+	// The tool's name in conditions and evidence. On an MCP gate it is also
+	// what is matched, and * stands for any characters.
+	Name string `json:"name"`
+
+	// The HTTP methods, or "*" for all. GET covers HEAD. Not for MCP.
+	Methods []string `json:"methods,omitempty"`
+
+	// The HTTP path. * stands for one segment or a part of one, and a final
+	// /** for the rest of the path. Not for MCP.
+	Path string `json:"path,omitempty"`
+
+	// Forward requests that match no rule, with no approval and no spend.
+	ReadOnly bool `json:"read_only,omitempty"`
+
+	// MCP: a round that answers the server's request for input needs no
+	// approval of its own.
+	TrustInputs bool `json:"trust_inputs,omitempty"`
+
+	// The first rule that matches decides.
+	Rules []Rule `json:"rules,omitempty"`
+
+	// Where the tool was written, as file:line, for messages.
+	At string `json:"-"`
+
+	exact, loose route
+	rules        []rule
+	oddPath      bool  // of a match: the path has ";" or an escaped slash
+	lookalike    *Tool // of a match: the tool that a lenient server would run
+	unmatched    bool  // of a match: only the lookalike matched
+}
+
+// Rule gives an effect to the requests for which its condition holds.
+type Rule struct {
+	// "allow", "ask" or "deny".
+	Effect evidence.Effect `json:"effect"`
+
+	// A CEL condition over args, query, agent and tool. Without one the rule
+	// always matches.
+	If string `json:"if,omitempty"`
+
+	// The rule's name in evidence. Default: the tool's name, "#" and the
+	// rule's position from 1.
+	Name string `json:"name,omitempty"`
+
+	// deny: what the agent is told.
+	Message string `json:"message,omitempty"`
+
+	// ask: how many different people must approve. Default: 1.
+	Approvals int `json:"approvals,omitempty"`
+
+	// ask: only votes of people in one of these groups count.
+	From []string `json:"from,omitempty"`
+
+	// ask: the vote of the agent's owner does not count.
+	NotOwner bool `json:"not_owner,omitempty"`
+
+	// ask: the notification targets to tell, by name.
+	Notify []string `json:"notify,omitempty"`
+
+	// ask: replaces the gate's pending_ttl.
+	PendingTTL duration.Duration `json:"pending_ttl,omitempty"`
+
+	// ask, allow: replaces the gate's approval_ttl.
+	ApprovalTTL duration.Duration `json:"approval_ttl,omitempty"`
+
+	// Where the rule was written, as file:line, for messages.
+	At string `json:"-"`
+}
+
+// People is what a policy needs to know of the approvers.
+// An identity.Config is one, and so is an identity.Directory.
+type People interface {
+	// CheckQuorum says why such a requirement could never be met, if so.
+	CheckQuorum(approvals int, from []string, notOwner bool) error
+}

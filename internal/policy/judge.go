@@ -1,0 +1,181 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/strictjson"
+)
+
+// The effects of a [Verdict] beyond those that a rule can have.
+const (
+	Forward   evidence.Effect = "read_only"    // send it, with no approval and no spend
+	Failed    evidence.Effect = "policy_error" // a condition could not be evaluated
+	Ambiguous evidence.Effect = "bad_request"  // a condition read something that has two meanings
+)
+
+// OddPathRule names the verdict on a request that would have needed no person,
+// had its path held no ";" and no escaped slash.
+const OddPathRule = "odd-path"
+
+// Input is what a policy knows of a request.
+type Input struct {
+	Tool        *Tool  // from Match or MatchName
+	Name        string // MCP: the name that was called
+	Agent       string
+	RawQuery    string
+	ContentType string // ignored for MCP
+	Args        []byte // the body, or for MCP params.arguments; not kept, and not to be changed during Judge
+
+	// Hinted says that the MCP server calls the tool read-only, and that the
+	// gate trusts it. That opens only a tool that is unlisted and not denied.
+	Hinted bool
+
+	// BodyUnknown says that only a digest of Args is known.
+	BodyUnknown bool
+}
+
+// Verdict is what a request needs. Its slices are shared: don't change them.
+type Verdict struct {
+	// Effect is evidence.Allow, Ask or Deny, or Forward, Failed or Ambiguous.
+	Effect evidence.Effect
+
+	Tool     string // the tool's name, or Unlisted; for MCP, the name that was called
+	ReadOnly bool   // the tool is declared read-only, whatever the effect
+	Rule     string // empty if no rule matched
+
+	// Message tells the agent why it is refused. It may quote the request, so
+	// it does not belong in evidence or a log.
+	Message string
+
+	Approvals int      // Ask: how many different people
+	From      []string // Ask: their groups; empty is any approver
+	NotOwner  bool     // Ask
+	Notify    []string // Ask
+
+	PendingTTL  time.Duration
+	ApprovalTTL time.Duration
+
+	// Provisional says that the answer depends on a body that is not known.
+	// Judge again when it arrives.
+	Provisional bool
+}
+
+// Step is one rule that [Policy.Explain] tried.
+type Step struct {
+	Rule    Rule
+	Matched bool
+	Err     error
+}
+
+// Judge decides what a request needs.
+func (p *Policy) Judge(in Input) Verdict { return p.judge(in, nil) }
+
+// Explain is Judge, with the rules that it tried, in order.
+func (p *Policy) Explain(in Input) (Verdict, []Step) {
+	var steps []Step
+	return p.judge(in, &steps), steps
+}
+
+func (p *Policy) judge(in Input, steps *[]Step) Verdict {
+	v := p.judgeTool(in.Tool, in, steps)
+	if in.Tool == nil || in.Tool.lookalike == nil {
+		return v
+	}
+	other := p.judgeTool(in.Tool.lookalike, in, steps)
+	provisional := v.Provisional || other.Provisional
+	// A rule's requirement is stricter than the default of the same size.
+	if order := cmp.Compare(other.strictness(), v.strictness()); order > 0 || order == 0 && v.Rule == "" && other.Rule != "" {
+		v = other
+	}
+	v.Provisional = provisional && v.Effect == evidence.Ask
+	return v
+}
+
+func (v Verdict) strictness() int {
+	switch v.Effect {
+	case Forward:
+		return -1
+	case evidence.Allow:
+		return 0
+	case evidence.Ask:
+		if len(v.From) > 0 || v.NotOwner {
+			return 2*v.Approvals + 1
+		}
+		return 2 * v.Approvals
+	}
+	return 1 << 30
+}
+
+func (p *Policy) judgeTool(t *Tool, in Input, steps *[]Step) Verdict {
+	v := Verdict{
+		Effect: evidence.Ask, Approvals: 1,
+		PendingTTL:  p.config.PendingTTL.Or(DefaultPendingTTL),
+		ApprovalTTL: p.config.ApprovalTTL.Or(DefaultApprovalTTL),
+	}
+	if t == nil || t.unmatched {
+		v.Tool = cmp.Or(in.Name, Unlisted)
+		switch {
+		case p.config.Unlisted == evidence.Deny:
+			return v.refuse(evidence.Deny, "This gate allows only the tools that it lists, and this is not one of them.")
+		case in.Hinted:
+			v.Effect, v.Approvals, v.ReadOnly = Forward, 0, true
+		}
+		return v
+	}
+
+	v.Tool, v.ReadOnly = cmp.Or(in.Name, t.Name), t.ReadOnly
+	var vars *variables
+	for i := range t.rules {
+		r := &t.rules[i]
+		if t.oddPath && r.Effect == evidence.Allow {
+			v.Rule = OddPathRule
+			continue
+		}
+		matched, err := true, error(nil)
+		if r.condition != nil {
+			if vars == nil {
+				vars = &variables{in: in, tool: v.Tool, mcp: p.mcp}
+			}
+			matched, err = r.condition.eval(vars)
+		}
+		if steps != nil {
+			*steps = append(*steps, Step{r.Rule, matched, err})
+		}
+		switch {
+		case errors.Is(err, errBodyUnknown):
+			v.Rule, v.Provisional = r.Name, true
+			return v
+		case errors.Is(err, strictjson.ErrAmbiguous), errors.Is(err, errAmbiguousQuery):
+			v.Rule = r.Name
+			return v.refuse(Ambiguous, err.Error())
+		case err != nil:
+			v.Rule = r.Name
+			return v.refuse(Failed, fmt.Sprintf("rule %s could not be evaluated: %.300s", r.Name, err))
+		case matched:
+			return v.apply(&r.Rule)
+		}
+	}
+	switch {
+	case t.ReadOnly && t.oddPath:
+		v.Rule = OddPathRule
+	case t.ReadOnly:
+		v.Effect, v.Approvals = Forward, 0
+	}
+	return v
+}
+
+func (v Verdict) refuse(effect evidence.Effect, message string) Verdict {
+	v.Effect, v.Approvals, v.Message = effect, 0, message
+	return v
+}
+
+func (v Verdict) apply(r *Rule) Verdict {
+	v.Effect, v.Rule, v.Message = r.Effect, r.Name, r.Message
+	v.Approvals, v.From, v.NotOwner, v.Notify = r.Approvals, r.From, r.NotOwner, r.Notify
+	v.PendingTTL, v.ApprovalTTL = r.PendingTTL.Or(v.PendingTTL), r.ApprovalTTL.Or(v.ApprovalTTL)
+	return v
+}

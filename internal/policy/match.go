@@ -1,0 +1,185 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/countersign-proxy/countersign/internal/strictjson"
+)
+
+// Match finds the tool for an HTTP request, or nil if it is unlisted. Pass the
+// result to [Policy.Judge], which alone says whether to forward a request.
+//
+// Many servers take /Refunds, /refunds/ and /refunds;x for /refunds. So the
+// path is also read as such a server would, and if that names another tool,
+// the stricter of the two verdicts stands.
+func (p *Policy) Match(method, escapedPath string) *Tool {
+	if !strings.HasPrefix(escapedPath, "/") {
+		return nil
+	}
+	var exactSpace, looseSpace [12]string
+	exact, odd := exactSegments(exactSpace[:0], escapedPath)
+	loose := looseSegments(looseSpace[:0], exact)
+	return p.match(method, exact, loose, odd)
+}
+
+// MatchName is [Policy.Match] for the name in an MCP tools/call.
+func (p *Policy) MatchName(name string) *Tool {
+	return p.match("", []string{name}, []string{strictjson.Fold(strings.TrimSpace(name))}, false)
+}
+
+func (p *Policy) match(method string, exact, loose []string, oddPath bool) *Tool {
+	var tool, lookalike *Tool
+	looseMethod := strings.ToUpper(method)
+	for _, t := range p.tools {
+		if tool == nil && t.exact.matches(method, exact) {
+			tool = t
+		}
+		if lookalike == nil && t.loose.matches(looseMethod, loose) {
+			lookalike = t
+		}
+		if tool != nil && lookalike != nil {
+			break
+		}
+	}
+	if lookalike == tool {
+		lookalike = nil
+	}
+	if lookalike == nil && (tool == nil || !oddPath) {
+		return tool
+	}
+	match := Tool{Name: Unlisted, unmatched: true}
+	if tool != nil {
+		match = *tool
+	}
+	match.oddPath, match.lookalike = oddPath, lookalike
+	return &match
+}
+
+// exactSegments splits a path and unescapes each segment. It reports whether
+// servers disagree about where those segments end.
+func exactSegments(segments []string, escapedPath string) (_ []string, odd bool) {
+	for segment := range strings.SplitSeq(escapedPath[1:], "/") {
+		if plain, err := url.PathUnescape(segment); err == nil {
+			segment = plain
+		} else {
+			odd = true
+		}
+		odd = odd || strings.ContainsAny(segment, ";/\\\x00")
+		segments = append(segments, segment)
+	}
+	return segments, odd
+}
+
+// looseSegments reads a path as the most lenient server would: every kind of
+// slash divides, parameters and empty segments vanish, and case is ignored.
+func looseSegments(segments, exact []string) []string {
+	for _, segment := range exact {
+		for part := range strings.SplitSeq(strings.ReplaceAll(segment, `\`, "/"), "/") {
+			part, _, _ = strings.Cut(part, ";")
+			switch part = strings.TrimSpace(part); part {
+			case "", ".":
+			case "..":
+				segments = segments[:max(len(segments)-1, 0)]
+			default:
+				segments = append(segments, strictjson.Fold(part))
+			}
+		}
+	}
+	return segments
+}
+
+// A route is a set of requests. An MCP name is a route of one segment.
+type route struct {
+	methods  []string // nil is all
+	segments []string // globs
+	rest     bool     // any further segments match too
+}
+
+func nameRoutes(name string) (exact, loose route) {
+	return route{segments: []string{name}}, route{segments: []string{strictjson.Fold(name)}}
+}
+
+func pathRoutes(methods []string, path string) (exact, loose route, err error) {
+	for _, method := range methods {
+		if method != "*" && (method == "" || strings.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_") != "") {
+			return exact, loose, fmt.Errorf("%q is not an HTTP method: write it in capitals, or * for all", method)
+		}
+		if exact.methods = append(exact.methods, method); method == http.MethodGet {
+			exact.methods = append(exact.methods, http.MethodHead)
+		}
+	}
+	if slices.Contains(methods, "*") {
+		exact.methods = nil
+	}
+
+	switch {
+	case path[0] != '/':
+		return exact, loose, fmt.Errorf("the path %q must begin with /", path)
+	case strings.ContainsAny(path, "?#"):
+		return exact, loose, errors.New("a path has no query or fragment: test the query in a condition")
+	case strings.ContainsAny(path, "{}"):
+		return exact, loose, errors.New("a path takes no {placeholders}: write * for one segment")
+	case strings.Contains(path, "//") || strings.Contains(path+"/", "/./") || strings.Contains(path+"/", "/../"):
+		return exact, loose, errors.New("the gate refuses paths with doubled slashes or dot segments, so this one can never match")
+	case strings.Contains(strings.ToLower(path), "%2a"):
+		return exact, loose, errors.New("a path can't name a literal *")
+	}
+	exact.segments, _ = exactSegments(nil, path)
+	if last := len(exact.segments) - 1; exact.segments[last] == "**" {
+		exact.segments, exact.rest = exact.segments[:last], true
+	}
+	if slices.ContainsFunc(exact.segments, func(s string) bool { return strings.Contains(s, "**") }) {
+		return exact, loose, errors.New("** stands for the rest of the path, so it must be the whole last segment")
+	}
+	return exact, route{exact.methods, looseSegments(nil, exact.segments), exact.rest}, nil
+}
+
+func (r route) matches(method string, segments []string) bool {
+	if len(segments) < len(r.segments) || len(segments) > len(r.segments) && !r.rest {
+		return false
+	}
+	if r.methods != nil && !slices.Contains(r.methods, method) {
+		return false
+	}
+	for i, pattern := range r.segments {
+		if !glob(pattern, segments[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+// covers reports whether r matches every request that other does. Only a *
+// of r can match a * of other, so other's globs can be treated as text.
+func (r route) covers(other route) bool {
+	if other.rest && !r.rest {
+		return false
+	}
+	if other.methods == nil {
+		return r.methods == nil && r.matches("", other.segments)
+	}
+	return !slices.ContainsFunc(other.methods, func(method string) bool { return !r.matches(method, other.segments) })
+}
+
+// glob matches s against a pattern in which * stands for any characters.
+// No pattern with a * matches the empty string.
+func glob(pattern, s string) bool {
+	prefix, pattern, wild := strings.Cut(pattern, "*")
+	if !wild || s == "" {
+		return !wild && s == prefix
+	}
+	s, ok := strings.CutPrefix(s, prefix)
+	for ok {
+		var part string
+		if part, pattern, wild = strings.Cut(pattern, "*"); !wild {
+			return strings.HasSuffix(s, part)
+		}
+		_, s, ok = strings.Cut(s, part)
+	}
+	return false
+}

@@ -1,0 +1,221 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+	"github.com/tidwall/gjson"
+
+	"github.com/countersign-proxy/countersign/internal/strictjson"
+)
+
+var errNotNative = errors.New("arguments can't be converted")
+
+func (v *variables) value(json gjson.Result) ref.Val {
+	switch json.Type {
+	case gjson.Null:
+		return null{}
+	case gjson.True, gjson.False:
+		return types.Bool(json.Type == gjson.True)
+	case gjson.Number:
+		return parseNumber(json.Raw)
+	case gjson.String:
+		return types.String(json.Str)
+	}
+	if json.IsArray() {
+		return &array{vars: v, raw: json.Raw}
+	}
+	return &object{vars: v, raw: json.Raw}
+}
+
+// unpack visits the members of an array or object, within the read limit.
+func (v *variables) unpack(raw string, visit func(key, value gjson.Result)) {
+	if !v.spend(len(raw) / 512) {
+		return
+	}
+	gjson.Result{Type: gjson.JSON, Raw: raw}.ForEach(func(key, value gjson.Result) bool {
+		visit(key, value)
+		return v.spend(1)
+	})
+}
+
+// null is a null in the arguments. It differs from CEL's own so that
+// `args.force == true` can fail on it, while `args.force == null` works.
+type null struct{ types.Null }
+
+// object is a JSON object, or the query, as a CEL map.
+type object struct {
+	vars     *variables
+	raw      string
+	isQuery  bool
+	unpacked bool
+	members  []member
+	index    map[string]int // by folded key, once there are many members
+}
+
+type member struct {
+	key, folded string
+	raw         string
+	value       ref.Val // nil until it is read
+	twin        bool    // another member has the same folded key
+}
+
+const indexFrom = 16
+
+func (o *object) unpack() {
+	if !o.unpacked {
+		o.unpacked, o.members = true, make([]member, 0, 4)
+		o.vars.unpack(o.raw, func(key, value gjson.Result) { o.add(member{key: key.Str, raw: value.Raw}) })
+	}
+}
+
+func (o *object) add(m member) {
+	m.folded = strictjson.Fold(m.key)
+	if first := o.lookup(m.folded); first != nil {
+		first.twin, m.twin = true, true
+	}
+	o.members = append(o.members, m)
+	switch last := len(o.members) - 1; {
+	case last == indexFrom:
+		o.index = make(map[string]int)
+		for i, m := range o.members {
+			o.index[m.folded] = i
+		}
+	case last > indexFrom:
+		o.index[m.folded] = last
+	}
+}
+
+func (o *object) lookup(folded string) *member {
+	if o.index != nil {
+		if i, found := o.index[folded]; found {
+			return &o.members[i]
+		}
+		return nil
+	}
+	for i := range o.members {
+		if o.members[i].folded == folded {
+			return &o.members[i]
+		}
+	}
+	return nil
+}
+
+// Find refuses to answer where a parser that ignores case would find
+// something else: has(args.force) is not false for {"Force":true}.
+func (o *object) Find(key ref.Val) (ref.Val, bool) {
+	name, ok := key.(types.String)
+	if !ok {
+		return types.NewErr("a key must be a string, not %s", kindOf(key)), false
+	}
+	o.unpack()
+	if !o.vars.spend(len(name) / 512) {
+		return types.WrapErr(errReadLimit), false
+	}
+	m := o.lookup(strictjson.Fold(string(name)))
+	switch {
+	case m == nil:
+		return nil, false
+	case m.twin:
+		return o.failTwin(m), false
+	case m.key != string(name):
+		return o.vars.fail(fmt.Errorf("it reads %.60q, and the request has %.60q, which differs only in case", string(name), m.key)), false
+	}
+	if m.value == nil {
+		m.value = o.vars.value(gjson.Parse(m.raw))
+	}
+	return m.value, true
+}
+
+func (o *object) failTwin(m *member) ref.Val {
+	if o.isQuery {
+		return o.vars.fail(fmt.Errorf("%w: the parameter %.60q appears more than once", errAmbiguousQuery, m.key))
+	}
+	return o.vars.fail(fmt.Errorf("%w: the key %.60q differs only in case from another in the same object", strictjson.ErrAmbiguous, m.key))
+}
+
+func (o *object) Get(key ref.Val) ref.Val {
+	if value, _ := o.Find(key); value != nil {
+		return value
+	}
+	return types.NewErr("no such key: %v", key)
+}
+
+func (o *object) Contains(key ref.Val) ref.Val {
+	value, found := o.Find(key)
+	if !found && value != nil {
+		return value
+	}
+	return types.Bool(found)
+}
+
+func (o *object) Iterator() traits.Iterator {
+	o.unpack()
+	if !o.vars.spend(len(o.members)) {
+		return types.NewStringList(types.DefaultTypeAdapter, nil).Iterator()
+	}
+	keys := make([]string, len(o.members))
+	for i := range o.members {
+		if keys[i] = o.members[i].key; o.members[i].twin {
+			o.failTwin(&o.members[i])
+		}
+	}
+	return types.NewStringList(types.DefaultTypeAdapter, keys).Iterator()
+}
+
+func (o *object) Size() ref.Val {
+	o.unpack()
+	return types.Int(len(o.members))
+}
+
+func (o *object) ConvertToNative(reflect.Type) (any, error) { return nil, errNotNative }
+func (o *object) ConvertToType(t ref.Type) ref.Val          { return convert(o, t) }
+func (o *object) Equal(other ref.Val) ref.Val               { return equal(o, other) }
+func (o *object) Type() ref.Type                            { return types.MapType }
+func (o *object) Value() any                                { return o }
+
+func convert(v ref.Val, t ref.Type) ref.Val {
+	switch t {
+	case v.Type():
+		return v
+	case types.TypeType:
+		return v.Type().(ref.Val)
+	}
+	return types.NewErr("can't convert %s to %s", kindOf(v), t.TypeName())
+}
+
+// array is a JSON array as a CEL list.
+type array struct {
+	vars     *variables
+	raw      string
+	unpacked traits.Lister
+}
+
+func (a *array) list() traits.Lister {
+	if a.unpacked == nil {
+		var items []ref.Val
+		a.vars.unpack(a.raw, func(_, item gjson.Result) { items = append(items, a.vars.value(item)) })
+		a.unpacked = types.NewRefValList(types.DefaultTypeAdapter, items)
+	}
+	return a.unpacked
+}
+
+func (a *array) Add(other ref.Val) ref.Val                   { return a.list().Add(other) }
+func (a *array) Contains(v ref.Val) ref.Val                  { return anyEqual(a, v) }
+func (a *array) ConvertToNative(t reflect.Type) (any, error) { return a.list().ConvertToNative(t) }
+func (a *array) ConvertToType(t ref.Type) ref.Val            { return convert(a, t) }
+func (a *array) Equal(other ref.Val) ref.Val                 { return equal(a, other) }
+func (a *array) Get(index ref.Val) ref.Val                   { return a.list().Get(index) }
+func (a *array) Iterator() traits.Iterator                   { return a.list().Iterator() }
+func (a *array) Size() ref.Val                               { return a.list().Size() }
+func (a *array) Type() ref.Type                              { return types.ListType }
+func (a *array) Value() any                                  { return a }
+
+var (
+	_ traits.Mapper = (*object)(nil)
+	_ traits.Lister = (*array)(nil)
+)
