@@ -84,33 +84,58 @@ func (c *Config) lists() []accountList {
 	return []accountList{{Approver, &c.Approvers}, {Auditor, &c.Auditors}, {Operator, &c.Operators}, {Delegate, &c.Delegates}}
 }
 
-// Expand returns a copy of c with each secret passed through expand, and then
-// trimmed of what an editor leaves in a file.
-func (c Config) Expand(expand func(secret string) string) Config {
-	all := func(tokens []string) []string {
-		tokens = slices.Clone(tokens)
-		for i, token := range tokens {
-			tokens[i] = strings.TrimSpace(strings.TrimPrefix(expand(token), "\uFEFF"))
+// Expand returns a copy of c in which expand has filled the placeholders of
+// tokens and of providers' settings. Values lose what an editor leaves around
+// them in a file. A placeholder with no value stays, for [New] to report.
+func (c Config) Expand(expand func(string) string) Config {
+	fill := func(texts ...*string) {
+		for _, text := range texts {
+			*text = cmp.Or(strings.TrimSpace(strings.TrimPrefix(expand(*text), "\uFEFF")), *text)
 		}
-		return tokens
+	}
+	fillTokens := func(tokens *[]string) {
+		*tokens = slices.Clone(*tokens)
+		for i := range *tokens {
+			fill(&(*tokens)[i])
+		}
 	}
 	c.Agents = slices.Clone(c.Agents)
-	for i, agent := range c.Agents {
-		c.Agents[i].Tokens = all(agent.Tokens)
+	for i := range c.Agents {
+		fillTokens(&c.Agents[i].Tokens)
 	}
 	for _, list := range c.lists() {
 		*list.accounts = slices.Clone(*list.accounts)
-		for i, a := range *list.accounts {
-			(*list.accounts)[i].Tokens = all(a.Tokens)
+		for i := range *list.accounts {
+			fillTokens(&(*list.accounts)[i].Tokens)
 		}
 	}
-	if c.OIDC != nil && c.OIDC.ClientSecret != "" {
-		oidc := *c.OIDC
-		oidc.ClientSecret = all([]string{oidc.ClientSecret})[0]
-		c.OIDC = &oidc
+	c.JWTIssuers = slices.Clone(c.JWTIssuers)
+	for i := range c.JWTIssuers {
+		issuer := &c.JWTIssuers[i]
+		fill(&issuer.Issuer, &issuer.Audience, &issuer.JWKSURL)
+	}
+	if c.OIDC != nil {
+		c.OIDC = new(*c.OIDC)
+		fill(&c.OIDC.Issuer, &c.OIDC.ClientID, &c.OIDC.ClientSecret)
 	}
 	return c
 }
+
+// checkFilled refuses a placeholder that [Config.Expand] had no value for.
+func checkFilled(texts ...string) error {
+	for _, text := range texts {
+		if !isPlaceholder(text) {
+			continue
+		}
+		if strings.HasPrefix(text, "{env.") || strings.HasPrefix(text, "{file.") {
+			return fmt.Errorf("%s is empty or not set", text)
+		}
+		return errors.New("a placeholder here must be {env.NAME} or {file.PATH}")
+	}
+	return nil
+}
+
+func isPlaceholder(s string) bool { return strings.HasPrefix(s, "{") && strings.HasSuffix(s, "}") }
 
 func (d *Directory) addAgent(c AgentConfig) error {
 	a, err := d.addAccount(Agent, Account{Name: c.Name, Tokens: c.Tokens})
@@ -195,6 +220,10 @@ func (d *Directory) claimName(role Role, name string, groups []string) error {
 	for _, group := range groups {
 		if err := checkName(group); err != nil {
 			return fmt.Errorf("group: %w", err)
+		}
+		// A group's name is shown to people, so a token must not become one by mistake.
+		if isPlaceholder(group) || strings.HasPrefix(group, tokenPrefix) || strings.HasPrefix(group, digestPrefix) {
+			return errors.New("what follows the token is groups, and one of them looks like a token: repeat the line for a second token")
 		}
 	}
 	if role != Agent && d.account(Agent, name) != nil {

@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -21,7 +22,7 @@ type jwtIssuer struct {
 }
 
 func (d *Directory) addIssuer(c JWTIssuer) error {
-	if err := checkName(c.Name); err != nil {
+	if err := cmp.Or(checkName(c.Name), checkFilled(c.Issuer, c.Audience, c.JWKSURL)); err != nil {
 		return err
 	}
 	if c.Issuer == "" || c.Audience == "" {

@@ -33,8 +33,8 @@ func (d *Directory) addOIDC(c *OIDCConfig) error {
 	if c.Issuer == "" || c.ClientID == "" {
 		return errors.New("it needs an issuer and a client_id")
 	}
-	if isPlaceholder(c.ClientSecret) {
-		return errors.New("client_secret is a placeholder that has no value")
+	if err := checkFilled(c.Issuer, c.ClientID, c.ClientSecret); err != nil {
+		return err
 	}
 	remote, err := newRemote(c.Issuer, "", c.CAFile)
 	if err != nil {

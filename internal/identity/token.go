@@ -13,11 +13,14 @@ import (
 // MinTokenLength is the length below which a token is refused.
 const MinTokenLength = 16
 
-const digestPrefix = "sha256:"
+const (
+	tokenPrefix  = "cs_"
+	digestPrefix = "sha256:"
+)
 
 // NewToken returns a token with at least 128 random bits. Its prefix lets
 // secret scanners find it.
-func NewToken() string { return "cs_" + strings.ToLower(rand.Text()) }
+func NewToken() string { return tokenPrefix + strings.ToLower(rand.Text()) }
 
 // TokenDigest returns the form of a token that a config can hold in its place.
 func TokenDigest(token string) string {
@@ -38,9 +41,9 @@ func parseToken(token string) (digest, error) {
 	}
 	switch {
 	case token == "":
-		return digest{}, errors.New("the token is empty: is its variable set?")
+		return digest{}, errors.New("the token is empty")
 	case isPlaceholder(token):
-		return digest{}, errors.New("the token is a placeholder that has no value: use {env.NAME} or {file.PATH}")
+		return digest{}, checkFilled(token)
 	case len(token) < MinTokenLength:
 		return digest{}, fmt.Errorf("the token is too short: it needs %d characters or more, and `countersign token` makes a good one", MinTokenLength)
 	case strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
@@ -48,8 +51,6 @@ func parseToken(token string) (digest, error) {
 	}
 	return sha256.Sum256([]byte(token)), nil
 }
-
-func isPlaceholder(s string) bool { return strings.HasPrefix(s, "{") && strings.HasSuffix(s, "}") }
 
 // tokenTable holds only digests. They are spread by their first byte, which
 // says nothing of a token, so that a lookup compares few of them.

@@ -1,0 +1,69 @@
+package caddymodule
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/countersign-proxy/countersign/internal/identity"
+)
+
+// hideTokensFromLogs keeps Countersign-Token out of the access and error logs
+// of every HTTP server in the config. Call it when provisioning a handler.
+//
+// Caddy copies a request for its logs before any handler runs, redacts only a
+// fixed list of headers, and exports no way to reach those loggers. So they are
+// found by reflection, and if a later Caddy moves them the operator is told.
+func hideTokensFromLogs(ctx caddy.Context) {
+	found := 0
+	for _, module := range ctx.Modules() {
+		if app, ok := module.(*caddyhttp.App); ok {
+			// Servers that are not provisioned yet will derive their loggers from the app's.
+			redactLoggers(app)
+			for _, server := range app.Servers {
+				found += redactLoggers(server)
+			}
+		}
+	}
+	if found == 0 {
+		ctx.Logger().Warn("this build of Caddy may log the " + identity.TokenHeader + " header: delete it with a log filter")
+	}
+}
+
+// redactLoggers wraps each logger in a struct, and returns how many it has.
+func redactLoggers(pointer any) (found int) {
+	fields := reflect.ValueOf(pointer).Elem()
+	for i := range fields.NumField() {
+		field := fields.Field(i)
+		if field.Type() != reflect.TypeFor[*zap.Logger]() || field.IsNil() {
+			continue
+		}
+		found++
+		logger := (**zap.Logger)(field.Addr().UnsafePointer())
+		if _, done := (*logger).Core().(redactingCore); !done {
+			*logger = (*logger).WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return redactingCore{core} }))
+		}
+	}
+	return found
+}
+
+// redactingCore sees the request, which Caddy always attaches with With.
+type redactingCore struct{ zapcore.Core }
+
+func (c redactingCore) With(fields []zapcore.Field) zapcore.Core {
+	for i, field := range fields {
+		logged, ok := field.Interface.(caddyhttp.LoggableHTTPRequest)
+		if !ok || logged.Header[identity.TokenHeader] == nil {
+			continue
+		}
+		logged.Request = logged.Clone(logged.Context())
+		logged.Header[identity.TokenHeader] = []string{"REDACTED"}
+		fields = slices.Clone(fields)
+		fields[i].Interface = logged
+	}
+	return redactingCore{c.Core.With(fields)}
+}
