@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/countersign-proxy/countersign/internal/textio"
 )
 
 func tokenCommand() *cobra.Command {
@@ -59,7 +59,11 @@ func readToken(path string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxToken+1))
+	var text []byte
+	decoded, err := textio.Decode(f)
+	if err == nil {
+		text, err = io.ReadAll(io.LimitReader(decoded, maxToken+1))
+	}
 	if err != nil {
 		return "", fmt.Errorf("reading %s: %w", path, err)
 	}
