@@ -1,0 +1,71 @@
+// Package payload reads a call's bound bytes for an approver, and edits them.
+//
+// Nothing here decodes a document and encodes it again. A field is a span of
+// the original bytes, so numbers keep their spelling and members their order,
+// and an edit leaves every byte outside its span alone.
+package payload
+
+import (
+	"bytes"
+	"encoding/json"
+	"mime"
+	"unicode/utf8"
+
+	"github.com/countersign-proxy/countersign/internal/strictjson"
+)
+
+// Format says how a [Body] is best read.
+type Format string
+
+// Only JSON and Form have fields.
+const (
+	Empty  Format = "empty"
+	JSON   Format = "json"
+	Form   Format = "form" // application/x-www-form-urlencoded, or a query
+	Text   Format = "text"
+	Binary Format = "binary"
+)
+
+// Body is bound bytes and their format.
+type Body struct {
+	Bytes  []byte
+	Format Format
+}
+
+// New reads data as what its content type says, if it really is that. Bytes
+// are never given fields on a guess: the tool would not read them that way.
+func New(data []byte, contentType string) Body {
+	media, _, _ := mime.ParseMediaType(contentType)
+	format := Text
+	switch {
+	case len(data) == 0:
+		format = Empty
+	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
+		format = Binary
+	case strictjson.IsJSON(contentType) && json.Valid(data):
+		format = JSON
+	case media == "application/x-www-form-urlencoded" && data[0] != '{' && data[0] != '[':
+		// curl gives this type to any body, so JSON often arrives under it.
+		format = Form
+	}
+	return Body{data, format}
+}
+
+// Query reads a URL's raw query.
+func Query(raw string) Body { return Body{[]byte(raw), Form} }
+
+// HasFields reports whether the body can be read field by field.
+func (b Body) HasFields() bool { return b.Format == JSON || b.Format == Form }
+
+// Cut returns at most limit bytes of s, ending between characters, and how
+// many bytes it left off.
+func Cut(s string, limit int) (head string, rest int) {
+	if len(s) <= limit {
+		return s, 0
+	}
+	end := limit
+	for end > max(0, limit-utf8.UTFMax) && !utf8.RuneStart(s[end]) {
+		end--
+	}
+	return s[:end], len(s) - end
+}
