@@ -1,0 +1,279 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/console/web/payload"
+	"github.com/countersign-proxy/countersign/internal/visible"
+)
+
+// A large body is shown in parts of at most these sizes, and the page says so.
+const (
+	partFields = 200
+	partBytes  = 64 << 10
+	partHex    = 8 << 10
+)
+
+// The ways to look at a body.
+const (
+	fieldsView = "fields"
+	exactView  = "exact"
+	hexView    = "hex"
+)
+
+// link is an entry in a row of tabs or of pages.
+type link struct {
+	Label, URL string
+	Current    bool
+}
+
+// bodyView is one part of a call's body, in one view.
+type bodyView struct {
+	Size int
+	View string // empty when there are no bytes
+	Tabs []link
+
+	Fields []fieldRow
+	Text   string
+	Hex    []hexRow
+
+	Part        string // which part this is, if it is not the whole
+	First, Next string // the query strings of those parts
+	Partial     bool   // something is not on this page
+}
+
+type fieldRow struct {
+	payload.Field
+	Name  string
+	Value string
+	Rest  int  // bytes of the value that are left off
+	Twin  bool // a key on its path has a twin
+}
+
+type hexRow struct{ Offset, Left, Right, Text string }
+
+func field(c *api.Call, namespace, name string) string {
+	for _, f := range c.Fields {
+		if f.Namespace == namespace && f.Name == name {
+			return string(f.Value)
+		}
+	}
+	return ""
+}
+
+// bodyOf reads data as the tool of this call would.
+func bodyOf(c *api.Call, data []byte) payload.Body {
+	if c.MCP {
+		return payload.New(data, "application/json")
+	}
+	return payload.New(data, field(c, "header", "content-type"))
+}
+
+func queryOf(c *api.Call) payload.Body {
+	_, query, _ := strings.Cut(c.URL, "?")
+	return payload.Query(query)
+}
+
+// viewBody draws the view and the part that the page's query asks for.
+func viewBody(b payload.Body, twins map[int]bool, q url.Values) bodyView {
+	v := bodyView{Size: len(b.Bytes)}
+	views := []string{exactView, hexView}
+	switch {
+	case b.Format == payload.Empty:
+		return v
+	case b.Format == payload.Binary:
+		views = []string{hexView, exactView}
+	case b.HasFields():
+		views = []string{fieldsView, exactView, hexView}
+	}
+	if v.View = q.Get("view"); !slices.Contains(views, v.View) {
+		v.View = views[0]
+	}
+	names := map[string]string{fieldsView: "Fields", exactView: "Exact bytes", hexView: "Hex"}
+	for _, view := range views {
+		v.Tabs = append(v.Tabs, link{names[view], "?view=" + view, view == v.View})
+	}
+
+	from, _ := strconv.Atoi(q.Get("from"))
+	if from < 0 || from >= len(b.Bytes) {
+		from = 0
+	}
+	to, total, unit := 0, len(b.Bytes), "Bytes"
+	switch v.View {
+	case fieldsView:
+		if v.Fields, total = fieldRows(b, twins, from); len(v.Fields) == 0 {
+			from = 0
+			v.Fields, total = fieldRows(b, twins, from)
+		}
+		to, unit = from+len(v.Fields), "Fields"
+		v.Partial = slices.ContainsFunc(v.Fields, func(f fieldRow) bool { return f.Rest > 0 })
+	case exactView:
+		v.Text, _ = payload.Cut(string(b.Bytes[from:min(total, from+partBytes+utf8.UTFMax)]), partBytes)
+		to = from + len(v.Text)
+	case hexView:
+		to = min(total, from+partHex)
+		v.Hex = hexRows(b.Bytes[from:to], from)
+	}
+	if from > 0 || to < total {
+		v.Partial = true
+		v.Part = fmt.Sprintf("%s %s to %s of %s", unit, count(from+1), count(to), count(total))
+	}
+	if from > 0 {
+		v.First = "?view=" + v.View
+	}
+	if to < total {
+		v.Next = fmt.Sprintf("?view=%s&from=%d", v.View, to)
+	}
+	return v
+}
+
+// fieldRows returns as many fields as fit on a page, and how many there are in all.
+func fieldRows(b payload.Body, twins map[int]bool, from int) (rows []fieldRow, total int) {
+	room := partBytes
+	for f := range b.Fields() {
+		if total++; f.Index < from || room <= 0 || len(rows) == partFields {
+			continue
+		}
+		room -= f.Size()
+		row := fieldRow{Field: f, Twin: f.Under(twins)}
+		var pathRest int
+		row.Name, pathRest = payload.Cut(f.Path(), partBytes)
+		row.Value, row.Rest = payload.Cut(f.Text(), partBytes)
+		row.Rest += pathRest
+		rows = append(rows, row)
+	}
+	return rows, total
+}
+
+// hexRows has sixteen bytes a row, in two halves that a phone can stack.
+func hexRows(data []byte, offset int) []hexRow {
+	var rows []hexRow
+	for chunk := range slices.Chunk(data, 16) {
+		printable := slices.Clone(chunk)
+		for i, c := range printable {
+			if c < ' ' || c > '~' {
+				printable[i] = '.'
+			}
+		}
+		half := min(8, len(chunk))
+		rows = append(rows, hexRow{
+			Offset: fmt.Sprintf("%08x", offset),
+			Left:   fmt.Sprintf("% x", chunk[:half]), Right: fmt.Sprintf("% x", chunk[half:]), Text: string(printable),
+		})
+		offset += len(chunk)
+	}
+	return rows
+}
+
+// warning is one kind of oddity in a request, and the first places that have it.
+type warning struct {
+	What   string
+	Places []string
+	More   int
+}
+
+// warnings gathers oddities from the whole of a request, whichever part of it is shown.
+type warnings []*warning
+
+const placesNamed = 5
+
+var oddityNames = map[visible.Kind]string{
+	visible.Control:     "Control characters in",
+	visible.Direction:   "Characters that change the direction of text in",
+	visible.Invisible:   "Invisible characters or unusual spaces in",
+	visible.Invalid:     "Bytes that are not valid text in",
+	visible.MixedScript: "A word that mixes alphabets, and may imitate another, in",
+}
+
+func (ws *warnings) add(what string, place func() string) {
+	i := slices.IndexFunc(*ws, func(w *warning) bool { return w.What == what })
+	if i < 0 {
+		i, *ws = len(*ws), append(*ws, &warning{What: what})
+	}
+	if w := (*ws)[i]; len(w.Places) == placesNamed {
+		w.More++
+	} else if p := clip(80, place()); !slices.Contains(w.Places, p) {
+		w.Places = append(w.Places, p)
+	}
+}
+
+func (ws *warnings) scan(s string, place func() string) {
+	for _, kind := range oddities(s) {
+		ws.add(oddityNames[kind], place)
+	}
+}
+
+func named(place string) func() string { return func() string { return place } }
+
+// scanBody also returns where the keys that have a twin start.
+func (ws *warnings) scanBody(b payload.Body, name string) map[int]bool {
+	if b.Format == payload.Text {
+		ws.scan(string(b.Bytes), named(name))
+	}
+	twins := map[int]bool{}
+	for _, t := range b.Keys(func(k payload.Key) { ws.scan(k.Name, named(k.Name)) }) {
+		twins[t.First.At], twins[t.Second.At] = true, true
+		ws.add("Keys that differ only in case, or not at all, so that the tool may read either:", func() string {
+			return clip(38, t.First.Name) + " / " + clip(38, t.Second.Name)
+		})
+	}
+	for f := range b.Fields() {
+		if f.Kind == payload.String {
+			ws.scan(f.Text(), func() string { return cmp.Or(f.Path(), name) })
+		}
+	}
+	return twins
+}
+
+// scanEnvelope covers what the agent chose, other than the body and the query.
+func (ws *warnings) scanEnvelope(c *api.Call) {
+	address, _, _ := strings.Cut(c.URL, "?")
+	if decoded, err := url.PathUnescape(address); err == nil {
+		address = decoded
+	}
+	ws.scan(address, named("path"))
+	ws.scan(c.Tool, named("tool name"))
+	for _, f := range c.Fields {
+		ws.scan(f.Name+" "+string(f.Value), named(f.Name))
+	}
+	// The gate drops charset=utf-8 when it binds the type, so any that is left is another.
+	if contentType := field(c, "header", "content-type"); strings.Contains(strings.ToLower(contentType), "charset") {
+		ws.add("This page reads the body as UTF-8, but the tool is told otherwise:", named(contentType))
+	}
+}
+
+// summary is the first few arguments of a call, for a row of a list.
+type summary struct {
+	Fields []fieldRow
+	More   int    // fields that are not among them
+	Other  string // what there is in place of fields
+}
+
+func summarize(c *api.Call) summary {
+	const shown = 4
+	var s summary
+	body := bodyOf(c, c.Body)
+	for _, b := range []payload.Body{body, queryOf(c)} {
+		for f := range b.Fields() {
+			if len(s.Fields) == shown {
+				s.More++
+				continue
+			}
+			s.Fields = append(s.Fields, fieldRow{Field: f, Name: clip(32, f.Path()), Value: clip(56, f.Text())})
+		}
+	}
+	switch body.Format {
+	case payload.Text:
+		s.Other = clip(120, string(body.Bytes[:min(len(body.Bytes), 200)]))
+	case payload.Binary:
+		s.Other = plural(len(body.Bytes), "byte") + " of binary data"
+	}
+	return s
+}

@@ -1,0 +1,95 @@
+package web
+
+import (
+	"fmt"
+	"time"
+)
+
+// period is a stretch of time that the chart can show.
+type period struct {
+	Key, Label string
+	bar        time.Duration
+	bars       int
+	labelEvery int
+	layout     string // of a label on the axis
+}
+
+var periods = []period{
+	{"1h", "Hour", 2 * time.Minute, 30, 6, "15:04"},
+	{"24h", "Day", time.Hour, 24, 6, "15:04"},
+	{"7d", "Week", 6 * time.Hour, 28, 8, "2 Jan"},
+	{"30d", "Month", 24 * time.Hour, 30, 7, "2 Jan"},
+}
+
+// start is when the first bar begins, if the last is to hold now.
+func (p period) start(now time.Time) time.Time {
+	return now.UTC().Truncate(p.bar).Add(-time.Duration(p.bars-1) * p.bar)
+}
+
+// counts is what happened in one stretch of time.
+type counts struct{ Calls, Refusals int }
+
+// chart is a bar chart ready to draw. Widths are percentages and heights are
+// pixels, so it fills any screen and its text stays the same size.
+type chart struct {
+	Bars  []bar
+	Lines []gridLine
+	Total counts
+}
+
+type bar struct {
+	counts
+	When, Label string
+	X, Width    string // of the slot that holds both columns
+	Columns     [2]column
+}
+
+type column struct {
+	Class, X, Width string
+	Y, Height       int
+}
+
+type gridLine struct{ Y, Value int }
+
+// The plot's top and bottom, in pixels. The template draws the labels below it.
+const plotTop, plotBottom = 10, 170
+
+func drawChart(p period, start time.Time, series []counts) chart {
+	var c chart
+	peak := 0
+	for _, n := range series {
+		peak = max(peak, n.Calls, n.Refusals)
+		c.Total.Calls += n.Calls
+		c.Total.Refusals += n.Refusals
+	}
+	const lines = 4
+	step := roundUp((peak + lines - 1) / lines)
+	height := func(n int) int { return (n*(plotBottom-plotTop) + lines*step - 1) / (lines * step) }
+	for i := range lines + 1 {
+		c.Lines = append(c.Lines, gridLine{plotBottom - height(i*step), i * step})
+	}
+	percent := func(slots float64) string { return fmt.Sprintf("%.2f%%", slots*100/float64(len(series))) }
+	for i, n := range series {
+		at, x := start.Add(time.Duration(i)*p.bar), float64(i)
+		b := bar{counts: n, When: at.Format("2 Jan, 15:04 UTC"), X: percent(x), Width: percent(1), Columns: [2]column{
+			{"calls-series", percent(x + 0.1), percent(0.38), plotBottom - height(n.Calls), height(n.Calls)},
+			{"refusals-series", percent(x + 0.52), percent(0.38), plotBottom - height(n.Refusals), height(n.Refusals)},
+		}}
+		if i%p.labelEvery == 0 {
+			b.Label = at.Format(p.layout)
+		}
+		c.Bars = append(c.Bars, b)
+	}
+	return c
+}
+
+// roundUp returns the least of 1, 2, 5, 10, 20, 50, … that is at least n.
+func roundUp(n int) int {
+	for scale := 1; ; scale *= 10 {
+		for _, digit := range []int{1, 2, 5} {
+			if digit*scale >= n {
+				return digit * scale
+			}
+		}
+	}
+}

@@ -1,0 +1,142 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/identity"
+)
+
+// section is an entry in the navigation.
+type section struct {
+	Name, Path, Icon string
+	roles            []identity.Role // who sees it; everybody, if none are named
+}
+
+var sections = []section{
+	{Name: "Inbox", Path: "/", Icon: "inbox"},
+	{Name: "History", Path: "/history", Icon: "history"},
+	{Name: "Evidence", Path: "/evidence", Icon: "evidence"},
+}
+
+// page is what a template is given.
+type page struct {
+	Template string // the name of a file in templates, without .html
+	Title    string
+	Section  string // the name of the section that it is in
+	Status   int    // 200 if zero
+	Follow   string // where console.js fetches this page's live regions, if it has any
+	Data     any
+
+	// Set by render.
+	Frame *frame // nil when nobody is signed in
+	CSRF  string
+	Now   int64 // Unix milliseconds
+	Seen  int64 // how much of the evidence the page reflects
+}
+
+// frame is what surrounds every page of a person who has signed in.
+type frame struct {
+	Name, Roles string
+	CanSignOut  bool
+	Sections    []section
+	Pending     int
+	Freezes     []api.Freeze
+}
+
+func (h *Handler) frame(r *request) *frame {
+	f := &frame{Name: r.who.Name, Roles: label(r.who.Role), CanSignOut: r.who.Source != identity.SourceProvider}
+	if len(r.who.Groups) > 0 {
+		f.Roles += " · " + strings.Join(r.who.Groups, ", ")
+	}
+	for _, s := range sections {
+		if s.roles == nil || slices.Contains(s.roles, r.who.Role) {
+			f.Sections = append(f.Sections, s)
+		}
+	}
+	return f
+}
+
+func (h *Handler) render(r *request, p page) error {
+	p.CSRF, p.Now = r.csrf(), time.Now().UnixMilli()
+	if r.who.Name != "" {
+		p.Frame = h.frame(r)
+	}
+	// Half a page could pass for the whole of a request, so it is all or nothing.
+	var html bytes.Buffer
+	if err := h.templates[p.Template].ExecuteTemplate(&html, "layout", p); err != nil {
+		return err
+	}
+	r.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	r.w.WriteHeader(cmp.Or(p.Status, http.StatusOK))
+	_, _ = html.WriteTo(r.w) // the visitor has gone
+	return nil
+}
+
+var failureTitles = map[int]string{
+	http.StatusForbidden:          "That is not allowed",
+	http.StatusNotFound:           "Not found",
+	http.StatusConflict:           "This call has changed",
+	http.StatusServiceUnavailable: "The gate is unavailable",
+}
+
+func (h *Handler) fail(r *request, err error) {
+	if r.Context().Err() != nil {
+		return
+	}
+	p, ok := errors.AsType[*api.Problem](err)
+	if !ok {
+		h.Log.Error("a console page failed", "route", r.Pattern, "error", err)
+		p = &api.Problem{Status: http.StatusServiceUnavailable, Detail: "The gate could not do that just now. Its log says why."}
+	}
+	back := link{Label: "Go to the inbox", URL: "/"}
+	if ref := r.PathValue("ref"); ref != "" && p.Status != http.StatusNotFound {
+		back = link{Label: "See the call as it is now", URL: callPath(ref)}
+	} else if r.who.Name == "" {
+		back = link{Label: "Sign in", URL: "/sign-in"}
+	}
+	data := map[string]any{"Detail": p.Detail, "Back": back}
+	title := cmp.Or(failureTitles[p.Status], "That did not work")
+	if h.render(r, page{Template: "error", Title: title, Status: p.Status, Data: data}) != nil {
+		http.Error(r.w, p.Detail, p.Status)
+	}
+}
+
+// parseTemplates gives each page its own set, since each defines "main".
+func (h *Handler) parseTemplates() (map[string]*template.Template, error) {
+	shared := []string{"templates/layout.html", "templates/parts.html"}
+	base, err := template.New("").Funcs(template.FuncMap{
+		"root": func() string { return h.root },
+		"asset": func(name string) (string, error) {
+			at, err := assetPath(name)
+			return h.root + at, err
+		},
+		"icon": icon, "text": text, "clip": clip, "count": count, "plural": plural, "label": label, "tone": tone,
+		"ago": ago, "left": left, "stamp": stamp, "callName": callName, "pips": pips, "decidedBy": decidedBy,
+	}).ParseFS(files, shared...)
+	if err != nil {
+		return nil, err
+	}
+	names, _ := fs.Glob(files, "templates/*.html") // the pattern is sound
+	pages := map[string]*template.Template{}
+	for _, name := range names {
+		if slices.Contains(shared, name) {
+			continue
+		}
+		t, err := template.Must(base.Clone()).ParseFS(files, name)
+		if err != nil {
+			return nil, err
+		}
+		pages[strings.TrimSuffix(path.Base(name), ".html")] = t
+	}
+	return pages, nil
+}

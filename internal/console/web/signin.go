@@ -1,0 +1,227 @@
+package web
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+const (
+	signInLifetime = 12 * time.Hour
+	flowLifetime   = 10 * time.Minute
+
+	// After this many failures, an address must wait until the last is this old.
+	maxFailures   = 10
+	failureMemory = 10 * time.Minute
+
+	callbackPath = "/sign-in/oidc/callback"
+)
+
+var errTooManyFailures = errors.New("too many failed sign-ins")
+
+func signInRecord(secret string) store.Record {
+	return store.Record{Kind: "sign-in", Name: derive("sign-in", secret)}
+}
+
+// identify says who is visiting, by today's config: a sign-in ends as soon as
+// its person or its token is taken out.
+func (h *Handler) identify(r *request) (identity.Principal, error) {
+	stored, err := h.Store().Get(signInRecord(r.secret))
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return identity.Principal{}, err
+	}
+	var who identity.Principal
+	if err == nil && json.Unmarshal(stored, &who) == nil {
+		if who, err = h.People().Refresh(who); err == nil {
+			return who, nil
+		}
+	}
+	who, err = h.People().ProviderPerson(func(placeholder string) string { return h.Resolve(r.Request, placeholder) })
+	if err != nil && !errors.Is(err, identity.ErrNoCredential) {
+		return who, problem(http.StatusForbidden, sentence(err))
+	}
+	return who, err
+}
+
+func (h *Handler) askToSignIn(r *request) error {
+	switch {
+	case r.live():
+		r.w.WriteHeader(http.StatusUnauthorized)
+		return nil
+	case !r.reads():
+		next := "/"
+		if ref := r.PathValue("ref"); ref != "" {
+			next = callPath(ref)
+		}
+		return h.signInForm(r, http.StatusUnauthorized, next, "You were signed out, so nothing was done. Sign in and try again.")
+	case r.URL.RequestURI() == "/":
+		return h.redirect(r, "/sign-in")
+	}
+	return h.redirect(r, "/sign-in?next="+url.QueryEscape(r.URL.RequestURI()))
+}
+
+var ownPage = regexp.MustCompile(`^/([a-z][\w/-]*)?(\?[\w=&%.+:@~-]*)?$`)
+
+// destination is where to go after signing in. It is never another site.
+func destination(next string) string {
+	if !ownPage.MatchString(next) {
+		return "/"
+	}
+	return next
+}
+
+type signInData struct {
+	Next, Failure string
+	OIDC, Link    bool
+}
+
+func (h *Handler) signInForm(r *request, status int, next, failure string) error {
+	if r.secret == "" && r.Header.Get("Sec-Fetch-Site") == "same-origin" {
+		h.newSecret(r) // the cookie expired with the page open
+	}
+	data := signInData{Next: destination(next), Failure: failure, OIDC: h.People().HasOIDC()}
+	return h.render(r, page{Template: "sign-in", Title: "Sign in", Status: status, Data: data})
+}
+
+func (h *Handler) signInPage(r *request) error {
+	return h.signInForm(r, http.StatusOK, r.FormValue("next"), "")
+}
+
+func (h *Handler) signInWithToken(r *request) error {
+	return h.attempt(r, r.PostFormValue("next"), func() (identity.Principal, error) {
+		who, err := h.People().PersonByToken(r.PostFormValue("token"))
+		if errors.Is(err, identity.ErrBadCredential) {
+			err = errors.New("that token is not one that this gate knows")
+		}
+		return who, err
+	})
+}
+
+// linkPage only offers a button, so a preview of the link does not use it up.
+func (h *Handler) linkPage(r *request) error {
+	return h.render(r, page{Template: "sign-in", Title: "Sign in", Data: signInData{Link: true}})
+}
+
+func (h *Handler) signInWithLink(r *request) error {
+	return h.attempt(r, "/", func() (identity.Principal, error) {
+		return identity.Principal{}, errors.New("that link has been used, or has expired")
+	})
+}
+
+// flow waits in a cookie, so a stranger who begins sign-ins stores nothing here.
+type flow struct {
+	identity.Flow
+	Next string `json:"next"`
+}
+
+func (h *Handler) beginOIDC(r *request) error {
+	origin := url.URL{Scheme: "http", Host: cmp.Or(h.public.Host, r.Host)}
+	if h.secure(r) {
+		origin.Scheme = "https"
+	}
+	next := destination(r.FormValue("next"))
+	provider, begun, err := h.People().BeginOIDC(r.Context(), origin.String()+h.root+callbackPath)
+	if err != nil {
+		h.Log.Warn("single sign-on could not begin", "error", err)
+		return h.signInForm(r, http.StatusServiceUnavailable, next, "Single sign-on is not available just now. The gate’s log says why.")
+	}
+	value, _ := json.Marshal(flow{begun, next}) // strings always marshal
+	h.setCookie(r, flowCookie, base64.RawURLEncoding.EncodeToString(value), flowLifetime)
+	http.Redirect(r.w, r.Request, provider, http.StatusSeeOther)
+	return nil
+}
+
+func (h *Handler) finishOIDC(r *request) error {
+	var f flow
+	value, err := base64.RawURLEncoding.DecodeString(h.cookie(r, flowCookie))
+	// Any site can send a browser here, so this must not count as a failure.
+	if err != nil || json.Unmarshal(value, &f) != nil || f.State != r.FormValue("state") {
+		return h.signInForm(r, http.StatusUnauthorized, "/", "That sign-in took too long, or began in another browser. Try again.")
+	}
+	h.setCookie(r, flowCookie, "", -time.Second)
+	return h.attempt(r, f.Next, func() (identity.Principal, error) {
+		return h.People().FinishOIDC(r.Context(), f.Flow, r.URL.Query())
+	})
+}
+
+// attempt signs in whoever check vouches for, within the limit on failures.
+func (h *Handler) attempt(r *request, next string, check func() (identity.Principal, error)) error {
+	// It counts as a failure until it succeeds, or many at once would all pass the limit.
+	client := h.client(r)
+	if err := h.countFailures(client, +1); errors.Is(err, errTooManyFailures) {
+		r.w.Header().Set("Retry-After", strconv.Itoa(int(failureMemory.Seconds())))
+		return h.signInForm(r, http.StatusTooManyRequests, next,
+			fmt.Sprintf("Too many sign-ins from your address have failed. Try again in %.0f minutes.", failureMemory.Minutes()))
+	} else if err != nil {
+		return err
+	}
+	who, err := check()
+	if err == nil && who.Role == identity.Delegate {
+		err = errors.New("that is a delegate’s token, which is for the API only")
+	}
+	if err != nil {
+		h.Log.Warn("a sign-in failed", "client", client, "route", r.Pattern, "error", err)
+		return h.signInForm(r, http.StatusUnauthorized, next, sentence(err))
+	}
+	if err := errors.Join(h.countFailures(client, -1), h.Store().Put(signInRecord(r.secret), nil, 0)); err != nil {
+		return err
+	}
+	h.newSecret(r)
+	stored, _ := json.Marshal(who) // strings always marshal
+	if err := h.Store().Put(signInRecord(r.secret), stored, signInLifetime); err != nil {
+		return err
+	}
+	h.Log.Info("signed in", "name", who.Name, "role", who.Role, "source", who.Source, "client", client)
+	return h.redirect(r, destination(next))
+}
+
+func (h *Handler) countFailures(client string, by int) error {
+	record := store.Record{Kind: "sign-in-failures", Name: derive("client", client)}
+	return h.Store().Swap(record, failureMemory, func(old []byte) ([]byte, error) {
+		n, _ := strconv.Atoi(string(old))
+		if n += by; n > maxFailures {
+			return nil, errTooManyFailures
+		} else if n <= 0 {
+			return nil, nil
+		}
+		return []byte(strconv.Itoa(n)), nil
+	})
+}
+
+// client is the visitor's address as Caddy's trusted_proxies makes it out. For
+// IPv6 it is the /64, since one host commonly has all of that.
+func (h *Handler) client(r *request) string {
+	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+	address := cmp.Or(h.Resolve(r.Request, "{http.vars.client_ip}"), peer)
+	if ip, err := netip.ParseAddr(address); err == nil && ip.Unmap().Is6() {
+		return netip.PrefixFrom(ip, 64).Masked().String()
+	}
+	return address
+}
+
+func (h *Handler) signOut(r *request) error {
+	if err := h.Store().Put(signInRecord(r.secret), nil, 0); err != nil {
+		return err
+	}
+	h.newSecret(r)
+	return h.redirect(r, "/sign-in")
+}
+
+// sentence turns an error's text into one.
+func sentence(err error) string {
+	s := err.Error()
+	return strings.ToUpper(s[:1]) + s[1:] + "."
+}

@@ -1,0 +1,182 @@
+// Package web is the console's pages, and signing in to them with a browser.
+//
+// Pages are drawn on the server and work without JavaScript. They reach calls
+// only through the console's Service, which enforces roles for pages and the
+// JSON API alike.
+//
+// To add a page, write templates/NAME.html, which defines "main" and finds its
+// data under .Data; write a method that ends in [Handler.render]; and list that
+// in [Handler.routes], and in sections if it belongs in the navigation. A form
+// that posts needs {{template "csrf" $}}. Text from an agent or a person goes
+// through {{text …}}. Inline styles and scripts are blocked.
+package web
+
+import (
+	"errors"
+	"fmt"
+	"html/template"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// Options is what the pages are served from.
+type Options struct {
+	Store  func() *store.Store
+	People func() *identity.Directory
+
+	// URL is where browsers reach the console, if that is configured.
+	URL string
+
+	// Resolve gives a placeholder's value for a request, or "" if it has none.
+	Resolve func(r *http.Request, placeholder string) string
+
+	Log *slog.Logger
+}
+
+// Handler serves every path of the console other than its JSON API.
+type Handler struct {
+	Options
+	public      *url.URL
+	root        string // the path under which browsers see the console, with no slash at its end
+	mux         *http.ServeMux
+	templates   map[string]*template.Template
+	crossOrigin http.CrossOriginProtection
+}
+
+// New returns the console's pages.
+func New(opts Options) (*Handler, error) {
+	public, err := url.Parse(opts.URL)
+	if err != nil {
+		return nil, fmt.Errorf("console_url: %w", err)
+	}
+	h := &Handler{Options: opts, public: public, root: strings.TrimRight(public.Path, "/"), mux: http.NewServeMux()}
+	if h.templates, err = h.parseTemplates(); err != nil {
+		return nil, err
+	}
+	h.routes()
+	return h, nil
+}
+
+// The most that a form may hold.
+const smallForm = 64 << 10
+
+func (h *Handler) routes() {
+	h.mux.HandleFunc("GET /static/{name}", serveAsset)
+
+	h.open("GET /sign-in", h.signInPage)
+	h.open("POST /sign-in", h.signInWithToken)
+	h.open("GET /sign-in/link", h.linkPage)
+	h.open("POST /sign-in/link", h.signInWithLink)
+	h.open("GET /sign-in/oidc", h.beginOIDC)
+	h.open("GET "+callbackPath, h.finishOIDC)
+	h.open("POST /sign-out", h.signOut)
+
+	h.signedIn("/", smallForm, func(*request) error {
+		return problem(http.StatusNotFound, "The console has no page at this address.")
+	})
+}
+
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", contentSecurityPolicy)
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Frame-Options", "DENY")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Cross-Origin-Opener-Policy", "same-origin")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	// Under no-referrer, a browser would post our own forms with a null Origin.
+	header.Set("Referrer-Policy", "same-origin")
+	h.mux.ServeHTTP(w, r)
+}
+
+// request is one visit to a page.
+type request struct {
+	*http.Request
+	w      http.ResponseWriter
+	secret string             // of the browser's cookie
+	who    identity.Principal // zero until signed in
+}
+
+// A handlerFunc that returns an error must not have begun its answer. An
+// [api.Problem] is shown to the visitor; any other error is only logged.
+type handlerFunc func(*request) error
+
+// open serves a page to anyone.
+func (h *Handler) open(pattern string, serve handlerFunc) {
+	h.handle(pattern, func(r *request) error {
+		if err := h.readForm(r, smallForm); err != nil {
+			return err
+		}
+		return serve(r)
+	})
+}
+
+// signedIn serves a page to a person in any role. A form of up to formLimit
+// bytes has been read and checked by the time that serve is called.
+func (h *Handler) signedIn(pattern string, formLimit int64, serve handlerFunc) {
+	h.handle(pattern, func(r *request) (err error) {
+		if r.who, err = h.identify(r); errors.Is(err, identity.ErrNoCredential) {
+			return h.askToSignIn(r)
+		} else if err != nil {
+			return err
+		}
+		if err := h.readForm(r, formLimit); err != nil {
+			return err
+		}
+		return serve(r)
+	})
+}
+
+func (h *Handler) handle(pattern string, serve handlerFunc) {
+	h.mux.HandleFunc(pattern, func(w http.ResponseWriter, req *http.Request) {
+		r := &request{Request: req, w: w}
+		h.readCookie(r)
+		if err := serve(r); err != nil {
+			h.fail(r, err)
+		}
+	})
+}
+
+// reads reports whether the method is one that never changes a call.
+func (r *request) reads() bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
+
+// readForm refuses a post that none of the console's own pages made.
+func (h *Handler) readForm(r *request, limit int64) error {
+	if r.reads() {
+		return nil
+	}
+	if h.crossOrigin.Check(r.Request) != nil {
+		return problem(http.StatusForbidden, "That request came from another site, so nothing was done.")
+	}
+	// An upload stays in memory: what it holds must never reach the disk.
+	r.Body = http.MaxBytesReader(r.w, r.Body, limit)
+	err := r.ParseForm()
+	if err == nil {
+		err = r.ParseMultipartForm(limit)
+	}
+	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	case tooLarge:
+		return problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("This form takes at most %s KiB. Nothing was done.", count(int(limit>>10))))
+	case err != nil && !errors.Is(err, http.ErrNotMultipart):
+		return problem(http.StatusBadRequest, "The form could not be read, so nothing was done.")
+	case !r.validCSRF():
+		return problem(http.StatusForbidden, "That form is out of date, or cookies are blocked. Nothing was done: load the page again.")
+	}
+	return nil
+}
+
+func (h *Handler) redirect(r *request, path string) error {
+	http.Redirect(r.w, r.Request, h.root+path, http.StatusSeeOther)
+	return nil
+}
+
+func problem(status int, detail string) error { return &api.Problem{Status: status, Detail: detail} }
