@@ -31,6 +31,7 @@ var (
 	formatKey  = []byte("format")
 	originKey  = []byte("origin")
 	headKey    = []byte("head")
+	prunedKey  = []byte("pruned") // the tree of the events that were dropped
 	controlKey = []byte("control")
 	signerKey  = []byte("signer") // the public key that signs the log
 	sealerKey  = []byte("sealer") // a value sealed with the arguments key

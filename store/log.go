@@ -43,6 +43,15 @@ func (t *txn) saveHead() {
 	}
 }
 
+// pruned returns the tree of the events that were dropped. Its size is the seq
+// of the first that is kept.
+func (t *txn) pruned() (tree evidence.Tree) {
+	if stored := t.get(metaTable, prunedKey); stored != nil && tree.UnmarshalBinary(stored) != nil {
+		t.damaged(metaTable, prunedKey)
+	}
+	return tree
+}
+
 // A link points to an event: it is the event's seq plus one, or zero for none.
 // Each event of a call links to the one before, and the call to its last.
 type link uint64

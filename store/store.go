@@ -49,6 +49,7 @@ const format = 1
 // Options says where a store is and how to open it.
 type Options struct {
 	Dir      string           // holds the keys and the bbolt file; made if missing
+	Postgres string           // a connection string: keep the store there, and share it with other nodes
 	ReadOnly bool             // open an existing store and change nothing in it
 	Logger   *slog.Logger     // nil discards
 	Now      func() time.Time // nil is time.Now
@@ -89,6 +90,9 @@ func Open(opts Options) (*Store, error) {
 	}
 	s := &Store{opts: opts, node: rand.Text()[:12], stop: make(chan struct{})}
 	s.queue.init()
+	if opts.Postgres != "" {
+		return nil, errors.New("this build has no PostgreSQL back end")
+	}
 
 	var err error
 	if s.db, err = openBolt(opts.Dir, opts.ReadOnly, s.node); err != nil {
