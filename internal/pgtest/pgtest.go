@@ -1,0 +1,221 @@
+// Package pgtest runs a real PostgreSQL for tests and benchmarks, in a
+// temporary folder and on a Unix socket there. It imports nothing of the product.
+package pgtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// ErrMissing means that PostgreSQL's server is not installed.
+var ErrMissing = errors.New("PostgreSQL is not installed: run scripts/setup/postgres")
+
+const patience = 2 * time.Minute
+
+// Server is one PostgreSQL. Stop, Crash and Start must not be called at once.
+type Server struct {
+	bin, dir string
+	settings []string
+	owner    *syscall.SysProcAttr
+	schemas  atomic.Int64
+
+	process *os.Process // nil while stopped
+	exited  chan struct{}
+}
+
+// New makes and starts a server, with settings such as "fsync=off". Close it.
+func New(settings ...string) (*Server, error) {
+	bin, err := locate()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "pgtest") // short, because a socket's path must be
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{bin: bin, dir: dir, settings: settings}
+	if s.owner, err = owner(dir); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	initdb := s.command("initdb", "--username=countersign", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
+	if out, err := initdb.CombinedOutput(); err != nil {
+		return nil, errors.Join(fmt.Errorf("initdb: %w\n%s", err, out), s.Close())
+	}
+	if err := s.Start(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Start is New for a test that needs a server to itself. Without PostgreSQL
+// the test is skipped, or fails under CI.
+func Start(tb testing.TB, settings ...string) *Server {
+	tb.Helper()
+	s, err := New(settings...)
+	need(tb, err)
+	tb.Cleanup(func() {
+		if err := s.Close(); err != nil {
+			tb.Error(err)
+		}
+	})
+	return s
+}
+
+var shared struct {
+	once   sync.Once
+	server *Server
+	err    error
+}
+
+// Shared returns the server that a package's tests have in common. Its TestMain
+// must defer [CloseShared].
+func Shared(tb testing.TB) *Server {
+	tb.Helper()
+	shared.once.Do(func() { shared.server, shared.err = New() })
+	need(tb, shared.err)
+	return shared.server
+}
+
+// CloseShared removes the shared server, if it was started.
+func CloseShared() {
+	if shared.server != nil {
+		_ = shared.server.Close() // the tests are over
+	}
+}
+
+func need(tb testing.TB, err error) {
+	tb.Helper()
+	if errors.Is(err, ErrMissing) && os.Getenv("CI") == "" {
+		tb.Skip(err)
+	}
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+// locate prefers what scripts/setup/postgres linked, then PATH, then Debian's folder.
+func locate() (string, error) {
+	cache := os.Getenv("CACHE")
+	if base, err := os.UserCacheDir(); cache == "" && err == nil {
+		cache = filepath.Join(base, "countersign")
+	}
+	onPath, _ := exec.LookPath("initdb")
+	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
+	slices.Reverse(debian)
+	for _, initdb := range append([]string{filepath.Join(cache, "bin", "initdb"), onPath}, debian...) {
+		if path, err := filepath.EvalSymlinks(initdb); initdb != "" && err == nil {
+			return filepath.Dir(path), nil
+		}
+	}
+	return "", ErrMissing
+}
+
+func (s *Server) command(name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(filepath.Join(s.bin, name), append([]string{"-D", filepath.Join(s.dir, "data")}, args...)...)
+	cmd.Dir, cmd.SysProcAttr = s.dir, s.owner
+	return cmd
+}
+
+// Socket is the path of the server's Unix socket.
+func (s *Server) Socket() string { return filepath.Join(s.dir, ".s.PGSQL.5432") }
+
+func (s *Server) dsn(schema string) string {
+	return "postgres://countersign@/postgres?" + url.Values{
+		"host": {s.dir}, "port": {"5432"}, "sslmode": {"disable"}, "search_path": {schema},
+	}.Encode()
+}
+
+// NewDSN makes an empty schema, and returns a connection string that leads to it.
+func (s *Server) NewDSN() (string, error) {
+	schema := fmt.Sprint("store", s.schemas.Add(1))
+	return s.dsn(schema), Exec(s.dsn("public"), "CREATE SCHEMA "+schema)
+}
+
+// DSN is NewDSN for a test.
+func (s *Server) DSN(tb testing.TB) string {
+	tb.Helper()
+	dsn, err := s.NewDSN()
+	need(tb, err)
+	return dsn
+}
+
+// Exec runs SQL on a connection of its own.
+func Exec(dsn, sql string, args ...any) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	conn, err := pgx.Connect(ctx, dsn)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	_, err = conn.Exec(ctx, sql, args...)
+	return err
+}
+
+// Start starts a stopped server, and waits until it answers.
+func (s *Server) Start() error {
+	log, err := os.Create(filepath.Join(s.dir, "log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := s.command("postgres", "-k", s.dir, "-p", "5432", "-c", "listen_addresses=", "-c", "max_connections=200")
+	for _, setting := range s.settings {
+		cmd.Args = append(cmd.Args, "-c", setting)
+	}
+	cmd.Stdout, cmd.Stderr = log, log
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	exited := make(chan struct{})
+	s.process, s.exited = cmd.Process, exited
+	go func() {
+		_ = cmd.Wait() // its log says why
+		close(exited)
+	}()
+
+	for deadline := time.Now().Add(patience); ; {
+		if err = Exec(s.dsn("public"), "SELECT 1"); err == nil || time.Now().After(deadline) {
+			return err
+		}
+		select {
+		case <-exited:
+			said, _ := os.ReadFile(log.Name())
+			return fmt.Errorf("postgres did not start:\n%s", said)
+		case <-time.After(25 * time.Millisecond):
+		}
+	}
+}
+
+// Stop shuts the server down cleanly, ending its sessions.
+func (s *Server) Stop() { s.end(syscall.SIGINT) }
+
+// Crash stops the server at once, so that it must recover when it starts.
+func (s *Server) Crash() { s.end(syscall.SIGQUIT) }
+
+func (s *Server) end(how os.Signal) {
+	if s.process != nil {
+		_ = s.process.Signal(how) // it may have exited already
+		<-s.exited
+		s.process = nil
+	}
+}
+
+// Close stops the server and removes its folder.
+func (s *Server) Close() error {
+	s.Crash()
+	return os.RemoveAll(s.dir)
+}
