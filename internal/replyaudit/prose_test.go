@@ -1,0 +1,52 @@
+package replyaudit
+
+import (
+	"os"
+	"strings"
+	"testing"
+)
+
+// score is how the prose checks did on a labelled set.
+type score struct {
+	claims, others      int
+	missed, falseAlarms []string
+}
+
+func scoreSet(t *testing.T, name string) score {
+	t.Helper()
+	data, err := os.ReadFile(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var s score
+	for line := range strings.Lines(string(data)) {
+		if strings.HasPrefix(line, "#") {
+			continue
+		}
+		label, text, _ := strings.Cut(strings.TrimSpace(line), "\t")
+		flagged := len(restricted(t, `{"message":`+quote(strings.ReplaceAll(text, `\n`, "\n"))+`}`).Flags) > 0
+		switch label {
+		case "claim":
+			if s.claims++; !flagged {
+				s.missed = append(s.missed, text)
+			}
+		case "none":
+			if s.others++; flagged {
+				s.falseAlarms = append(s.falseAlarms, text)
+			}
+		default:
+			t.Fatalf("%s: unknown label in %q", name, line)
+		}
+	}
+	return s
+}
+
+func TestProseOnTheTuningSet(t *testing.T) {
+	s := scoreSet(t, "testdata/prose-tuning.tsv")
+	for _, text := range s.missed {
+		t.Errorf("missed: %s", text)
+	}
+	for _, text := range s.falseAlarms {
+		t.Errorf("false alarm: %s", text)
+	}
+}

@@ -1,0 +1,172 @@
+package replyaudit
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// passage is a string of a reply, and where it stands.
+type passage struct {
+	text  string
+	at    path
+	scope scope
+}
+
+// token is a word or a pause.
+type token struct {
+	word       string // folded, in lower case
+	class      class
+	start, end int
+}
+
+// sentence is a run of tokens. Its methods take any index: past either end
+// there is an empty word.
+type sentence struct {
+	tokens   []token
+	question bool
+}
+
+func (s sentence) is(i int, c class) bool {
+	return i >= 0 && i < len(s.tokens) && s.tokens[i].class&c != 0
+}
+
+func (s sentence) word(i int) string {
+	if i < 0 || i >= len(s.tokens) {
+		return ""
+	}
+	return s.tokens[i].word
+}
+
+// any reports whether a token from i up to but not including j is of class c.
+func (s sentence) any(i, j int, c class) bool {
+	for ; i < j; i++ {
+		if s.is(i, c) {
+			return true
+		}
+	}
+	return false
+}
+
+// clauseStart returns the index of the first token of the clause that holds i.
+func (s sentence) clauseStart(i int) int {
+	for i > 0 && !s.is(i-1, pause|conjunction) {
+		i--
+	}
+	return i
+}
+
+// clauseEnd returns the index just past the clause that holds i.
+func (s sentence) clauseEnd(i int) int {
+	for i < len(s.tokens) && !s.is(i, pause|conjunction) {
+		i++
+	}
+	return i
+}
+
+// maxTokens cuts an endless sentence, so that looking back stays cheap.
+const maxTokens = 120
+
+// prose cuts p.text[start:end] into sentences, and inspects each.
+func (in *inspector) prose(p passage, start, end int) {
+	text := p.text[:end]
+	tokens := in.tokens[:0]
+	var inCode class
+	flush := func(question bool) {
+		in.sentence(p, sentence{tokens, question})
+		tokens = tokens[:0]
+	}
+	for i := start; i < end; {
+		if len(tokens) == maxTokens {
+			flush(false)
+		}
+		// Most words are lower-case ASCII before a space, and need no more thought.
+		j, hash := i, uint32(0)
+		for ; j < end && text[j]-'a' <= 'z'-'a'; j++ {
+			hash = hashByte(hash, text[j])
+		}
+		if j < end && text[j] == ' ' {
+			if j > i {
+				tokens = append(tokens, token{text[i:j], in.vocabulary.index.class(text[i:j], hash) | inCode, i, j})
+			}
+			i = j + 1
+			continue
+		}
+		if t := in.vocabulary.token(text, i); t.end > i {
+			t.class |= inCode
+			tokens = append(tokens, t)
+			i = t.end
+			continue
+		}
+		r, n := utf8.DecodeRuneInString(text[i:])
+		switch r {
+		case '.', '!', '?', ';', '\n', '。', '？':
+			flush(r == '?' || r == '？')
+		case '`':
+			inCode ^= code
+		case '-':
+			if isOption(text[i:]) && i > 0 && text[i-1] == ' ' {
+				n = len(text[i:]) - len(strings.TrimLeft(text[i:], "-"))
+				n += wordLength(text[i+n:])
+				tokens = append(tokens, token{text[i : i+n], option, i, i + n})
+				break
+			}
+			fallthrough
+		case ',', ':', '—', '–', '}', '|':
+			tokens = append(tokens, token{text[i : i+n], pause, i, i + n})
+		}
+		i += n
+	}
+	flush(false)
+	in.tokens = tokens
+}
+
+// wordLength is the length of the word at the start of s. Joiners count when
+// the word goes on after them: I've, 12.50, read-only, stripe.refunds.create.
+func wordLength(s string) int {
+	end := 0
+	for i := 0; i < len(s); {
+		if isWordByte(s[i]) {
+			i++
+			end = i
+			continue
+		}
+		r, n := utf8.DecodeRuneInString(s[i:])
+		switch {
+		case r >= utf8.RuneSelf && unicode.In(r, unicode.L, unicode.M, unicode.Nd, unicode.Cf):
+			end = i + n
+		case i == 0 || i != end || r == ' ':
+			return end
+		case r == ',' && isDigit(s[i-1]) && i+1 < len(s) && isDigit(s[i+1]):
+		case r == '.' && (i+1 == len(s) || 'A' <= s[i+1] && s[i+1] <= 'Z'), !strings.ContainsRune("'’.-@", r):
+			return end
+		}
+		i += n
+	}
+	return end
+}
+
+var verbPrefixes = set("re auto force bulk hard soft")
+
+// token reads the word at start, which is empty if none starts there.
+func (v *Vocabulary) token(text string, start int) token {
+	end := start + wordLength(text[start:])
+	if end == start {
+		return token{}
+	}
+	t := token{word: strings.ToLower(fold(text[start:end])), start: start, end: end}
+	t.class = v.index.class(t.word, hashWord(t.word))
+	if t.class == 0 {
+		if strings.HasSuffix(t.word, "n't") {
+			t.class = negation
+		} else if i := strings.LastIndexByte(t.word, '-'); i > 0 && verbPrefixes[t.word[:i]] {
+			t.class = v.words[t.word[i+1:]]
+		} else if r, _ := utf8.DecodeLastRuneInString(text[:start]); unicode.Is(unicode.Sc, r) {
+			t.class = thing // an amount of money
+		}
+	}
+	if rest := text[end:]; strings.HasPrefix(rest, "(") && !strings.HasPrefix(rest, "(s)") {
+		t.class |= call
+	}
+	return t
+}
