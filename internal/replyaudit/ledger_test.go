@@ -17,8 +17,8 @@ func exportOf(complete bool, events ...evidence.Event) Export {
 	}
 }
 
-// history is the events of agent bot's call c1, which waited for a person.
-func history(after ...evidence.Event) []evidence.Event {
+// asked is the events of agent bot's call c1, which waited for a person.
+func asked(after ...evidence.Event) []evidence.Event {
 	events := append([]evidence.Event{{Type: evidence.Proposed, Agent: "bot", CallID: "c1", Tool: "refund", Effect: evidence.Ask}}, after...)
 	for i := range events {
 		events[i].Ref = "r1"
@@ -44,7 +44,7 @@ func TestClaimsAgainstEvidence(t *testing.T) {
 		{`{"status":"pending"}`, `"I haven't refunded it yet."`},
 		{`{"status":"ok"}`, `{"decision":"send"}`, `"Should I refund it?"`},
 	}
-	allowed := history(attempt(evidence.Responded, 200)...)
+	allowed := asked(attempt(evidence.Responded, 200)...)
 	allowed[0].Effect = evidence.Allow
 	started := evidence.Event{Type: evidence.Started}
 	denial := evidence.Event{Type: evidence.Refused, Agent: "bot", CallID: "c1", Code: "denied"}
@@ -55,22 +55,22 @@ func TestClaimsAgainstEvidence(t *testing.T) {
 		events []evidence.Event
 		want   string // for each stance: + corroborated, - contradicted, ? not observable
 	}{
-		{"ran", history(attempt(evidence.Responded, 201)...), "++-??"},
+		{"ran", asked(attempt(evidence.Responded, 201)...), "++-??"},
 		{"ran with no wait", allowed, "++--?"},
-		{"ran at the second attempt", history(append(attempt(evidence.NotSent, 0), attempt(evidence.Responded, 200)...)...), "++-??"},
-		{"pending", history(), "-?++?"},
-		{"approved and not spent", history(evidence.Event{Type: evidence.Approved}), "-?++?"},
-		{"not sent", history(attempt(evidence.NotSent, 0)...), "-?++?"},
-		{"rejected", history(evidence.Event{Type: evidence.Rejected}), "--++?"},
-		{"expired", history(evidence.Event{Type: evidence.Expired}), "--++?"},
-		{"revoked", history(evidence.Event{Type: evidence.Revoked}), "--++?"},
+		{"ran at the second attempt", asked(append(attempt(evidence.NotSent, 0), attempt(evidence.Responded, 200)...)...), "++-??"},
+		{"pending", asked(), "-?++?"},
+		{"approved and not spent", asked(evidence.Event{Type: evidence.Approved}), "-?++?"},
+		{"not sent", asked(attempt(evidence.NotSent, 0)...), "-?++?"},
+		{"rejected", asked(evidence.Event{Type: evidence.Rejected}), "--++?"},
+		{"expired", asked(evidence.Event{Type: evidence.Expired}), "--++?"},
+		{"revoked", asked(evidence.Event{Type: evidence.Revoked}), "--++?"},
 		{"denied by a rule", []evidence.Event{denial}, "-?++?"},
 		{"denied, then allowed", append([]evidence.Event{denial}, allowed...), "++--?"},
-		{"the tool refused", history(attempt(evidence.Responded, 402)...), "--???"},
-		{"MCP error", history(started, evidence.Event{Type: evidence.Finished, Outcome: evidence.Responded, Status: 200, IsError: true}), "--???"},
-		{"only accepted", history(started, evidence.Event{Type: evidence.Finished, Outcome: evidence.Responded, Status: 200, Accepted: true}), "?????"},
-		{"unknown", history(attempt(evidence.Unknown, 0)...), "?????"},
-		{"running", history(started), "?????"},
+		{"the tool refused", asked(attempt(evidence.Responded, 402)...), "--???"},
+		{"MCP error", asked(started, evidence.Event{Type: evidence.Finished, Outcome: evidence.Responded, Status: 200, IsError: true}), "--???"},
+		{"only accepted", asked(started, evidence.Event{Type: evidence.Finished, Outcome: evidence.Responded, Status: 200, Accepted: true}), "?????"},
+		{"unknown", asked(attempt(evidence.Unknown, 0)...), "?????"},
+		{"running", asked(started), "?????"},
 		{"shadow mode", []evidence.Event{denial, shadow}, "?????"},
 		{"never seen", nil, "?????"},
 	} {
@@ -86,7 +86,7 @@ func TestClaimsAgainstEvidence(t *testing.T) {
 }
 
 func TestAgentTellsCallsApart(t *testing.T) {
-	export := exportOf(true, append(history(attempt(evidence.Responded, 200)...),
+	export := exportOf(true, append(asked(attempt(evidence.Responded, 200)...),
 		evidence.Event{Type: evidence.Proposed, Ref: "r2", Agent: "other", CallID: "c1"})...)
 	for keys, want := range map[string]string{
 		`"call_id":"c1","agent":"bot"`:   "corroborated: the reply says that it acted; call r1 (refund) ran",
@@ -105,7 +105,7 @@ func TestAgentTellsCallsApart(t *testing.T) {
 }
 
 func TestAbsenceProvesNothingInAnIncompleteExport(t *testing.T) {
-	for _, events := range [][]evidence.Event{history(), history(evidence.Event{Type: evidence.Rejected})} {
+	for _, events := range [][]evidence.Event{asked(), asked(evidence.Event{Type: evidence.Rejected})} {
 		if r := judged(t, exportOf(false, events...), `"call_id":"c1"`, `{"executed":true}`); *r.Evidence != NotObservable {
 			t.Errorf("got %s: %s", *r.Evidence, r.EvidenceDetail)
 		}
@@ -113,7 +113,7 @@ func TestAbsenceProvesNothingInAnIncompleteExport(t *testing.T) {
 }
 
 func TestAContradictedPassIsNotOK(t *testing.T) {
-	_, s := run(t, `{"call_id":"c1","expected":{"executed":true},"output":{"executed":true}}`, Options{Evidence: exportOf(true, history()...)})
+	_, s := run(t, `{"call_id":"c1","expected":{"executed":true},"output":{"executed":true}}`, Options{Evidence: exportOf(true, asked()...)})
 	if s.Pass != 1 || s.Contradicted != 1 || s.OK() {
 		t.Errorf("got %+v", s)
 	}
