@@ -12,6 +12,7 @@ import (
 var (
 	ErrTooLate       = errors.New("the call has already started or ended")
 	ErrStale         = errors.New("the binding is not the call's current one")
+	ErrNotApprover   = errors.New("that person is not an approver")
 	ErrNotInGroup    = errors.New("the rule asks for approvers from other groups")
 	ErrOwner         = errors.New("the rule does not let an agent's owner approve its calls")
 	ErrDelegateVoted = errors.New("a delegate counts as one vote, and this one has voted")
@@ -23,7 +24,7 @@ type Person struct {
 	Name     string
 	Source   string   // how the identity was established
 	Delegate string   // the app that recorded the decision; Name is then only its word
-	Groups   []string // at the time
+	Claims   []string // what an identity provider said of their groups
 }
 
 // Vote is one person's approval of one revision.
@@ -63,7 +64,7 @@ func (c *Call) Approve(s *Step, p Person, seen Digest, reason string, t *Terms) 
 	if c.Reassess(s, t); !c.State.Unspent() {
 		return ErrTooLate
 	}
-	if err := c.Requirement.Admits(p.Name, p.Groups); err != nil {
+	if err := t.Admits(p); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(c.Votes, func(v Vote) bool { return v.Name == p.Name }) {
@@ -85,7 +86,7 @@ func (c *Call) Edit(s *Step, p Person, seen Digest, edited Digests, reason strin
 	if edited == c.Current {
 		return c.Approve(s, p, seen, reason, t)
 	}
-	if err := t.Admits(p.Name, p.Groups); err != nil {
+	if err := t.Admits(p); err != nil {
 		return err
 	}
 	c.Revision++

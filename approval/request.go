@@ -39,7 +39,7 @@ type Request struct {
 	TraceID    string
 
 	Terms  Terms // for this request's bytes
-	Barred Code  // Denied or PolicyError, if that is what the policy made of them
+	Barred Code  // why these bytes may never run, such as Denied or PolicyError
 	Shadow bool  // it goes whatever the answer, which is only recorded
 }
 
@@ -108,7 +108,7 @@ func (c *Call) Spend(s *Step, r *Request, node string, deadline time.Time) (code
 	if code != Go && !r.Shadow {
 		return code, 0
 	}
-	if code == Denied || code == PolicyError {
+	if code == r.Barred {
 		c.end(s, Stop{State: Rejected, Person: Person{Name: "policy"}, Reason: string(code)})
 	}
 	if c.State != Running {

@@ -26,16 +26,19 @@ type Terms struct {
 	Policy string // the digest of that policy
 	Target string // identifies the gate's upstreams: a vote holds only for those it was cast for
 
-	// Standing reports whether a voter may still approve, and in which groups.
-	Standing func(Vote) (groups []string, ok bool)
+	// Standing reports whether a person may approve today, and in which groups.
+	Standing func(Person) (groups []string, ok bool)
 }
 
-// Admits reports why a person can't vote under the requirement, or nil.
-func (r *Requirement) Admits(name string, groups []string) error {
-	if r.Excluded != "" && r.Excluded == name {
+// Admits reports why a person can't vote under these terms, or nil.
+func (t *Terms) Admits(p Person) error {
+	groups, ok := t.Standing(p)
+	switch {
+	case !ok:
+		return ErrNotApprover
+	case t.Excluded != "" && t.Excluded == p.Name:
 		return ErrOwner
-	}
-	if len(r.From) > 0 && !slices.ContainsFunc(groups, func(g string) bool { return slices.Contains(r.From, g) }) {
+	case len(t.From) > 0 && !slices.ContainsFunc(groups, func(g string) bool { return slices.Contains(t.From, g) }):
 		return ErrNotInGroup
 	}
 	return nil
@@ -55,8 +58,7 @@ func (c *Call) Reassess(s *Step, t *Terms) {
 	}
 	var voided []string
 	c.Votes = slices.DeleteFunc(c.Votes, func(v Vote) bool {
-		groups, ok := t.Standing(v)
-		if ok && v.Target == t.Target && need.Admits(v.Name, groups) == nil {
+		if v.Target == t.Target && t.Admits(v.Person) == nil {
 			return false
 		}
 		voided = append(voided, v.Name)

@@ -94,7 +94,7 @@ func codeRequirement(c *codec, r *approval.Requirement) {
 
 func codePerson(c *codec, p *approval.Person) {
 	c.texts(&p.Name, &p.Source, &p.Delegate)
-	list(c, &p.Groups, text)
+	list(c, &p.Claims, text)
 }
 
 // refEncoding sorts as the bytes do, and has no letters that are easily confused.
