@@ -1,5 +1,11 @@
 package api
 
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+)
+
 // Problem is a refusal, from a gate or from the console, in the form of RFC 9457.
 type Problem struct {
 	Type   string `json:"type,omitempty"`
@@ -20,4 +26,20 @@ type Problem struct {
 // Error is the detail, followed by the code.
 func (p *Problem) Error() string {
 	return p.Detail + " (" + p.Code + ")"
+}
+
+// Write sends the problem as the whole response.
+func (p Problem) Write(w http.ResponseWriter) {
+	p.Type, p.Title = cmp.Or(p.Type, "about:blank"), cmp.Or(p.Title, http.StatusText(p.Status))
+	WriteJSON(w, p.Status, "application/problem+json", p)
+}
+
+// WriteJSON sends v as a response that is never cached or taken for a page.
+func WriteJSON(w http.ResponseWriter, status int, contentType string, v any) {
+	h := w.Header()
+	h.Set("Content-Type", contentType)
+	h.Set("Cache-Control", "no-store")
+	h.Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(v) // it fails only if the client has gone
 }

@@ -1,0 +1,195 @@
+// Package gate stands between an agent's request and a tool.
+//
+// [Runtime.Serve] is the way of a call: authenticate, read within limits, bind,
+// judge, find or open the call, wait if asked, and hand the request to the
+// proxy. The last check and the spend happen below the proxy, in [Transport],
+// so that nothing sits between them and the wire.
+package gate
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/duration"
+	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/policy"
+	"github.com/countersign-proxy/countersign/internal/strictjson"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// The values of [Options.Mode].
+const (
+	Enforce = "enforce"
+	Shadow  = "shadow"
+)
+
+// Options is what an operator can set on a gate, besides its policy.
+type Options struct {
+	// "enforce" (the default), or "shadow" to send calls that would have been
+	// refused, and record that.
+	Mode string `json:"mode,omitempty"`
+
+	// A placeholder that names the agent, set by a Caddy authentication
+	// provider that runs before the gate.
+	AgentFrom string `json:"agent_from,omitempty"`
+
+	// A gjson path to the call ID in the arguments, for requests with no ID header.
+	CallIDFrom string `json:"call_id_from,omitempty"`
+
+	// More headers that reach the tool and are covered by the approval. A
+	// final * matches any ending.
+	BindHeaders []string `json:"bind_headers,omitempty"`
+
+	// More headers that reach the tool and are not covered by the approval.
+	// Authorization is always covered.
+	PassHeaders []string `json:"pass_headers,omitempty"`
+
+	// How long a pending request is kept open if it states no preference.
+	// Default: not at all, or 45s for MCP.
+	Hold *duration.Duration `json:"hold,omitempty"`
+
+	// The longest that a request is kept open. Default: 5m.
+	MaxHold duration.Duration `json:"max_hold,omitempty"`
+
+	// How long the tool has for its whole answer to a gated call. Default: 10m.
+	AnswerTimeout duration.Duration `json:"answer_timeout,omitempty"`
+
+	// The largest request body, in bytes. Default: 10 MiB.
+	MaxBody int64 `json:"max_body,omitempty"`
+
+	// The deepest nesting of a JSON body. Default: 200.
+	MaxJSONDepth int `json:"max_json_depth,omitempty"`
+
+	// How many pending calls one agent may have. Default: 1000.
+	MaxPending int `json:"max_pending,omitempty"`
+
+	// How long a call's arguments are kept, encrypted, after it ends.
+	// Default: not at all.
+	KeepArguments duration.Duration `json:"keep_arguments,omitempty"`
+
+	// How long a retry of a finished call ID gets the tool's stored reply.
+	// Default: replies are not stored.
+	ReplayResults duration.Duration `json:"replay_results,omitempty"`
+
+	// The largest reply that is stored for replay, in bytes. Default: 1 MiB.
+	MaxReplay int64 `json:"max_replay,omitempty"`
+}
+
+// Upstream is the reverse proxy that a gate owns.
+type Upstream interface {
+	// Forward proxies a request through a [Transport], keeping its context. If
+	// once is set, it must not discard a response in order to try again.
+	Forward(w http.ResponseWriter, r *http.Request, once bool) error
+	// Placeholder expands operator-written text for a request.
+	Placeholder(r *http.Request, text string) string
+}
+
+// Spec is all that a gate is made of.
+type Spec struct {
+	Name     string
+	Options  Options
+	Policy   *policy.Policy
+	People   *identity.Directory
+	Protocol Protocol // nil is plain HTTP; its JSON form is part of the gate's digest
+	Upstream Upstream
+	Target   string // names where Upstream sends; approvals don't carry over to another
+}
+
+// Gate is one checked Spec. It never changes: a reload makes another.
+type Gate struct {
+	Spec
+	headers headerRules
+	hold    time.Duration
+	terms   approval.Terms // all but the requirement
+}
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+
+// New checks a spec and fills in its defaults.
+func New(spec Spec) (*Gate, error) {
+	if spec.Protocol == nil {
+		spec.Protocol = plainHTTP{}
+	}
+	g := &Gate{Spec: spec, hold: spec.Protocol.DefaultHold()}
+	if !validName.MatchString(g.Name) {
+		return nil, fmt.Errorf("a gate's name is 1 to 64 letters, digits, dots, dashes and underscores, not %q", g.Name)
+	}
+	if g.Options.AgentFrom == "" && !g.People.AuthenticatesAgents() {
+		return nil, errors.New("no agent could sign in: add `agent NAME TOKEN` to the global countersign block, or agent_from to the gate")
+	}
+	if err := g.Options.Check(); err != nil {
+		return nil, err
+	}
+	g.Options.fillDefaults()
+	if g.Options.Hold != nil {
+		g.hold = time.Duration(*g.Options.Hold)
+	}
+	g.headers = headerRules{bind: canonical(g.Options.BindHeaders), pass: canonical(g.Options.PassHeaders), protocol: g.Protocol}
+
+	o := g.Options
+	decisive, err := json.Marshal([]any{
+		g.Policy.Digest(), g.People.Digest(), g.Target, g.Protocol, o.Mode, o.AgentFrom, o.CallIDFrom, g.headers.bind, g.headers.pass,
+	})
+	if err != nil {
+		return nil, err
+	}
+	g.terms = approval.Terms{
+		Policy: approval.Sum(decisive).String(),
+		Target: approval.Sum([]byte(g.Target)).String()[:16],
+		Standing: func(p approval.Person) ([]string, bool) {
+			return g.People.Standing(p.Name, p.Source, p.Delegate, p.Claims)
+		},
+	}
+	return g, nil
+}
+
+const (
+	defaultMaxHold = 5 * time.Minute
+	largestBody    = 1 << 30 // a body is held in memory and stored as one value
+)
+
+// Check says what is wrong with the options, if anything.
+func (o *Options) Check() error {
+	var hold duration.Duration
+	if o.Hold != nil {
+		hold = *o.Hold
+	}
+	switch {
+	case o.Mode != "" && o.Mode != Enforce && o.Mode != Shadow:
+		return fmt.Errorf("mode must be enforce or shadow, not %q", o.Mode)
+	case min(hold, o.MaxHold, o.AnswerTimeout, o.KeepArguments, o.ReplayResults) < 0,
+		min(o.MaxBody, o.MaxReplay, int64(o.MaxJSONDepth), int64(o.MaxPending)) < 0:
+		return errors.New("a limit or a duration can't be negative")
+	case max(o.MaxBody, o.MaxReplay) > largestBody:
+		return errors.New("max_body and max_replay can't be over 1 GiB")
+	case o.MaxJSONDepth > 10_000:
+		return errors.New("max_json_depth can't be over 10000")
+	case time.Duration(hold) > o.MaxHold.Or(defaultMaxHold):
+		return fmt.Errorf("hold is longer than max_hold, which is %s", o.MaxHold.Or(defaultMaxHold))
+	case o.AgentFrom != "" && !placeholder.MatchString(o.AgentFrom):
+		return fmt.Errorf("agent_from takes one placeholder, such as {http.auth.user.id}, not %q", o.AgentFrom)
+	}
+	return errors.Join(CheckHeaderNames(o.BindHeaders...), CheckHeaderNames(o.PassHeaders...))
+}
+
+var placeholder = regexp.MustCompile(`^\{[^{}]+\}$`)
+
+func (o *Options) fillDefaults() {
+	o.Mode = cmp.Or(o.Mode, Enforce)
+	o.MaxHold = cmp.Or(o.MaxHold, duration.Duration(defaultMaxHold))
+	o.AnswerTimeout = cmp.Or(o.AnswerTimeout, duration.Duration(10*time.Minute))
+	o.MaxBody = cmp.Or(o.MaxBody, 10<<20)
+	o.MaxJSONDepth = cmp.Or(o.MaxJSONDepth, strictjson.DefaultDepth)
+	o.MaxPending = cmp.Or(o.MaxPending, 1000)
+	o.MaxReplay = cmp.Or(o.MaxReplay, 1<<20)
+}
+
+func (g *Gate) stored() store.Gate {
+	return store.Gate{Policy: g.terms.Policy, Mode: g.Options.Mode, Keep: time.Duration(g.Options.KeepArguments)}
+}

@@ -1,0 +1,178 @@
+package gate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/policy"
+	"github.com/countersign-proxy/countersign/internal/strictjson"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// Judgement is what a gate's policy makes of some arguments.
+type Judgement struct {
+	Verdict policy.Verdict
+	Terms   approval.Terms
+	Barred  *api.Problem // why they may never run, if so
+}
+
+// Judge applies the policy to arguments that have been bound and checked.
+func (g *Gate) Judge(a *store.Arguments) Judgement {
+	return g.judgement(a.Binding.Agent, g.verdict(a, false))
+}
+
+func (g *Gate) verdict(a *store.Arguments, hinted bool) policy.Verdict {
+	tool, name := g.Protocol.Match(g.Policy, &a.Binding)
+	return g.Policy.Judge(policy.Input{
+		Tool: tool, Name: name, Agent: a.Binding.Agent, RawQuery: a.Binding.Query,
+		ContentType: contentTypeOf(&a.Binding), Args: a.Body, BodyUnknown: a.Unseen, Hinted: hinted,
+	})
+}
+
+func (g *Gate) judgement(agent string, v policy.Verdict) Judgement {
+	j := Judgement{Verdict: v, Terms: g.terms}
+	j.Terms.Requirement = approval.Requirement{
+		Effect: evidence.Ask, Approvals: v.Approvals, From: v.From, Rule: v.Rule, Notify: v.Notify,
+		Provisional: v.Provisional, PendingTTL: v.PendingTTL, ApprovalTTL: v.ApprovalTTL,
+	}
+	if v.NotOwner {
+		j.Terms.Excluded = g.People.Owner(agent)
+	}
+	switch v.Effect {
+	case evidence.Ask:
+	case evidence.Allow, policy.Forward:
+		j.Terms.Effect = evidence.Allow
+	case evidence.Deny:
+		j.Barred = Problem(approval.Denied, "")
+	case policy.Ambiguous:
+		j.Barred = Problem(BadRequest, "A rule reads something in this request that has two meanings, so it did not run. Send each name once, in one spelling.")
+	default:
+		j.Barred = Problem(approval.PolicyError, "")
+	}
+	if j.Barred != nil {
+		j.Barred.Reason = v.Message
+	}
+	return j
+}
+
+// Subject names the call that these arguments would open.
+func (j *Judgement) Subject(b *approval.Binding, callID string) approval.Subject {
+	return approval.Subject{
+		Agent: b.Agent, CallID: callID, Gate: b.Gate, Tool: j.Verdict.Tool, ReadOnly: j.Verdict.ReadOnly,
+		Method: b.Method, Host: b.Host, Path: b.Path,
+	}
+}
+
+// WithBody returns the arguments with another body, as an approver's edit gives them.
+func (g *Gate) WithBody(a *store.Arguments, body []byte) (*store.Arguments, *api.Problem) {
+	if int64(len(body)) > g.Options.MaxBody {
+		return nil, g.tooLarge()
+	}
+	if p := g.Protocol.Check(g, &a.Binding, body); p != nil {
+		return nil, p
+	}
+	edited := *a
+	edited.Binding.SHA256, edited.Body, edited.Unseen = approval.Sum(body), body, false
+	return &edited, nil
+}
+
+// Expect binds the request that an advance approval describes, as the gate
+// will bind it when it comes.
+func (g *Gate) Expect(a *api.Approval) (*store.Arguments, *api.Problem) {
+	args, header, err := g.expectTarget(a)
+	if err != nil {
+		return nil, Problem(BadRequest, "The approval is refused: "+err.Error()+".")
+	}
+	fields, p := g.boundFields(header)
+	if p != nil {
+		return nil, p
+	}
+	args.Binding.Fields = slices.Concat(fields, args.Binding.Fields)
+	if a.Body == nil {
+		return args, nil
+	}
+	return g.WithBody(args, a.Body)
+}
+
+func (g *Gate) expectTarget(a *api.Approval) (*store.Arguments, http.Header, error) {
+	if err := checkCallID(a.CallID); err != nil {
+		return nil, nil, fmt.Errorf("call_id: %w", err)
+	}
+	fields, err := g.Protocol.Expect(g, a)
+	if err != nil {
+		return nil, nil, err
+	}
+	method := cmp.Or(a.Method, http.MethodPost)
+	if !httpguts.ValidHeaderFieldName(method) || len(method) > 32 || method != strings.ToUpper(method) {
+		return nil, nil, errors.New("method must be an HTTP method, in capitals")
+	}
+	u, err := url.Parse(a.URL)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.Fragment != "" {
+		return nil, nil, errors.New("url must be the whole http or https URL that the agent will call, with no user or fragment")
+	}
+	u.Path = cmp.Or(u.Path, "/")
+	if err := checkTarget(u.Host, u); err != nil {
+		return nil, nil, fmt.Errorf("url: %w", err)
+	}
+	digest, err := ExpectedDigest(a.SHA256, a.Body)
+	if err != nil {
+		return nil, nil, err
+	}
+	empty := digest == approval.Sum(nil)
+	header, err := g.expectHeader(a, empty && len(fields) == 0)
+	return &store.Arguments{Unseen: !empty, Binding: approval.Binding{
+		Agent: a.Agent, Gate: g.Name, Method: method, Host: boundHost(u.Host, u.Scheme == "https"),
+		Path: u.EscapedPath(), Query: u.RawQuery, SHA256: digest, Fields: fields,
+	}}, header, err
+}
+
+// ExpectedDigest returns the digest that an advance approval gives outright,
+// through its body, or both ways if they agree.
+func ExpectedDigest(text string, body []byte) (approval.Digest, error) {
+	if text == "" && body == nil {
+		return approval.Digest{}, errors.New("give sha256 or body_base64, which is \"\" for no body")
+	}
+	if text == "" {
+		return approval.Sum(body), nil
+	}
+	digest, err := approval.ParseDigest(text)
+	if err == nil && body != nil && digest != approval.Sum(body) {
+		err = errors.New("the digest given is not that of the body given")
+	}
+	return digest, err
+}
+
+func (g *Gate) expectHeader(a *api.Approval, bodyless bool) (http.Header, error) {
+	header := http.Header{}
+	for name, value := range a.Headers {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, fmt.Errorf("headers: %.80q is not a valid header", name)
+		}
+		if g.headers.treatment(http.CanonicalHeaderKey(name)) != bind {
+			return nil, fmt.Errorf("headers: this gate does not bind %.80s, so an approval can't cover it; leave it out, or add it to bind_header", name)
+		}
+		header.Add(name, strings.Trim(value, " \t"))
+	}
+	switch {
+	case a.ContentType != nil && *a.ContentType != "":
+		header.Set("Content-Type", *a.ContentType)
+	case a.ContentType == nil && header["Content-Type"] == nil && !bodyless:
+		header.Set("Content-Type", "application/json")
+	}
+	return header, nil
+}
+
+// IsJSON reports whether the arguments with this binding say that they are JSON.
+func IsJSON(b *approval.Binding) bool {
+	return b.Field(approval.MCP, "name") != "" || strictjson.IsJSON(contentTypeOf(b))
+}

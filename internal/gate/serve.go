@@ -1,0 +1,232 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/policy"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// An exchange is one request from an agent, from its arrival to its answer.
+type exchange struct {
+	runtime *Runtime
+	name    string // of the gate
+	w       http.ResponseWriter
+	r       *http.Request
+	live    context.Context // ends when the agent hangs up or cancels
+	body    []byte
+	read    bool
+	ref     string // of the call that it has joined, and stays with
+	hold    *hold
+
+	// As judged by one gate. A reload makes the exchange judge again.
+	gate    *Gate
+	header  http.Header      // for the tool
+	bound   []approval.Field // those of header
+	message Message
+	request store.Request
+	gated   bool
+	barred  *api.Problem
+}
+
+// Serve takes a request through the gate of that name.
+func (rt *Runtime) Serve(name string, w http.ResponseWriter, r *http.Request) {
+	x := &exchange{runtime: rt, name: name, w: w, r: r, live: r.Context()}
+	defer x.endHold()
+	for {
+		if p := x.prepare(); p != nil {
+			x.refuse(p)
+			return
+		}
+		answer, err := x.ask()
+		if err == nil && answer.Code == approval.Go {
+			var answered bool
+			if answer, answered, err = x.send(); answered {
+				return
+			}
+		}
+		switch {
+		case errors.Is(err, store.ErrPolicyChanged) && rt.settled().Gates[name] != x.gate:
+			continue
+		case err != nil:
+			x.refuse(storeProblem(err))
+		case answer.Reply != nil:
+			x.replay(answer.Reply)
+		case answer.Code == approval.Wait && x.wait(answer.Call):
+			continue
+		default:
+			x.answer(x.callProblem(answer))
+		}
+		return
+	}
+}
+
+// prepare authenticates, reads, binds and judges the request, unless today's gate has.
+func (x *exchange) prepare() *api.Problem {
+	g := x.runtime.Config().Gates[x.name]
+	if g == nil {
+		return Problem(approval.Denied, "This gate has been removed, and the request did not run. Tell the user.")
+	}
+	if g == x.gate {
+		return nil
+	}
+	x.gate, x.request = g, store.Request{}
+	x.request.TraceID = traceID(x.r.Header)
+
+	agent, p := g.authenticate(x.r)
+	if p != nil {
+		return p
+	}
+	x.request.Subject.Agent = agent.Name
+	if p := checkShape(x.r); p != nil {
+		return p
+	}
+	if !x.read {
+		if x.body, p = g.readBody(x.r); p != nil {
+			return p
+		}
+		x.read = true
+	}
+	if p := x.bind(agent); p != nil || x.message.Pass {
+		return p
+	}
+	return x.judge()
+}
+
+func (x *exchange) bind(agent identity.Principal) (p *api.Problem) {
+	g, r, args := x.gate, x.r, &x.request.Arguments
+	x.header, args.Dropped = g.filter(r)
+	if x.bound, p = g.boundFields(x.header); p != nil {
+		return p
+	}
+	x.gated = false
+	x.message, p = g.Protocol.Read(&Inbound{Request: r, Header: x.header, Body: x.body, Agent: agent.Name, Gate: g, Store: x.runtime.Store})
+	if p != nil {
+		return p
+	}
+	x.request.AgentSource, args.Body = agent.Source, x.message.Arguments
+	args.Binding = approval.Binding{
+		Agent: agent.Name, Gate: g.Name, Method: r.Method, Host: boundHost(r.Host, r.TLS != nil),
+		Path: r.URL.EscapedPath(), Query: r.URL.RawQuery, SHA256: approval.Sum(args.Body),
+		Fields: append(x.bound[:len(x.bound):len(x.bound)], x.message.Fields...),
+	}
+	x.request.SHA256 = args.Binding.SHA256
+	return nil
+}
+
+func (x *exchange) judge() *api.Problem {
+	g, m, req := x.gate, &x.message, &x.request
+	binding := &req.Arguments.Binding
+	req.Shadow = g.Options.Mode == Shadow
+
+	// No rule reads flawed arguments, which it might take otherwise than the tool.
+	flaw := m.Flaw
+	req.Arguments.Unseen = flaw != nil
+	verdict := g.verdict(&req.Arguments, m.Hinted)
+	req.Arguments.Unseen = false
+	if m.Rejudge != nil {
+		verdict = m.Rejudge(verdict)
+	}
+	j := g.judgement(binding.Agent, verdict)
+	req.Subject = j.Subject(binding, "")
+	if verdict.Effect == policy.Forward && (flaw == nil || req.Shadow) {
+		return nil
+	}
+
+	if id, p := g.callID(x.r, m, flaw == nil && IsJSON(binding)); p == nil {
+		req.Subject.CallID = id
+	} else if flaw == nil {
+		flaw = p
+	}
+	if x.barred = j.Barred; flaw != nil {
+		if x.barred = flaw; !req.Shadow {
+			return flaw
+		}
+	}
+	if x.barred != nil {
+		req.Barred, x.barred.SHA256 = approval.Code(x.barred.Code), req.SHA256.String()
+	}
+	if len(m.Arguments) != len(x.body) {
+		req.BodySHA256 = approval.Sum(x.body)
+	}
+	req.Binding, req.Terms, req.Subject.Continues = binding.Digest(), j.Terms, m.Continues
+	req.MaxPending, req.Timeout = g.Options.MaxPending, time.Duration(g.Options.AnswerTimeout)
+	req.Replay = g.Options.ReplayResults > 0 && req.Subject.CallID != ""
+	x.gated = true
+	return nil
+}
+
+// ask says whether it is worth handing the request to the proxy. That is no
+// permission to send it: the transport asks again.
+func (x *exchange) ask() (store.Answer, error) {
+	s, req := x.runtime.Store, &x.request
+	if err := s.Admits(x.name, req.Subject.Agent, x.gate.terms.Policy); err != nil {
+		return store.Answer{}, err
+	}
+	if !x.gated || req.Shadow || x.ref == "" && req.Barred == "" && req.Terms.Effect == evidence.Allow {
+		return store.Answer{Code: approval.Go}, nil
+	}
+	return x.join(s.Arrive)
+}
+
+// join puts the request to the store, and keeps it with the call that answers.
+func (x *exchange) join(ask func(*store.Request) (store.Answer, error)) (store.Answer, error) {
+	x.request.Ref = x.ref
+	a, err := ask(&x.request)
+	if a.Call != nil {
+		x.ref = a.Call.Ref
+	}
+	return a, err
+}
+
+// refuse records and answers a refusal that no call has recorded.
+func (x *exchange) refuse(p *api.Problem) {
+	e := evidence.Event{
+		Agent: x.request.Subject.Agent, CallID: x.request.Subject.CallID, Gate: x.name, Tool: x.request.Subject.Tool,
+		Code: p.Code, TraceID: x.request.TraceID, SHA256: x.request.SHA256.String(),
+	}
+	if e.SHA256 == "" && x.read {
+		e.SHA256 = approval.Sum(x.body).String()
+	}
+	x.runtime.Store.Refuse(e)
+	x.answer(p)
+}
+
+// answer gives one of the gate's own answers.
+func (x *exchange) answer(p *api.Problem) {
+	p.Ref, p.ReviewURL = x.ref, x.runtime.Config().ReviewURL(x.ref)
+	x.label(p.Code)
+	if x.message.Refuse != nil {
+		x.message.Refuse(x.w, p)
+	} else {
+		refusePlain(x.w, p)
+	}
+}
+
+func (x *exchange) replay(reply []byte) {
+	if x.label(replayed); x.message.Replay != nil {
+		x.message.Replay(x.w, reply)
+	} else {
+		replayPlain(x.w, reply)
+	}
+}
+
+// label sets the gate's headers on the answer.
+func (x *exchange) label(status string) {
+	h := x.w.Header()
+	h[statusHeader] = []string{status}
+	if x.ref != "" {
+		h[refHeader] = []string{x.ref}
+	}
+	if dropped := x.request.Arguments.Dropped; len(dropped) > 0 {
+		h[droppedHeader] = []string{strings.Join(dropped, ", ")}
+	}
+}
