@@ -40,7 +40,8 @@ type variables struct {
 	mcp  bool
 
 	args, query ref.Val
-	spent       int
+	spent       int  // of readLimit
+	cost        int  // of costLimit, by this condition
 	readUnknown bool // this condition asked for a body that is not known
 
 	// fault ends the judgement even where CEL would absorb an error, as it
@@ -52,6 +53,8 @@ func (v *variables) Parent() interpreter.Activation { return nil }
 
 func (v *variables) ResolveName(name string) (any, bool) {
 	switch name {
+	case meterName:
+		return v, true
 	case "agent":
 		return types.String(v.in.Agent), true
 	case "tool":

@@ -1,0 +1,81 @@
+package policy
+
+import (
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+	"cel.dev/cel-go/interpreter"
+)
+
+const (
+	// costLimit bounds one evaluation of one condition. Each step costs one,
+	// and its result one more for each member and each bytesPerUnit bytes.
+	costLimit    = 2_000_000
+	bytesPerUnit = 16
+
+	meterName = "#meter" // no condition can spell it
+)
+
+// meter makes each step of a condition pay for itself. CEL's own cost tracker
+// won't do: its bookkeeping is quadratic in the length of a loop, and it counts
+// an operator on dynamic types as one step whatever their size.
+func meter(node interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+	switch node := node.(type) {
+	case meteredAttribute, meteredCall:
+	case interpreter.InterpretableAttribute:
+		return meteredAttribute{node}, nil
+	case interpreter.InterpretableCall:
+		return meteredCall{node}, nil
+	}
+	return node, nil
+}
+
+type meteredAttribute struct {
+	interpreter.InterpretableAttribute
+}
+
+func (m meteredAttribute) Exec(frame *interpreter.ExecutionFrame) ref.Val {
+	return charge(frame, m.InterpretableAttribute.Exec(frame))
+}
+
+func (m meteredAttribute) Eval(vars interpreter.Activation) ref.Val {
+	return m.Exec(interpreter.AsFrame(vars))
+}
+
+type meteredCall struct{ interpreter.InterpretableCall }
+
+func (m meteredCall) Exec(frame *interpreter.ExecutionFrame) ref.Val {
+	return charge(frame, m.InterpretableCall.Exec(frame))
+}
+
+func (m meteredCall) Eval(vars interpreter.Activation) ref.Val {
+	return m.Exec(interpreter.AsFrame(vars))
+}
+
+func charge(frame *interpreter.ExecutionFrame, result ref.Val) ref.Val {
+	found, _ := frame.ResolveName(meterName)
+	vars := found.(*variables)
+	if vars.cost += 1 + weight(result); vars.cost > costLimit {
+		// This is how CEL ends an evaluation early. Program.Eval recovers it.
+		panic(interpreter.EvalCancelledError{Cause: interpreter.CostLimitExceeded, Message: "the condition passed its cost limit"})
+	}
+	return result
+}
+
+func weight(v ref.Val) (units int) {
+	switch v := v.(type) {
+	case types.String:
+		return len(v) / bytesPerUnit
+	case traits.MutableLister: // a loop's result so far, which is only appended to
+		return 0
+	case *object:
+		units = len(v.raw) / bytesPerUnit
+	case *array:
+		units = len(v.raw) / bytesPerUnit
+	}
+	if collection, ok := v.(traits.Sizer); ok {
+		size, _ := collection.Size().(types.Int)
+		units += int(size)
+	}
+	return units
+}
