@@ -1,0 +1,149 @@
+// Package idp runs an OpenID Connect provider on loopback, for tests. It is
+// mockoidc, with ways to make it misbehave.
+package idp
+
+import (
+	"encoding/json"
+	"maps"
+	"net"
+	"net/http"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	"github.com/oauth2-proxy/mockoidc"
+)
+
+// The one client that the provider knows.
+const (
+	ClientID     = "console"
+	ClientSecret = "the-client-secret-of-the-console"
+)
+
+// Claims are added to a token, and replace those that it would have had.
+type Claims map[string]any
+
+// Provider signs in, without a prompt, whoever was last given to Next.
+type Provider struct {
+	Issuer  string
+	JWKSURL string
+
+	mu      sync.Mutex
+	mock    *mockoidc.MockOIDC
+	down    bool
+	fetches int
+}
+
+// Start runs a provider until the test ends.
+func Start(t testing.TB) *Provider {
+	t.Helper()
+	mock, err := mockoidc.NewServer(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	mock.ClientID, mock.ClientSecret = ClientID, ClientSecret
+	p := &Provider{mock: mock}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := mock.AddMiddleware(p.serialize); err != nil {
+		t.Fatal(err)
+	}
+	if err := mock.Start(listener, nil); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = mock.Server.Close() })
+	p.Issuer, p.JWKSURL = mock.Issuer(), mock.JWKSEndpoint()
+	return p
+}
+
+func (p *Provider) serialize(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.down {
+			panic(http.ErrAbortHandler)
+		}
+		if r.URL.Path == mockoidc.JWKSEndpoint {
+			p.fetches++
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// Person returns the claims of someone with a verified address.
+func Person(email string, groups ...string) Claims {
+	return Claims{"email": email, "email_verified": true, "groups": groups}
+}
+
+// With returns a copy of c with one more claim.
+func (c Claims) With(name string, value any) Claims {
+	c = maps.Clone(c)
+	c[name] = value
+	return c
+}
+
+// Next sets the ID token of the next sign-in.
+func (p *Provider) Next(claims Claims) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mock.UserQueue = &mockoidc.UserQueue{}
+	p.mock.QueueUser(user{mockoidc.DefaultUser(), claims})
+}
+
+// JWT signs a token that names this issuer and lasts an hour.
+func (p *Provider) JWT(t testing.TB, claims Claims) string {
+	t.Helper()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	all := jwt.MapClaims{"iss": p.Issuer, "exp": time.Now().Add(time.Hour).Unix()}
+	maps.Copy(all, claims)
+	token, err := p.mock.Keypair.SignJWT(all)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return token
+}
+
+// Rotate replaces the signing key, and withdraws the old one.
+func (p *Provider) Rotate(t testing.TB) {
+	t.Helper()
+	key, err := mockoidc.RandomKeypair(2048)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mock.Keypair = key
+}
+
+// SetDown makes the provider drop every connection, or serve again.
+func (p *Provider) SetDown(down bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.down = down
+}
+
+// Fetches is how often its keys have been fetched.
+func (p *Provider) Fetches() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.fetches
+}
+
+type user struct {
+	mockoidc.User
+	claims Claims
+}
+
+func (u user) Claims(_ []string, standard *mockoidc.IDTokenClaims) (jwt.Claims, error) {
+	var all jwt.MapClaims
+	text, err := json.Marshal(standard)
+	if err == nil {
+		err = json.Unmarshal(text, &all)
+		maps.Copy(all, u.claims)
+	}
+	return all, err
+}
