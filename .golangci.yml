@@ -10,7 +10,9 @@ linters:
         evidence:
           files: ["${base-path}/evidence/**", "!$test"]
           list-mode: lax
-          allow: [github.com/countersign-proxy/countersign/internal/textio] # a leaf: it imports nothing of ours
+          allow: # leaves: they import nothing of ours
+            - github.com/countersign-proxy/countersign/internal/textio
+            - github.com/countersign-proxy/countersign/internal/visible
           deny:
             - {pkg: github.com/countersign-proxy/countersign/approval, desc: evidence is the lowest layer}
             - {pkg: github.com/countersign-proxy/countersign/store, desc: evidence is the lowest layer}

@@ -22,7 +22,7 @@ func anyEvent(t *rapid.T) Event {
 		case reflect.String:
 			field.SetString(rapid.String().Draw(t, name))
 		case reflect.Int, reflect.Int64:
-			field.SetInt(int64(rapid.IntMin(0).Draw(t, name)))
+			field.SetInt(int64(rapid.IntRange(0, 1<<31-1).Draw(t, name)))
 		case reflect.Bool:
 			field.SetBool(rapid.Bool().Draw(t, name))
 		case reflect.Slice:

@@ -126,7 +126,7 @@ func (k Keys) with(public string) (Keys, error) {
 }
 
 // open verifies a signed note, and returns its text and the key that signed it.
-func (k Keys) open(signed string) (text, keyID string, err error) {
+func (k Keys) open(signed string) (text, signer string, err error) {
 	n, err := note.Open([]byte(signed), note.VerifierList(k.verifiers...))
 	if unverified, ok := errors.AsType[*note.UnverifiedNoteError](err); ok {
 		sig := unverified.Note.UnverifiedSigs[0]
@@ -134,6 +134,10 @@ func (k Keys) open(signed string) (text, keyID string, err error) {
 	}
 	if err != nil {
 		return "", "", err
+	}
+	// Base64 has spare bits, and a change to those would otherwise go unseen.
+	if _, err := base64.StdEncoding.Strict().DecodeString(n.Sigs[0].Base64); err != nil {
+		return "", "", errors.New("malformed signature")
 	}
 	return n.Text, signatureID(n.Sigs[0]), nil
 }

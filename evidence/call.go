@@ -1,0 +1,253 @@
+package evidence
+
+import (
+	"encoding/hex"
+	"math"
+	"slices"
+	"strings"
+)
+
+// call is what the checker knows of a call that may yet run. It is worked out
+// from the events alone, and owes nothing to the gate's state machine.
+type call struct {
+	ref   string
+	key   tableKey // of the ref
+	agent string
+	gate  string
+	ranAs *uint32 // the line on which any call with this agent and call ID ran; nil if it has no ID
+
+	cut          bool // it began before the range
+	proposedLine int
+	proposed     digests
+	effect       Effect
+	needed       int
+
+	revision int
+	votes    []vote
+	tally    tally
+	shown    bool // some approver was shown a digest
+
+	running  []attempt
+	attempts int // the highest number so far
+	ranLine  int // of the start of the first attempt that may have reached the tool
+	answered bool
+	result   digest
+	endLine  int
+	ending   Type // Rejected, Revoked or Expired
+}
+
+type vote struct {
+	approver, delegate string
+	digests
+	line int
+}
+
+// tally sums up the votes that count.
+type tally struct {
+	people    int // certainly distinct
+	anonymous int // further votes, which may or may not be by other people
+	digests       // of the last vote
+	line      int
+	split     int // the line of a vote for other bytes than the last, if there is one
+}
+
+type attempt struct{ number, line int }
+
+// maxPending bounds the votes, and the unfinished attempts, kept for one call.
+const maxPending = 256
+
+func (c *call) ended() bool { return len(c.running) == 0 && (c.ranLine != 0 || c.endLine != 0) }
+
+// approvalsNeeded is how many people must approve the latest revision.
+func (c *call) approvalsNeeded() int {
+	switch {
+	case c.effect != Allow:
+		return max(c.needed, 1)
+	case c.revision > 1: // no rule vouches for an edit
+		return 1
+	}
+	return 0
+}
+
+// approvedBytes returns the digests that may run, and the line that says so.
+func (c *call) approvedBytes() (digests, int) {
+	if c.approvalsNeeded() == 0 {
+		return c.proposed, c.proposedLine
+	}
+	return c.tally.digests, c.tally.line
+}
+
+func (c *call) addVote(v vote) {
+	if v.approver != "" {
+		c.void(v.approver)
+	}
+	if len(c.votes) < maxPending {
+		v.approver, v.delegate = strings.Clone(v.approver), strings.Clone(v.delegate)
+		c.votes = append(c.votes, v)
+	}
+	c.count()
+}
+
+func (c *call) void(approver string) {
+	c.votes = slices.DeleteFunc(c.votes, func(v vote) bool { return v.approver == approver })
+}
+
+// count tallies the votes. All those that one delegate recorded count as one.
+func (c *call) count() {
+	c.tally = tally{}
+	if len(c.votes) == 0 {
+		return
+	}
+	last := c.votes[len(c.votes)-1]
+	c.tally.digests, c.tally.line = last.digests, last.line
+	var delegates map[string]bool
+	for _, v := range c.votes {
+		if v.differ(last.digests) {
+			c.tally.split = v.line
+		}
+		if v.sha256.absent() {
+			c.tally.sha256 = digest{} // nothing shows what this person approved
+		}
+		if v.delegate != "" {
+			if delegates[v.delegate] {
+				continue
+			}
+			if delegates == nil {
+				delegates = map[string]bool{}
+			}
+			delegates[v.delegate] = true
+		}
+		if v.approver == "" {
+			c.tally.anonymous++
+		} else {
+			c.tally.people++
+		}
+	}
+	if c.tally.people == 0 {
+		c.tally.people, c.tally.anonymous = 1, c.tally.anonymous-1
+	}
+}
+
+// settled is all that is kept of a call that has run or ended: enough to fail
+// and explain any later event that should not be there. A digest's first bytes
+// will do for that, because a start that comes this late fails whatever it sends.
+type settled struct {
+	sha256, binding, result        [shortDigest]byte
+	approvedLine, ranLine, endLine uint32
+	revision, attempts             uint16
+	needed, people                 uint8
+	ending                         uint8 // index in endings
+	flags                          uint8
+}
+
+const (
+	settledCut = 1 << iota
+	settledAnswered
+	settledDenied
+)
+
+var endings = []Type{"", Rejected, Revoked, Expired}
+
+func (c *call) settle() settled {
+	approved, line := c.approvedBytes()
+	s := settled{
+		sha256: approved.sha256.short(), binding: approved.binding.short(), result: c.result.short(),
+		approvedLine: uint32(line), ranLine: uint32(c.ranLine), endLine: uint32(c.endLine),
+		revision: uint16(min(c.revision, math.MaxUint16)), attempts: uint16(min(c.attempts, math.MaxUint16)),
+		needed: uint8(min(c.approvalsNeeded(), math.MaxUint8)), people: uint8(min(c.tally.people, math.MaxUint8)),
+		ending: uint8(slices.Index(endings, c.ending)),
+	}
+	if c.cut {
+		s.flags |= settledCut
+	}
+	if c.answered {
+		s.flags |= settledAnswered
+	}
+	if c.effect == Deny {
+		s.flags |= settledDenied
+	}
+	return s
+}
+
+func (s *settled) reopen(c *call) {
+	c.cut, c.answered = s.flags&settledCut != 0, s.flags&settledAnswered != 0
+	c.revision, c.attempts, c.needed = int(s.revision), int(s.attempts), int(s.needed)
+	c.ranLine, c.endLine, c.ending, c.result = int(s.ranLine), int(s.endLine), endings[s.ending], fromShort(s.result)
+	approved := digests{fromShort(s.sha256), fromShort(s.binding)}
+	switch {
+	case s.flags&settledDenied != 0:
+		c.effect = Deny
+	case s.needed == 0:
+		c.effect, c.proposed, c.proposedLine = Allow, approved, int(s.approvedLine)
+	default:
+		c.tally = tally{people: int(s.people), digests: approved, line: int(s.approvedLine)}
+	}
+}
+
+// digests are what a revision is known by. Either may be absent.
+type digests struct{ sha256, binding digest }
+
+func digestsOf(e *Event) digests { return digests{parseDigest(e.SHA256), parseDigest(e.Binding)} }
+
+func (d digests) differ(other digests) bool {
+	return d.sha256.differs(other.sha256) || d.binding.differs(other.binding)
+}
+
+// digest is a SHA-256, or its first bytes, or absent.
+type digest struct {
+	bytes [32]byte
+	len   uint8
+}
+
+const shortDigest = 8
+
+var hexDigit = func() (table [256]bool) {
+	for _, c := range "0123456789abcdefABCDEF" {
+		table[c] = true
+	}
+	return table
+}()
+
+// isDigest reports whether s is a digest in hex, or empty.
+func isDigest(s string) bool {
+	for i := range len(s) {
+		if !hexDigit[s[i]] {
+			return false
+		}
+	}
+	return len(s) == 0 || len(s) == 64
+}
+
+func parseDigest(s string) (d digest) {
+	if len(s) == 64 {
+		var text [64]byte
+		copy(text[:], s)
+		if n, err := hex.Decode(d.bytes[:], text[:]); err == nil {
+			d.len = uint8(n)
+		}
+	}
+	return d
+}
+
+func fromShort(short [shortDigest]byte) (d digest) {
+	if short != [shortDigest]byte{} {
+		d.len = uint8(copy(d.bytes[:], short[:]))
+	}
+	return d
+}
+
+func (d digest) absent() bool             { return d.len == 0 }
+func (d digest) short() [shortDigest]byte { return [shortDigest]byte(d.bytes[:]) }
+
+// differs reports whether both are present and not the same.
+func (d digest) differs(other digest) bool {
+	n := min(d.len, other.len)
+	return string(d.bytes[:n]) != string(other.bytes[:n])
+}
+
+func (d digest) String() string {
+	if d.len == shortDigest {
+		return hex.EncodeToString(d.bytes[:d.len]) + "…"
+	}
+	return hex.EncodeToString(d.bytes[:d.len])
+}

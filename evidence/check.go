@@ -1,0 +1,71 @@
+package evidence
+
+import (
+	"errors"
+	"fmt"
+	"io"
+)
+
+// Options says what [Check] trusts, and what else it should find out.
+type Options struct {
+	// Keys may have signed the export. With none, integrity is not observable.
+	Keys Keys
+	// Unsigned waives integrity, for a trace from a recorder that does not sign.
+	Unsigned bool
+	// After is an earlier signed checkpoint, from [ReadCheckpoint], that the log must extend.
+	After string
+	// Bodies are compared with what was approved.
+	Bodies []Body
+	// Timelines keeps the events of each call, for [Report.WriteHTML].
+	Timelines bool
+	// Each is called for each well-formed event, whose memory is then reused.
+	// Nothing is known of the file's integrity until Check returns.
+	Each func(line int, e *Event)
+
+	after Checkpoint
+}
+
+// Check reads an export in one pass, and reports its integrity and what it
+// shows of each call. The export may be compressed with gzip, or saved with a
+// byte order mark, as UTF-16, with CRLF or with blank lines.
+//
+// An error means that the input is unusable. Tampering is not an error, but a
+// report that fails.
+func Check(r io.Reader, opts Options) (*Report, error) {
+	if opts.Unsigned && (opts.Keys.Len() > 0 || opts.After != "") {
+		return nil, errors.New("an unsigned trace can't be checked against a key or an earlier checkpoint")
+	}
+	if opts.After != "" {
+		var err error
+		if opts.after, err = ParseCheckpoint(opts.After); err != nil {
+			return nil, fmt.Errorf("the earlier checkpoint: %w", err)
+		}
+	}
+	report := &Report{Format: reportFormat, Rubric: rubric, Caveat: caveat}
+	if opts.Timelines {
+		report.timelines = newTimelines()
+	}
+	s := newScan(&opts)
+	calls := newChecker(&s.covered, opts.Bodies)
+	s.each = func(line int, e *Event) {
+		calls.event(line, e)
+		if opts.Timelines {
+			report.timelines.add(line, e)
+		}
+		if opts.Each != nil {
+			opts.Each(line, e)
+		}
+	}
+	if err := s.read(r); err != nil {
+		return nil, err
+	}
+	calls.finish(s.integrity.malformed)
+
+	report.Range, report.Integrity, report.Checks = s.covered, s.integrity.Verdict, calls.verdicts[:]
+	report.Questions, report.Approvers = calls.questions.answers(calls), calls.questions.approvers()
+	if len(opts.Bodies) > 0 {
+		report.Bodies = calls.bodies.verdict(calls)
+	}
+	report.conclude()
+	return report, nil
+}

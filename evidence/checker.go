@@ -1,0 +1,179 @@
+package evidence
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// The six checks, as indexes into checks and into a report's Checks.
+const (
+	rejectedNotExecuted = iota
+	approvedBeforeStart
+	bytesIdentical
+	atMostOnce
+	resultCorrelated
+	readOnlyNotGated
+	numChecks
+)
+
+var checks = [numChecks]struct {
+	id, claim string
+	unit      string     // what it counts
+	needs     []Boundary // what the recorder must have been able to see
+	absence   bool       // it rests on there being no other event, which a receipt can't show
+}{
+	{"rejected_not_executed", "no rejected, revoked or expired call ran", "stopped call", []Boundary{DecisionBoundary, ExecutionBoundary}, true},
+	{"approved_before_start", "each call that needed people started only after enough of them approved", "start", []Boundary{DecisionBoundary, ExecutionBoundary}, false},
+	{"bytes_identical", "the bytes that were sent are the bytes that were approved", "start", []Boundary{DecisionBoundary, ExecutionBoundary}, false},
+	{"at_most_once", "no call ran or finished twice", "run", []Boundary{ExecutionBoundary}, true},
+	{"result_correlated", "each result belongs to an attempt of its own call", "result", []Boundary{ExecutionBoundary, ResultBoundary}, false},
+	{"read_only_not_gated", "no read-only tool waited for approval, unless a rule asked for that", "read-only request", []Boundary{DecisionBoundary}, false},
+}
+
+// checker follows each call through the events. The rules are in rules.go.
+type checker struct {
+	covered  *Range
+	restored bool // calls may have begun in the log that this one replaces
+	verdicts [numChecks]Verdict
+
+	open    map[string]*call
+	settled *table[settled] // by ref
+	ran     *table[uint32]  // by agent and call ID: see call.ranAs
+
+	questions questions
+	bodies    bodies
+}
+
+func newChecker(covered *Range, expected []Body) *checker {
+	k := &checker{covered: covered, open: map[string]*call{}, settled: newTable[settled](), ran: newTable[uint32](), bodies: newBodies(expected)}
+	for i, check := range checks {
+		k.verdicts[i] = Verdict{ID: check.id, Claim: check.claim}
+	}
+	return k
+}
+
+func (k *checker) event(line int, e *Event) {
+	var rule func(*checker, *call, int, *Event)
+	switch e.Type {
+	case Restored:
+		k.restored = true
+	case Configured:
+		k.questions.configured(e)
+	case Forwarded:
+		if e.ReadOnly {
+			k.verdicts[readOnlyNotGated].pass()
+		}
+	case Shown:
+		if c := k.open[e.Ref]; c != nil {
+			k.questions.shown(c, e)
+		}
+	case Proposed:
+		rule = (*checker).proposed
+	case Reassessed:
+		rule = (*checker).reassessed
+	case Approved:
+		rule = (*checker).approved
+	case Rejected, Revoked, Expired:
+		rule = (*checker).stopped
+	case Started:
+		rule = (*checker).started
+	case Finished:
+		rule = (*checker).finished
+	case Replayed:
+		rule = (*checker).replayed
+	}
+	if rule == nil {
+		return
+	}
+	c := k.call(e)
+	rule(k, c, line, e)
+	k.bodies.observe(c, line, e)
+	if c.ended() {
+		*k.settled.at(c.key) = c.settle()
+		delete(k.open, c.ref)
+	}
+}
+
+// call returns the open call that e names, opening it if need be.
+func (k *checker) call(e *Event) *call {
+	if c := k.open[e.Ref]; c != nil {
+		return c
+	}
+	c := &call{ref: strings.Clone(e.Ref), key: k.settled.key(e.Ref, ""), revision: 1}
+	if s := k.settled.find(c.key); s != nil {
+		s.reopen(c)
+	} else {
+		k.covered.Calls++
+		c.cut = e.Type != Proposed && (k.covered.FirstSeq > 0 || k.restored)
+	}
+	k.open[c.ref] = c
+	return c
+}
+
+func (k *checker) observes(b Boundary) bool { return slices.Contains(k.covered.Observes, b) }
+
+// missing is the outcome when an event that should have been seen at a boundary
+// is not there: a failure only if the recorder was watching.
+func (k *checker) missing(b Boundary) Outcome {
+	if k.observes(b) {
+		return Fail
+	}
+	return NotObservable
+}
+
+// cutByEdge marks checks that can't be made of a call that began before the range.
+func (k *checker) cutByEdge(c *call, line int, ids ...int) {
+	for _, id := range ids {
+		k.verdicts[id].unseen("cut_by_range", at(c.ref, line), "an export that includes the call's proposed event", "the call began before this range")
+	}
+}
+
+func (k *checker) finish(malformedLine int) {
+	goesOn := k.covered.Receipt == "" && k.covered.LastSeq+1 < k.covered.LogSize
+	for _, c := range slices.SortedFunc(maps.Values(k.open), func(a, b *call) int {
+		return cmp.Or(cmp.Compare(a.proposedLine, b.proposedLine), cmp.Compare(a.ref, b.ref))
+	}) {
+		k.leftOpen(c, goesOn)
+	}
+	for i, check := range checks {
+		v := &k.verdicts[i]
+		for _, b := range check.needs {
+			if !k.observes(b) {
+				v.unseen("boundary_not_observed", place{}, fmt.Sprintf("%q in the header's observes", b), "the header does not claim to observe the %s boundary", b)
+			}
+		}
+		if check.absence && k.covered.Receipt != "" {
+			v.unseen("receipt", at(k.covered.Receipt), "an export of a range that holds the whole call", "a receipt proves that its events are in the log, but not that the log has no others")
+		}
+		if malformedLine != 0 {
+			v.unseen("malformed_line", at("", malformedLine), "every line to be readable", "line %d can't be read, and might have been any event", malformedLine)
+		}
+		v.conclude()
+		v.Summary = v.counts(check.unit)
+	}
+}
+
+// counts words how often a claim was put to the test.
+func (v *Verdict) counts(unit string) string {
+	if v.Outcome == NotApplicable {
+		return "no " + unit + " in this range"
+	}
+	var parts []string
+	if v.Failed > 0 {
+		parts = append(parts, plural(v.Failed, "failure"))
+	}
+	if v.Unobserved > 0 {
+		parts = append(parts, number(v.Unobserved)+" not observable")
+	}
+	if v.Passed > 0 {
+		verb := "holds for "
+		if v.Unobserved > 0 {
+			verb = "no fault seen in "
+		}
+		parts = append(parts, verb+plural(v.Passed, unit))
+	}
+	return strings.Join(parts, "; ")
+}

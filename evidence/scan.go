@@ -1,0 +1,123 @@
+package evidence
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+)
+
+// scan is one pass over an export. It checks integrity, works out the range,
+// and hands each event on.
+type scan struct {
+	integrity *integrity
+	covered   Range
+	each      func(line int, e *Event)
+
+	headers    int
+	recognized bool // some line was a header, an event or a checkpoint
+}
+
+// patience is how many lines of something else are read before giving up.
+const patience = 10
+
+func newScan(opts *Options) *scan {
+	return &scan{integrity: newIntegrity(opts), covered: Range{Observes: []Boundary{}}, each: func(int, *Event) {}}
+}
+
+func (s *scan) read(r io.Reader) error {
+	in := newRecords(r)
+	var e Event
+	for n := 0; (s.recognized || n < patience) && in.next(); n++ {
+		if err := s.line(in.line, in.bytes, &e); err != nil {
+			return err
+		}
+	}
+	switch {
+	case in.err != nil:
+		return in.err
+	case s.integrity.malformed == 0 && !s.recognized:
+		return errors.New("the input is empty")
+	case !s.recognized:
+		return fmt.Errorf(`this is not an evidence export, whose first line starts {"format":%q: %s`, Format, s.integrity.Findings[0].Message)
+	case s.headers == 0 && s.integrity.opts.Unsigned && s.integrity.malformed == 0:
+		return fmt.Errorf(`the trace has no header to say what its recorder could see: begin it with {"format":%q,"observes":["decision","execution","result"]}, leaving out what it could not`, Format)
+	}
+	s.integrity.finish(in.reflowed)
+	c := &s.covered
+	if c.Events == 0 {
+		c.LastSeq = c.FirstSeq - 1
+	}
+	c.Whole = c.Receipt == "" && c.FirstSeq == 0 && c.LastSeq+1 >= c.LogSize
+	return nil
+}
+
+func (s *scan) line(number int, raw []byte, e *Event) error {
+	kind, err := decodeLine(string(raw), e)
+	s.recognized = s.recognized || kind != otherLine
+	switch {
+	case err != nil:
+	case kind == eventLine:
+		s.integrity.event(number, raw, e)
+		s.cover(e)
+		s.each(number, e)
+	case kind == headerLine:
+		var h header
+		if h, err = parseHeader(raw); errors.Is(err, errFormat) {
+			return fmt.Errorf("line %d: %w", number, err)
+		} else if err != nil {
+			err = fmt.Errorf("a member of the header has the wrong form (%s)", printable(clip(err.Error())))
+			break
+		}
+		s.integrity.header(number, raw, h)
+		s.header(h)
+	case kind == checkpointLine:
+		s.integrity.checkpoint(number, raw)
+	case kind == proofLine:
+		s.integrity.proof(number, raw)
+	default:
+		err = errors.New(`it has no "type"`)
+	}
+	if err != nil {
+		s.integrity.malformedLine(number, err)
+	}
+	return nil
+}
+
+func (s *scan) header(h header) {
+	c := &s.covered
+	if s.headers++; s.headers == 1 {
+		c.Origin, c.FirstSeq, c.Observes = h.Origin, h.FirstSeq, append(c.Observes, h.Observes...)
+	}
+	// Joined exports observe only what all of them do.
+	c.Observes = slices.DeleteFunc(c.Observes, func(b Boundary) bool { return !b.known() || !slices.Contains(h.Observes, b) })
+	c.Observes = slices.Compact(slices.Sorted(slices.Values(c.Observes)))
+	if c.Observes == nil {
+		c.Observes = []Boundary{}
+	}
+	c.LogSize = max(c.LogSize, h.LogSize)
+	if h.Receipt != nil {
+		c.Receipt = h.Receipt.Ref
+	}
+}
+
+func (b Boundary) known() bool {
+	return b == DecisionBoundary || b == ExecutionBoundary || b == ResultBoundary
+}
+
+func (s *scan) cover(e *Event) {
+	c := &s.covered
+	if c.Receipt != "" && c.Events == 0 {
+		c.FirstSeq = max(e.Seq, 0)
+	}
+	if c.LastSeq = e.Seq; e.Seq == noSeq {
+		c.LastSeq = c.FirstSeq + c.Events
+	}
+	c.Events++
+	if !e.At.IsZero() && (c.From.IsZero() || e.At.Before(c.From)) {
+		c.From = e.At.UTC()
+	}
+	if e.At.After(c.To) {
+		c.To = e.At.UTC()
+	}
+}

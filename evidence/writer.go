@@ -1,0 +1,105 @@
+package evidence
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"golang.org/x/mod/sumdb/tlog"
+)
+
+// Writer writes an export: a header, an unbroken range of events, and a checkpoint.
+type Writer struct {
+	out        *bufio.Writer
+	tree       Tree
+	checkpoint Checkpoint
+	hashes     []tlog.Hash
+}
+
+// NewWriter begins an export of the log named origin, which has logSize events.
+// The range starts after the events in before.
+func NewWriter(w io.Writer, origin string, before Tree, logSize int64) *Writer {
+	h := gateHeader(origin, logSize)
+	h.FirstSeq, h.Frontier = before.Size(), before.Frontier()
+	return newWriter(w, h, before.Clone())
+}
+
+func newWriter(w io.Writer, h header, tree Tree) *Writer {
+	line := h.line()
+	out := &Writer{out: bufio.NewWriterSize(w, 64<<10), tree: tree, checkpoint: Checkpoint{Origin: h.Origin, Header: hexDigest(line)}}
+	_ = out.write(line) // a bufio.Writer gives the same error again
+	return out
+}
+
+// WriteLine adds the next event, as [Event.AppendJSON] wrote it.
+func (w *Writer) WriteLine(line []byte) error {
+	w.hashes = w.tree.Append(w.hashes[:0], line)
+	return w.write(line)
+}
+
+// Root is the root of the log up to the last line written. A store compares it
+// with its own before it signs.
+func (w *Writer) Root() tlog.Hash { return w.tree.Root() }
+
+// Finish signs and writes the checkpoint, and flushes.
+func (w *Writer) Finish(signer *Signer) error {
+	return w.finish(signer, w.tree.Size(), w.tree.Root())
+}
+
+func (w *Writer) finish(signer *Signer, size int64, root tlog.Hash) error {
+	w.checkpoint.Size, w.checkpoint.Root = size, root
+	signed, err := signer.Sign(w.checkpoint)
+	if err != nil {
+		return err
+	}
+	if err := w.write(append(appendQuoted([]byte(`{"checkpoint":`), signed), '}')); err != nil {
+		return err
+	}
+	return w.out.Flush()
+}
+
+func (w *Writer) write(line []byte) error {
+	if len(line) > MaxLine {
+		return fmt.Errorf("a line of %d bytes is over the limit of %d", len(line), MaxLine)
+	}
+	_, _ = w.out.Write(line)
+	return w.out.WriteByte('\n')
+}
+
+// Inclusion is one event of a receipt, with the proof that the log holds it.
+type Inclusion struct {
+	Seq   int64
+	Line  []byte
+	Proof tlog.RecordProof
+}
+
+// WriteReceipt writes the events of one call, in order, each followed by its
+// proof, and then the checkpoint that they are proved against. If a proof does
+// not hold it writes nothing.
+func WriteReceipt(w io.Writer, signer *Signer, log Checkpoint, ref string, events []Inclusion) error {
+	h := gateHeader(log.Origin, log.Size)
+	h.Receipt = &receiptHeader{Ref: ref}
+	for _, e := range events {
+		if err := tlog.CheckRecord(e.Proof, log.Size, log.Root, e.Seq, tlog.RecordHash(e.Line)); err != nil {
+			return fmt.Errorf("event %d is not in the log's tree: %w", e.Seq, err)
+		}
+		h.Receipt.Seqs = append(h.Receipt.Seqs, e.Seq)
+	}
+	if len(h.line()) > MaxLine {
+		return errors.New("the call has too many events for a receipt: export a range")
+	}
+	out := newWriter(w, h, Tree{})
+	for _, e := range events {
+		proof, err := json.Marshal(proofMember{append(tlog.RecordProof{}, e.Proof...)})
+		if err = errors.Join(err, out.write(e.Line), out.write(proof)); err != nil {
+			return err
+		}
+	}
+	return out.finish(signer, log.Size, log.Root)
+}
+
+type proofMember struct {
+	Proof tlog.RecordProof `json:"proof"`
+}

@@ -1,0 +1,171 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sort"
+	"time"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+// ErrRange is wrapped by the error for a range that the log does not hold.
+var ErrRange = errors.New("no such range")
+
+// Range picks an unbroken run of events. The zero value is all that the store holds.
+type Range struct {
+	From   int64     // the first seq; zero is the first that was not pruned
+	Before int64     // the seq after the last; zero is the end of the log
+	Since  time.Time // start at the first event at or after this time
+	Until  time.Time // stop at the first event at or after this time
+	Limit  int64     // at most that many events, if not zero
+}
+
+// exportPage bounds the bytes read in one transaction, since a long one stalls bbolt's writer.
+const exportPage = 512 << 10
+
+// Export writes a range of the log, signed. It writes nothing if the range is
+// refused, and no checkpoint if it fails later, so a partial export never verifies.
+func (s *Store) Export(ctx context.Context, w io.Writer, r Range) error {
+	var (
+		signer        *evidence.Signer
+		log           evidence.Checkpoint
+		before, after evidence.Tree
+	)
+	err := s.viewSigned(func(t *txn, current *evidence.Signer) error {
+		signer, log = current, t.checkpoint()
+		from, to, err := t.resolve(r)
+		if err == nil {
+			before, after = t.treeAt(from), t.treeAt(to)
+			t.checkExtends(after)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+
+	out := evidence.NewWriter(w, log.Origin, before, log.Size)
+	var page []byte
+	var ends []int
+	for next := before.Size(); next < after.Size(); next += int64(len(ends)) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		page, ends = page[:0], ends[:0]
+		err := s.view(func(t *txn) error {
+			t.rows(next, func(seq int64, r row) bool {
+				if seq != next+int64(len(ends)) {
+					return false
+				}
+				page = append(page, r.line...)
+				ends = append(ends, len(page))
+				return len(page) < exportPage && seq+1 < after.Size()
+			})
+			if len(ends) == 0 && t.pruned().Size() > next {
+				return fmt.Errorf("%w: seq %d was pruned during the export", ErrRange, next)
+			} else if len(ends) == 0 {
+				t.damaged(eventsTable, seqKey(next))
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		start := 0
+		for _, end := range ends {
+			if err := out.WriteLine(page[start:end]); err != nil {
+				return err
+			}
+			start = end
+		}
+	}
+	// Signing whatever was read would put the key's word behind a damaged store.
+	if out.Root() != after.Root() {
+		return fmt.Errorf("%w: its events no longer hash to the log's root, so the export was not signed", ErrDamaged)
+	}
+	return out.Finish(signer)
+}
+
+// Receipt writes the events of one call, each with a proof that the log holds it.
+func (s *Store) Receipt(w io.Writer, ref string) error {
+	var (
+		signer *evidence.Signer
+		log    evidence.Checkpoint
+		events []evidence.Inclusion
+	)
+	err := s.viewSigned(func(t *txn, current *evidence.Signer) (err error) {
+		signer, log = current, t.checkpoint()
+		e := t.load(ref)
+		if e == nil {
+			return ErrNotFound
+		}
+		t.chain(e.lastEvent, func(seq int64, r row) bool {
+			events = append(events, evidence.Inclusion{Seq: seq, Line: slices.Clone(r.line)})
+			return len(events) <= maxTimeline
+		})
+		switch {
+		case len(events) == 0:
+			return fmt.Errorf("%w: the call's events were pruned, or are in the log that this one replaced", ErrRange)
+		case len(events) > maxTimeline:
+			return fmt.Errorf("%w: the call has over %d events, too many for a receipt, so export a range", ErrRange, maxTimeline)
+		}
+		slices.Reverse(events)
+		for i := 0; i < len(events) && err == nil; i++ {
+			events[i].Proof, err = tlog.ProveRecord(log.Size, events[i].Seq, tlog.HashReaderFunc(t.storedHashes))
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return evidence.WriteReceipt(w, signer, log, ref, events)
+}
+
+// resolve turns a Range into the seqs [from, to).
+func (t *txn) resolve(r Range) (from, to int64, err error) {
+	first, size := t.pruned().Size(), t.head().tree.Size()
+	switch {
+	case r.From < 0 || r.Before < 0 || r.Limit < 0:
+		return 0, 0, fmt.Errorf("%w: a seq or a limit can't be negative", ErrRange)
+	case r.Before != 0 && r.Before <= r.From, !r.Until.IsZero() && r.Until.Before(r.Since):
+		return 0, 0, fmt.Errorf("%w: it ends before it starts", ErrRange)
+	case r.From > size:
+		return 0, 0, fmt.Errorf("%w: the log has only %d events", ErrRange, size)
+	case r.From != 0 && r.From < first, r.Before != 0 && r.Before <= first:
+		return 0, 0, fmt.Errorf("%w: the events before seq %d were pruned", ErrRange, first)
+	}
+	from, to = max(r.From, first), size
+	if r.Before != 0 {
+		to = min(to, r.Before)
+	}
+	if !r.Since.IsZero() {
+		from = t.seqAt(r.Since, from, to)
+	}
+	if !r.Until.IsZero() {
+		to = t.seqAt(r.Until, from, to)
+	}
+	if r.Limit != 0 && r.Limit < to-from {
+		to = from + r.Limit
+	}
+	return from, to, nil
+}
+
+// seqAt finds where in [from, to) the events reach a time. If the clock was ever
+// set back there is more than one such place, and it finds one of them.
+func (t *txn) seqAt(when time.Time, from, to int64) int64 {
+	return from + int64(sort.Search(int(to-from), func(i int) bool {
+		seq := from + int64(i)
+		r, ok := t.row(seq)
+		if !ok {
+			t.damaged(eventsTable, seqKey(seq))
+			return true
+		}
+		return !t.event(seq, r).At.Before(when)
+	}))
+}

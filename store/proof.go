@@ -1,0 +1,63 @@
+package store
+
+import (
+	"math/bits"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+// checkpoint describes the log as it stands in this transaction.
+func (t *txn) checkpoint() evidence.Checkpoint {
+	tree := t.head().tree
+	return evidence.Checkpoint{Origin: string(t.get(metaTable, originKey)), Size: tree.Size(), Root: tree.Root()}
+}
+
+// subtree returns the hash of the n-th complete subtree of 2^level events. The
+// row of its last event holds it, or else the frontier of what was pruned.
+func (t *txn) subtree(level int, n int64) tlog.Hash {
+	end := (n + 1) << level
+	if r, ok := t.row(end - 1); ok {
+		return tlog.Hash(r.hashes[level*tlog.HashSize:])
+	}
+	if pruned := t.pruned(); n&1 == 0 && pruned.Size()>>level == n+1 {
+		return pruned.Frontier()[bits.OnesCount64(uint64(n))]
+	}
+	t.damaged(eventsTable, seqKey(end-1))
+	return tlog.Hash{}
+}
+
+// storedHashes is a [tlog.HashReaderFunc].
+func (t *txn) storedHashes(indexes []int64) ([]tlog.Hash, error) {
+	hashes := make([]tlog.Hash, len(indexes))
+	for i, index := range indexes {
+		hashes[i] = t.subtree(tlog.SplitStoredHashIndex(index))
+	}
+	return hashes, t.err()
+}
+
+// treeAt returns the tree of the first size events. The size must be from that
+// of the pruned tree to that of the head.
+func (t *txn) treeAt(size int64) evidence.Tree {
+	var frontier []tlog.Hash
+	for level := bits.Len64(uint64(size)) - 1; level >= 0; level-- {
+		if size>>level&1 == 1 {
+			frontier = append(frontier, t.subtree(level, size>>level-1))
+		}
+	}
+	tree, _ := evidence.NewTree(size, frontier) // it has a hash for each bit
+	return tree
+}
+
+// checkExtends fails the transaction unless the head grew from that tree.
+func (t *txn) checkExtends(earlier evidence.Tree) {
+	if earlier.Size() == 0 {
+		return
+	}
+	head := t.head().tree
+	proof, err := tlog.ProveTree(head.Size(), earlier.Size(), tlog.HashReaderFunc(t.storedHashes))
+	if err != nil || tlog.CheckTree(proof, head.Size(), head.Root(), earlier.Size(), earlier.Root()) != nil {
+		t.damaged(eventsTable, seqKey(earlier.Size()-1))
+	}
+}

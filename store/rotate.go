@@ -1,0 +1,150 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+// nextKeyFile holds a new signing key from before its hand-over is committed
+// until it replaces the old one, so that a crash at any point loses neither.
+const nextKeyFile = signingKeyFile + ".next"
+
+// ErrStaleKey means that this node does not hold the key that now signs the log.
+var ErrStaleKey = errors.New("not the key of this log")
+
+// PublicKey returns the key that verifies exports made now.
+func (s *Store) PublicKey() (public string, err error) {
+	err = s.view(func(t *txn) error {
+		public = string(t.get(metaTable, signerKey))
+		return nil
+	})
+	return public, err
+}
+
+// Rotation is a change of signing key.
+type Rotation struct {
+	Previous, Current string // public keys
+	Seq               int64  // of the event that records it
+}
+
+// RotateKey hands the log over to a new signing key, in an event that both keys
+// sign, and destroys the old one. The event says who asked, and how that is known.
+func (s *Store) RotateKey(by, identitySource string) (r Rotation, err error) {
+	k := s.keys
+	k.rotating.Lock()
+	defer k.rotating.Unlock()
+	// After a failed commit, the next key on disk may be the only copy of the real one.
+	if err := s.Err(); err != nil {
+		return r, err
+	}
+	if s.opts.ReadOnly {
+		return r, errClosed
+	}
+	if r.Previous, err = s.PublicKey(); err != nil {
+		return r, err
+	}
+	old, err := k.signerFor(r.Previous)
+	if err == nil {
+		err = k.promote(r.Previous)
+	}
+	if err != nil {
+		return r, err
+	}
+
+	private, public, err := evidence.GenerateKey(old.Name())
+	if err != nil {
+		return r, err
+	}
+	next, err := evidence.NewSigner(private)
+	if err != nil {
+		return r, err
+	}
+	if err := writeFile(k.path(nextKeyFile), []byte(private+"\n"), 0o600); err != nil {
+		return r, fmt.Errorf("saving the new key: %w", err)
+	}
+	err = s.do(func(t *txn) error {
+		if string(t.get(metaTable, signerKey)) != r.Previous {
+			return fmt.Errorf("%s is %w: another node has just rotated it", k.path(signingKeyFile), ErrStaleKey)
+		}
+		log := t.checkpoint()
+		note, err := old.HandOver(next, log)
+		if err != nil {
+			return err
+		}
+		t.append(&evidence.Event{Type: evidence.KeyRotated, By: by, IdentitySource: identitySource, Handover: note}, 0)
+		t.put(metaTable, signerKey, []byte(public))
+		r.Current, r.Seq = public, log.Size
+		return nil
+	})
+	if err != nil {
+		return r, err
+	}
+	k.signer.Store(next)
+	if err := k.promote(public); err != nil {
+		return r, fmt.Errorf("the key was rotated and is in use from %s, but the old one was not replaced: %w", k.path(nextKeyFile), err)
+	}
+	return r, nil
+}
+
+// viewSigned is view with all that has been answered, and with the key that signs that snapshot.
+func (s *Store) viewSigned(fn func(*txn, *evidence.Signer) error) error {
+	s.settle()
+	s.keys.rotating.RLock()
+	defer s.keys.rotating.RUnlock()
+	return s.view(func(t *txn) error {
+		signer, err := s.keys.signerFor(string(t.get(metaTable, signerKey)))
+		if err != nil {
+			return err
+		}
+		return fn(t, signer)
+	})
+}
+
+// signerFor returns the private half of the log's key. If that is not the one in
+// memory it looks in the files, where a rotation that was cut short left it, or
+// where it was copied from the node that rotated.
+func (k *keyring) signerFor(public string) (*evidence.Signer, error) {
+	if signer := k.signer.Load(); signer.PublicKey() == public {
+		return signer, nil
+	}
+	for _, name := range []string{signingKeyFile, nextKeyFile} {
+		if signer := k.signerIn(name, public); signer != nil {
+			k.signer.Store(signer)
+			return signer, nil
+		}
+	}
+	return nil, fmt.Errorf("%s is %w, which is signed by %s: if the key was rotated on another node, copy that file from there",
+		k.path(signingKeyFile), ErrStaleKey, public)
+}
+
+// signerIn returns the key in a file, if it is the private half of public.
+func (k *keyring) signerIn(name, public string) *evidence.Signer {
+	private, _ := os.ReadFile(k.path(name)) // a file that can't be read holds no key
+	if signer, err := evidence.NewSigner(string(private)); err == nil && signer.PublicKey() == public {
+		return signer
+	}
+	return nil
+}
+
+// promote completes a committed rotation, if one is waiting. The public key file
+// gains the new key and keeps the old ones, which verify old exports.
+func (k *keyring) promote(public string) error {
+	if k.signerIn(nextKeyFile, public) == nil {
+		return nil
+	}
+	known, err := os.ReadFile(k.path(publicKeyFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if !strings.Contains(string(known), public) {
+		if err := writeFile(k.path(publicKeyFile), append([]byte(public+"\n"), known...), 0o644); err != nil {
+			return err
+		}
+	}
+	return os.Rename(k.path(nextKeyFile), k.path(signingKeyFile))
+}
