@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/crypto/chacha20poly1305"
@@ -32,6 +33,8 @@ type keyring struct {
 	dir    string
 	signer atomic.Pointer[evidence.Signer]
 	aead   cipher.AEAD // XChaCha20-Poly1305: its random nonces never run out
+
+	rotating sync.RWMutex // held to rotate, and read-held to pair a snapshot with its signer
 }
 
 // loadKeys makes missing keys only for a new store.
@@ -107,8 +110,14 @@ func (k *keyring) claim(t *txn) {
 }
 
 func (k *keyring) check(t *txn) error {
-	if public := string(t.get(metaTable, signerKey)); public != k.signer.Load().PublicKey() {
-		return fmt.Errorf("%s is not the key of this log, which is signed by %s", k.path(signingKeyFile), public)
+	public := string(t.get(metaTable, signerKey))
+	if _, err := k.signerFor(public); err != nil {
+		return err
+	}
+	if !t.store.opts.ReadOnly {
+		if err := k.promote(public); err != nil {
+			return fmt.Errorf("completing a key rotation: %w", err)
+		}
 	}
 	if _, err := k.unseal(t.get(metaTable, sealerKey), sealerKey); err != nil {
 		return fmt.Errorf("%s is not the key that this store was encrypted with", k.path(argumentsKeyFile))

@@ -146,5 +146,8 @@ func (k *keyring) promote(public string) error {
 			return err
 		}
 	}
-	return os.Rename(k.path(nextKeyFile), k.path(signingKeyFile))
+	if err := os.Rename(k.path(nextKeyFile), k.path(signingKeyFile)); err != nil {
+		return err
+	}
+	return syncDir(k.dir)
 }
