@@ -1,0 +1,64 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { Exchange } from "../src/exchange.ts";
+import { binding, digest, encode } from "../src/index.ts";
+
+function vectors(file, key) {
+  const all = JSON.parse(readFileSync(new URL(`../../../testdata/${file}`, import.meta.url), "utf8"))[key];
+  assert.ok(all.length > 0);
+  return all;
+}
+
+const text = (bytes) => Buffer.from(bytes).toString();
+
+for (const vector of vectors("binding/vectors.json", "vectors")) {
+  test(`binding: ${vector.name}`, async () => {
+    assert.equal(await digest(Buffer.from(vector.body_base64, "base64")), vector.sha256);
+    assert.equal(await binding(vector), vector.binding);
+  });
+}
+
+for (const vector of vectors("clients/encoding.json", "vectors")) {
+  test(`encoding: ${vector.name}`, () => assert.equal(text(encode(JSON.parse(vector.json))), vector.encoded));
+}
+
+test("raw arguments are never parsed", () => {
+  const raw = '\ufeff{"b": 1.0,  "b": "é"}\r\n';
+  assert.equal(text(encode(raw)), raw);
+  assert.equal(text(encode(Buffer.from(raw))), raw);
+});
+
+test("a bigint keeps its digits, and an undefined member is absent", () => {
+  assert.equal(text(encode({ id: 2n ** 53n + 1n, note: undefined })), '{"id":9007199254740993}');
+});
+
+test("what JSON can't hold is refused", () => {
+  const values = [NaN, Infinity, new Map([[1, 2]]), new Date(0), [undefined], new Array(1), () => 1, "\ud800"];
+  for (const a of values) assert.throws(() => encode({ a }), /can't hold/);
+  const cycle = { a: {} };
+  cycle.a = cycle;
+  assert.throws(() => encode(cycle), /nested more than 200/);
+});
+
+for (const vector of vectors("clients/exchanges.json", "exchanges")) {
+  test(`exchange: ${vector.name}`, () => {
+    let now = 0;
+    let outcome;
+    const options = { wait: vector.wait, acceptEdit: vector.accept_edit, now: () => now };
+    const exchange = new Exchange("id", encode("proposed"), options);
+    for (const step of vector.steps) {
+      assert.deepEqual([exchange.begin(), text(exchange.body)], [step.hold, step.sends ?? "proposed"]);
+      now += step.takes ?? 0;
+      const headers = new Headers({ "Countersign-Status": step.code ?? "", "Retry-After": step.retry_after ?? "" });
+      outcome = step.fail
+        ? exchange.failed("a fault", step.fail === "lost")
+        : exchange.answered({ status: step.status ?? 200, headers, body: encode(step.problem ?? step.body) });
+      if ("then" in step) {
+        assert.equal(outcome, step.then);
+        now += outcome;
+      }
+    }
+    for (const [name, value] of Object.entries(vector.result)) assert.equal(outcome[name], value);
+  });
+}

@@ -1,0 +1,31 @@
+"""AutoGen, with no approval feature of its own in use: the gate's inbox decides."""
+
+import asyncio
+import json
+
+from autogen_agentchat.agents import AssistantAgent
+from autogen_core import FunctionCall
+from autogen_core.models import CreateResult, ModelInfo, RequestUsage
+from autogen_ext.models.replay import ReplayChatCompletionClient
+
+import app
+from app import async_gate as gate
+
+
+async def refund(order: str, amount: float) -> str:
+    """Refund an order."""
+    # A function tool is not told its call's ID, so one is made from the run and the order.
+    result = await gate.call("/refunds", {"order": order, "amount": amount}, call_id=app.call_id(order))
+    return f"{order}: {result.text}"
+
+
+def scripted_model() -> ReplayChatCompletionClient:
+    refunds = app.REFUNDS.items()
+    calls = [FunctionCall(o, json.dumps({"order": o, "amount": a}), "refund") for o, a in refunds]
+    turn = CreateResult(finish_reason="function_calls", content=calls, usage=RequestUsage(0, 0), cached=False)
+    info = ModelInfo(function_calling=True, vision=False, json_output=False, structured_output=False, family="")
+    return ReplayChatCompletionClient([turn], model_info=info)
+
+
+agent = AssistantAgent("support", scripted_model(), tools=[refund])
+print(asyncio.run(agent.run(task="Settle today's refunds.")).messages[-1].to_text())
