@@ -22,10 +22,11 @@ const (
 	pendingTable              // agent → how many of its calls are pending
 	recordsTable              // kind and name → expiry and sealed value
 	expiryTable               // expiry and record key → nothing
+	nodesTable                // node → nodeRow, in a shared store
 	tableCount
 )
 
-var tableNames = [tableCount]string{"meta", "events", "calls", "ids", "twins", "open", "pending", "records", "expiry"}
+var tableNames = [tableCount]string{"meta", "events", "calls", "ids", "twins", "open", "pending", "records", "expiry", "nodes"}
 
 var (
 	formatKey  = []byte("format")
@@ -35,6 +36,10 @@ var (
 	controlKey = []byte("control")
 	signerKey  = []byte("signer") // the public key that signs the log
 	sealerKey  = []byte("sealer") // a value sealed with the arguments key
+
+	supersededKey = []byte("superseded") // fingerprints of gates that are no longer in force
+	replacesKey   = []byte("replaces")   // the origins of the logs that restores ended, one a line
+	movedKey      = []byte("moved")      // present in a bbolt file that was migrated
 )
 
 // A backend keeps tables and knows nothing of what is in them.
@@ -43,10 +48,6 @@ type backend interface {
 	view(fn func(tx) error) error
 	// update runs fn as the only writer of any node, and commits durably if it returns nil.
 	update(fn func(tx) error) error
-	// gone reports whether that node is known to have stopped.
-	gone(node string) bool
-	// shared reports whether other nodes write too. Such a back end recovers from errors.
-	shared() bool
 	close() error
 }
 
@@ -54,6 +55,8 @@ type backend interface {
 // why. What it returns is valid until it ends, and what it is given must stay so.
 type tx interface {
 	get(t table, key []byte) []byte
+	// want says that a row will probably be read, so that it can be fetched with others.
+	want(t table, key []byte)
 	// scan visits keys from the given one, or from the nearer end if that is
 	// nil, until visit returns false. Visit must not write.
 	scan(t table, from []byte, dir direction, visit func(key, value []byte) bool)
@@ -86,6 +89,11 @@ type txn struct {
 	ctl    *control
 	topics []string // to wake after the commit
 	due    int64    // the earliest Unix nanosecond at which a call written here is due
+
+	// For writers of a shared store, so that a failure can be made good:
+	starts     []start
+	caughtUp   bool // the backlog was run
+	committing bool // all was run, and the commit was asked for
 }
 
 func (s *Store) begin(kv tx) *txn { return &txn{store: s, kv: kv, due: never} }

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"strconv"
@@ -16,30 +14,32 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-const boltFile = "countersign.db"
+const (
+	boltFile  = "countersign.db"
+	movedFile = boltFile + ".migrated"
+)
 
 type boltBackend struct {
-	db   *bbolt.DB
-	node string
+	db *bbolt.DB
 }
 
-func openBolt(dir string, readOnly bool, node string) (backend, error) {
-	path := filepath.Join(dir, boltFile)
-	info, err := os.Stat(path)
-	switch {
+func openBolt(path string, readOnly bool) (*boltBackend, error) {
+	switch err := checkBoltFile(path); {
 	case errors.Is(err, fs.ErrNotExist) && readOnly:
 		return nil, fmt.Errorf("there is no store at %s", path)
-	case err == nil && info.Size() == 0:
-		// bbolt would take it for a new store, which has forgotten every spend.
-		return nil, fmt.Errorf("%w: %s is empty; restore a backup", ErrDamaged, path)
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return nil, err
 	}
+	return openBoltUnchecked(path, readOnly)
+}
 
+func openBoltUnchecked(path string, readOnly bool) (*boltBackend, error) {
 	opts := &bbolt.Options{Timeout: time.Second, ReadOnly: readOnly, FreelistType: bbolt.FreelistMapType, NoStatistics: true}
 	if runtime.GOOS != "windows" && strconv.IntSize == 64 {
 		opts.InitialMmapSize = 1 << 30 // growing the map stalls every reader
 	}
-	b := &boltBackend{node: node}
-	err = guarded(func() (err error) {
+	b := &boltBackend{}
+	err := guarded(func() (err error) {
 		b.db, err = bbolt.Open(path, 0o600, opts)
 		return err
 	})
@@ -77,10 +77,7 @@ func (b *boltBackend) update(fn func(tx) error) error {
 	})
 }
 
-// gone rests on the file lock: no other process has the store open.
-func (b *boltBackend) gone(node string) bool { return node != b.node }
-func (b *boltBackend) shared() bool          { return false }
-func (b *boltBackend) close() error          { return b.db.Close() }
+func (b *boltBackend) close() error { return b.db.Close() }
 
 type boltTx struct {
 	tx      *bbolt.Tx
@@ -147,5 +144,6 @@ func (b *boltTx) delete(t table, key []byte) {
 	}
 }
 
-func (b *boltTx) announce([]string) {}
-func (b *boltTx) err() error        { return b.failure }
+func (b *boltTx) want(table, []byte) {}
+func (b *boltTx) announce([]string)  {}
+func (b *boltTx) err() error         { return b.failure }

@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"encoding/json"
-	"maps"
 	"slices"
 	"time"
 
@@ -81,26 +80,6 @@ func (s *Store) Admits(gate, agent, policy string) error {
 		return err
 	}
 	return s.control.Load().admits(gate, agent, policy)
-}
-
-// Configure puts these gates, and no others, in force on every node. From its
-// return, nothing is spent under another policy.
-func (s *Store) Configure(gates map[string]Gate) error {
-	return s.do(func(t *txn) error {
-		was := t.control()
-		if maps.Equal(was.Gates, gates) {
-			return nil
-		}
-		for _, name := range slices.Sorted(maps.Keys(gates)) {
-			if g := gates[name]; g != was.Gates[name] {
-				t.append(&evidence.Event{
-					Type: evidence.Configured, Gate: name, PolicySHA256: g.Policy, Mode: g.Mode, ArgumentsKept: g.Keep > 0,
-				}, 0)
-			}
-		}
-		t.setControl(maps.Clone(gates), was.Freezes)
-		return nil
-	})
 }
 
 // Freeze stops a scope until it is unfrozen. Calls already running go on.

@@ -10,14 +10,14 @@ type Transition func(*approval.Step, *approval.Call) error
 // If the transition is an edit, edited become the call's arguments. The call is
 // returned even with the transition's own error.
 func (s *Store) Update(ref string, edited *Arguments, apply Transition) (*approval.Call, error) {
-	return s.decide(func(t *txn) *entry { return t.load(ref) }, edited, apply)
+	return s.decide(ref, func(t *txn) *entry { return t.load(ref) }, edited, apply)
 }
 
 // Advance is Update for the call with the proposal's agent and call ID, which
 // is opened if the agent has not made it yet. It stays unopened if the
 // transition fails.
 func (s *Store) Advance(p *approval.Proposal, need approval.Requirement, args *Arguments, apply Transition) (*approval.Call, error) {
-	return s.decide(func(t *txn) *entry {
+	return s.decide("", func(t *txn) *entry {
 		if e := t.byID(p.Agent, p.CallID); e != nil {
 			return e
 		}
@@ -25,14 +25,14 @@ func (s *Store) Advance(p *approval.Proposal, need approval.Requirement, args *A
 	}, args, apply)
 }
 
-func (s *Store) decide(find func(*txn) *entry, args *Arguments, apply Transition) (*approval.Call, error) {
+func (s *Store) decide(ref string, find func(*txn) *entry, args *Arguments, apply Transition) (*approval.Call, error) {
 	var binding approval.Digest
 	if args != nil {
 		binding = args.Binding.Digest()
 	}
 	var call *approval.Call
 	var refusal error
-	err := s.do(func(t *txn) error {
+	err := s.submit(change{ref: ref, run: func(t *txn) error {
 		e := find(t)
 		if e == nil {
 			return ErrNotFound
@@ -47,7 +47,7 @@ func (s *Store) decide(find func(*txn) *entry, args *Arguments, apply Transition
 		t.save(e)
 		call = &e.Call
 		return nil
-	})
+	}})
 	if err != nil {
 		return nil, err
 	}

@@ -41,7 +41,7 @@ type keyring struct {
 func loadKeys(dir string, fresh bool) (*keyring, error) {
 	k := &keyring{dir: dir}
 	private, err := k.read(signingKeyFile, fresh, func() (string, error) {
-		private, _, err := evidence.GenerateKey("countersign/" + strings.ToLower(rand.Text()[:12]))
+		private, _, err := evidence.GenerateKey("countersign/" + randomName())
 		return private, err
 	})
 	if err != nil {
@@ -102,6 +102,9 @@ func (k *keyring) read(name string, create bool, generate func() (string, error)
 	}
 	return line, writeFile(k.path(name), []byte(line+"\n"), 0o600)
 }
+
+// newOrigin names a log that the key has never signed.
+func (k *keyring) newOrigin() string { return k.signer.Load().Name() + "/" + randomName() }
 
 // claim ties a store to these keys.
 func (k *keyring) claim(t *txn) {

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"time"
 )
 
@@ -18,6 +19,9 @@ const (
 	argumentsKind = ".args"
 	replyKind     = ".reply"
 )
+
+// maxRecordKey fits an index of either back end, and a notice between nodes.
+const maxRecordKey = 1024
 
 var forever time.Time
 
@@ -61,6 +65,9 @@ func (s *Store) Take(r Record) (value []byte, err error) {
 // Change is given nil if there is none, and leaves the record alone by
 // returning an error. It runs on the store's writer, as a [Transition] does.
 func (s *Store) Swap(r Record, ttl time.Duration, change func(old []byte) ([]byte, error)) error {
+	if len(r.Topic()) > maxRecordKey {
+		return fmt.Errorf("a record's kind and name are %w: at most %d bytes", ErrTooLarge, maxRecordKey)
+	}
 	return s.do(func(t *txn) error {
 		old := t.record(r)
 		value, err := change(old)

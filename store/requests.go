@@ -53,10 +53,13 @@ func (s *Store) Spend(r *Request) (Answer, error) { return s.serve(r, true) }
 
 func (s *Store) serve(r *Request, spend bool) (Answer, error) {
 	var a Answer
-	err := s.do(func(t *txn) (err error) {
+	err := s.submit(change{request: r, run: func(t *txn) (err error) {
 		a, err = t.serve(r, spend)
+		if a.Attempt != 0 && s.cluster != nil {
+			t.starts = append(t.starts, start{a.Call.Ref, a.Attempt})
+		}
 		return err
-	})
+	}})
 	if err != nil {
 		return Answer{}, err
 	}
@@ -144,7 +147,7 @@ type Reply struct {
 // Finish records how an attempt ended, with the next commit. Whatever is asked
 // of the store afterwards sees it. An attempt that has finished stays as it is.
 func (s *Store) Finish(ref string, attempt int, o approval.Outcome, reply Reply) {
-	s.later(func(t *txn) error {
+	s.later(ref, func(t *txn) error {
 		e := t.load(ref)
 		if e == nil || !e.Finish(&t.step, attempt, o) {
 			return nil

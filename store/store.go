@@ -10,20 +10,26 @@
 //     durable. They ride the next commit, within 100 ms. A crash in between
 //     leaves a started call unknown.
 //   - After an I/O error a bbolt store stays shut until it is opened again,
-//     because a failed commit may still be visible.
+//     because a failed commit may still be visible. A PostgreSQL store finds
+//     out what became of that commit, and opens again by itself.
 //   - Deleted arguments stay in the back end's free space, encrypted.
 package store
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/countersign-proxy/countersign/evidence"
 )
 
 // The errors that callers tell apart.
@@ -33,6 +39,7 @@ var (
 	ErrUnavailable = errors.New("the store is unavailable")
 
 	ErrDamaged  = errors.New("the store is damaged")
+	ErrBehind   = errors.New("the store has been rolled back")
 	ErrLocked   = errors.New("the store is in use by another process")
 	ErrNewer    = errors.New("written by a newer version of Countersign")
 	ErrNotFound = errors.New("not found")
@@ -62,12 +69,19 @@ type Store struct {
 	keys *keyring
 	node string // this opening of the store, as named in the attempts it starts
 
-	queue    queue
-	watchers watchers
-	floods   floods
-	control  atomic.Pointer[control] // as last committed
-	failure  atomic.Pointer[error]   // of the last commit
-	nextDue  atomic.Int64            // no open call changes by itself before this Unix nanosecond
+	origin  string   // names the log
+	cluster *cluster // nil unless other nodes write too
+
+	queue        queue
+	watchers     watchers
+	floods       floods
+	control      atomic.Pointer[control]         // as last committed
+	tip          atomic.Pointer[evidence.Tree]   // the log, as of the last commit that read it
+	checkpointed atomic.Pointer[evidence.Tree]   // the log, as the checkpoint file has it
+	gates        atomic.Pointer[map[string]Gate] // as this node was last configured
+	lagging      atomic.Bool                     // as last logged
+	failure      atomic.Pointer[error]           // of the last commit
+	nextDue      atomic.Int64                    // no open call changes by itself before this Unix nanosecond
 
 	stop    chan struct{}
 	workers sync.WaitGroup
@@ -77,6 +91,21 @@ type Store struct {
 // Open opens the store, making it and its keys if there are none. Calls that
 // were running when it was last open become unknown.
 func Open(opts Options) (*Store, error) {
+	s, err := newStore(opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.connect(); err != nil {
+		return nil, err
+	}
+	if err := s.start(); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening the store in %s: %w", s.place(), err), s.Close())
+	}
+	return s, nil
+}
+
+// newStore returns a store that has no back end yet.
+func newStore(opts Options) (*Store, error) {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
@@ -88,20 +117,37 @@ func Open(opts Options) (*Store, error) {
 			return nil, fmt.Errorf("making the data directory: %w", err)
 		}
 	}
-	s := &Store{opts: opts, node: rand.Text()[:12], stop: make(chan struct{})}
+	s := &Store{opts: opts, node: randomName(), stop: make(chan struct{})}
 	s.queue.init()
-	if opts.Postgres != "" {
-		return nil, errors.New("this build has no PostgreSQL back end")
-	}
-
-	var err error
-	if s.db, err = openBolt(opts.Dir, opts.ReadOnly, s.node); err != nil {
-		return nil, err
-	}
-	if err := s.start(); err != nil {
-		return nil, errors.Join(fmt.Errorf("opening the store in %s: %w", opts.Dir, err), s.Close())
-	}
 	return s, nil
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:12]) }
+
+func (s *Store) path(name string) string { return filepath.Join(s.opts.Dir, name) }
+
+func (s *Store) place() string {
+	if s.opts.Postgres != "" {
+		return "PostgreSQL"
+	}
+	return s.opts.Dir
+}
+
+func (s *Store) connect() (err error) {
+	switch {
+	case s.opts.Postgres == "":
+		if err := s.checkFileIsThere(); err != nil {
+			return err
+		}
+		s.db, err = openBolt(s.path(boltFile), s.opts.ReadOnly)
+	case s.opts.ReadOnly:
+		s.db, err = openPostgres(s.opts, s.node, nil)
+	default:
+		s.cluster = &cluster{changed: make(chan struct{}, 1)}
+		s.cluster.init(s.now())
+		s.db, err = openPostgres(s.opts, s.node, s.heard)
+	}
+	return err
 }
 
 func (s *Store) start() error {
@@ -109,43 +155,96 @@ func (s *Store) start() error {
 		s.queue.shut()
 		return s.view(s.identify)
 	}
-	if err := s.db.update(func(kv tx) error {
-		t := s.begin(kv)
-		return errors.Join(s.identify(t), t.err())
-	}); err != nil {
+	if err := s.alone(s.identify); err != nil {
+		s.queue.shut()
 		return err
 	}
 	s.workers.Go(s.write)
-	if err := s.sweepCalls(); err != nil {
+	if s.cluster != nil {
+		if err := s.attend(probe); err != nil {
+			return err
+		}
+		s.workers.Go(s.follow)
+	}
+	if err := errors.Join(s.sweepCalls(), s.saveCheckpoint()); err != nil {
 		return err
 	}
 	s.workers.Go(s.sweep)
+	s.workers.Go(s.keepCheckpoint)
 	return nil
 }
 
-// identify checks the store's format and keys, or sets up a new store.
-func (s *Store) identify(t *txn) (err error) {
-	stored := t.get(metaTable, formatKey)
+// alone commits one transaction of a store whose writer is not running.
+func (s *Store) alone(fn func(*txn) error) error {
+	return s.db.update(func(kv tx) error {
+		t := s.begin(kv)
+		t.step.Now = s.now()
+		err := fn(t)
+		t.saveHead()
+		return cmp.Or(t.err(), err)
+	})
+}
+
+// identify checks the store's format, log and keys, or sets up a new store.
+func (s *Store) identify(t *txn) error {
+	fresh := t.get(metaTable, formatKey) == nil
+	if fresh && (s.opts.ReadOnly || !t.empty()) {
+		return cmp.Or(t.err(), fmt.Errorf("%w: it has no format version", ErrDamaged))
+	}
 	if err := t.err(); err != nil {
 		return err
 	}
-	fresh := stored == nil
-	if fresh && (s.opts.ReadOnly || !t.empty()) {
-		return fmt.Errorf("%w: it has no format version", ErrDamaged)
+	if fresh {
+		if err := s.create(t); err != nil {
+			return err
+		}
 	}
-	if version, _ := strconv.Atoi(string(stored)); !fresh && version != format {
-		return fmt.Errorf("it has format %s, %w; this one reads format %d, so upgrade it", stored, ErrNewer, format)
-	}
-	if s.keys, err = loadKeys(s.opts.Dir, fresh); err != nil {
+	if err := t.checkFormat(); err != nil {
 		return err
 	}
-	if fresh {
-		t.put(metaTable, formatKey, []byte(strconv.Itoa(format)))
-		t.put(metaTable, originKey, []byte(s.keys.signer.Load().Name()))
-		s.keys.claim(t)
-	}
+	s.origin = string(t.get(metaTable, originKey))
 	s.control.Store(t.control())
+	s.tip.Store(&t.head().tree)
+	if !s.opts.ReadOnly {
+		if err := s.checkCurrent(t); err != nil {
+			return err
+		}
+	}
+	var err error
+	if s.keys, err = loadKeys(s.opts.Dir, false); err != nil {
+		return err
+	}
 	return s.keys.check(t)
+}
+
+func (s *Store) create(t *txn) error {
+	if err := s.checkUnused(); err != nil {
+		return err
+	}
+	_, err := os.Stat(s.path(signingKeyFile))
+	keyIsOld := err == nil
+	keys, err := loadKeys(s.opts.Dir, true)
+	if err != nil {
+		return err
+	}
+	origin := keys.signer.Load().Name()
+	if keyIsOld { // it may have signed another log
+		origin = keys.newOrigin()
+	}
+	t.put(metaTable, formatKey, []byte(strconv.Itoa(format)))
+	t.put(metaTable, originKey, []byte(origin))
+	keys.claim(t)
+	return nil
+}
+
+func (t *txn) checkFormat() error {
+	switch stored := t.get(metaTable, formatKey); {
+	case stored == nil:
+		return fmt.Errorf("%w: it has no format version", ErrDamaged)
+	case string(stored) != strconv.Itoa(format):
+		return fmt.Errorf("it has format %s, %w; this one reads format %d, so upgrade it", stored, ErrNewer, format)
+	}
+	return nil
 }
 
 // Err says why the store can't write, or is nil if its last commit succeeded.
@@ -161,9 +260,15 @@ func (s *Store) Close() (err error) {
 	s.closing.Do(func() {
 		close(s.stop)
 		s.flushRefusals()
+		if s.cluster != nil {
+			_ = s.attend(leave) // if this fails, the others strike the node off
+		}
 		s.queue.shut()
 		s.workers.Wait()
-		err = s.db.close()
+		if s.checkpointed.Load() != nil {
+			err = s.saveCheckpoint()
+		}
+		err = errors.Join(err, s.db.close())
 	})
 	return err
 }

@@ -47,7 +47,7 @@ func (s *Store) expect(due int64) {
 // sweepCalls ends the calls that are past their time or whose node is gone.
 func (s *Store) sweepCalls() (err error) {
 	now := s.now()
-	if now.UnixNano() < s.nextDue.Load() && !s.db.shared() {
+	if now.UnixNano() < s.nextDue.Load() && s.cluster == nil {
 		return nil
 	}
 	s.nextDue.Store(never)
@@ -76,7 +76,7 @@ func (s *Store) dueCalls(from []byte, now time.Time) (due []string, next []byte,
 			if !t.decoded(openTable, ref, stored, &open) {
 				return false
 			}
-			if now.Before(open.due) && !slices.ContainsFunc(open.nodes, s.db.gone) {
+			if now.Before(open.due) && !slices.ContainsFunc(open.nodes, t.gone) {
 				s.expect(open.due.UnixNano())
 			} else {
 				due = append(due, string(ref))
@@ -91,7 +91,7 @@ func (s *Store) dueCalls(from []byte, now time.Time) (due []string, next []byte,
 func (t *txn) tick(refs []string) {
 	for _, ref := range refs {
 		if e := t.load(ref); e != nil {
-			e.Abandon(&t.step, func(a approval.Attempt) bool { return t.store.db.gone(a.Node) })
+			e.Abandon(&t.step, func(a approval.Attempt) bool { return t.gone(a.Node) })
 			e.Tick(&t.step)
 			t.save(e)
 		}

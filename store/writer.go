@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,12 +20,31 @@ var (
 	errUnchanged = errors.New("nothing to commit")
 )
 
-// A change runs once, on the writer. Its own error is an answer to its caller
-// and undoes nothing; a failure of the transaction fails every change in it.
+// A change runs on the writer. Its own error is an answer to its caller and
+// undoes nothing; a failure of the transaction fails every change in it. Only a
+// lazy change is ever run again, in a shared store, if it was not committed.
 type change struct {
 	run  func(*txn) error
 	done chan error // nil for a lazy change
+
+	// For a shared store:
+	purpose purpose
+	ref     string   // the call that it will read, if that is known
+	request *Request // or the request whose call it will look for
 }
+
+// A purpose marks a change that a node makes for its own sake.
+type purpose uint8
+
+const (
+	probe purpose = iota + 1 // tried even during an outage, to find its end
+	beat                     // a probe that also looks for dead nodes
+	leave                    // the last: it takes the node off the roll
+)
+
+func (p purpose) is(c change) bool { return c.purpose == p }
+
+func (c change) probes() bool { return c.purpose != 0 }
 
 type queue struct {
 	mu      sync.Mutex
@@ -96,21 +116,26 @@ func (q *queue) take(spare []change) []change {
 var doneChannels = sync.Pool{New: func() any { return make(chan error, 1) }}
 
 // do runs a change and waits until it is durable.
-func (s *Store) do(run func(*txn) error) error {
-	done := doneChannels.Get().(chan error)
-	defer doneChannels.Put(done)
-	if !s.queue.push(change{run, done}) {
+func (s *Store) do(run func(*txn) error) error { return s.submit(change{run: run}) }
+
+func (s *Store) submit(c change) error {
+	if err := s.Err(); err != nil && !c.probes() {
+		return err // rather than wait behind a probe
+	}
+	c.done = doneChannels.Get().(chan error)
+	defer doneChannels.Put(c.done)
+	if !s.queue.push(c) {
 		return errClosed
 	}
-	return <-done
+	return <-c.done
 }
 
-// later queues a change to ride the next commit.
-func (s *Store) later(run func(*txn) error) {
+// later queues a change, of that call if it is not empty, to ride the next commit.
+func (s *Store) later(ref string, run func(*txn) error) {
 	if s.queue.lazy.Add(1) > maxQueue {
 		s.queue.lazy.Add(-1)
 		_ = s.do(run) // commit has logged any failure
-	} else if !s.queue.push(change{run: run}) {
+	} else if !s.queue.push(change{ref: ref, run: run}) {
 		s.queue.lazy.Add(-1)
 	}
 }
@@ -155,44 +180,74 @@ func (s *Store) answer(batch []change, answers []error, failure error) {
 }
 
 func (s *Store) commit(batch []change, answers []error) error {
-	if err := s.Err(); err != nil && !s.db.shared() {
-		return err
+	if err := s.Err(); err != nil && !slices.ContainsFunc(batch, change.probes) {
+		return s.fail(nil, batch, err)
 	}
 	var t *txn
+	var news bool
 	err := s.db.update(func(kv tx) error {
 		t = s.begin(kv)
-		t.step.Now = s.now()
+		if s.cluster == nil {
+			t.step.Now = s.now()
+		} else if s.cluster.begin(t, batch); t.err() != nil {
+			return t.err()
+		}
 		for i, c := range batch {
 			t.step.Events = t.step.Events[:0]
 			answers[i] = c.run(t)
 		}
 		t.saveHead()
+		if news = t.dirty; s.cluster != nil {
+			s.cluster.sign(t, batch)
+		}
 		if err := t.err(); err != nil {
 			return err
 		}
 		if !t.dirty {
 			return errUnchanged
 		}
-		kv.announce(t.topics)
-		return kv.err()
+		if t.committing = true; news {
+			kv.announce(t.topics)
+		}
+		return nil
 	})
 	if err != nil && !errors.Is(err, errUnchanged) {
-		failure := fmt.Errorf("%w: %w", ErrUnavailable, err)
-		if s.failure.Swap(&failure) == nil {
-			s.opts.Logger.Error("the store can't write, so no call goes out", "error", err)
-			s.watchers.wakeAll()
-		}
-		return failure
+		return s.fail(t, batch, fmt.Errorf("%w: %w", ErrUnavailable, err))
 	}
-	if s.failure.Swap(nil) != nil {
+	s.publish(t, news)
+	return nil
+}
+
+func (s *Store) fail(t *txn, batch []change, failure error) error {
+	if s.cluster != nil {
+		s.cluster.failed(t, batch, failure)
+	}
+	if was := s.failure.Swap(&failure); was == nil || errors.Is(failure, ErrBehind) && !errors.Is(*was, ErrBehind) {
+		s.opts.Logger.Error("the store can't write, so no call goes out", "error", failure)
+		s.watchers.wakeAll()
+	}
+	return failure
+}
+
+// publish tells the rest of the process what a commit did, and what it learned of other nodes.
+func (s *Store) publish(t *txn, news bool) {
+	if t.log != nil {
+		s.tip.Store(&t.log.tree)
+	}
+	if s.cluster != nil {
+		s.cluster.backlog = nil
+	}
+	controlled := t.ctl != nil && s.control.Swap(t.ctl) != t.ctl
+	recovered := s.failure.Swap(nil) != nil
+	if recovered {
 		s.opts.Logger.Info("the store can write again")
 	}
-	if t.ctl != nil {
-		s.control.Store(t.ctl)
-	}
-	if t.dirty {
+	if news {
 		s.expect(t.due)
+	}
+	if controlled || recovered {
+		s.watchers.wakeAll()
+	} else if news {
 		s.watchers.wake(t.topics)
 	}
-	return nil
 }
