@@ -52,26 +52,6 @@ func (t *txn) pruned() (tree evidence.Tree) {
 	return tree
 }
 
-// treeAt returns the tree of the first size events, which must be no more than
-// the log has and no fewer than were pruned.
-func (t *txn) treeAt(size int64) evidence.Tree {
-	pruned := t.pruned()
-	var frontier []tlog.Hash
-	for end := int64(0); end < size; {
-		end += 1 << (bits.Len64(uint64(size-end)) - 1)
-		if end <= pruned.Size() {
-			frontier = append(frontier, pruned.Frontier()[len(frontier)])
-		} else if r, ok := t.row(end - 1); ok {
-			frontier = append(frontier, tlog.Hash(r.hashes[len(r.hashes)-tlog.HashSize:]))
-		}
-	}
-	tree, err := evidence.NewTree(size, frontier)
-	if err != nil {
-		t.damaged(eventsTable, seqKey(size-1))
-	}
-	return tree
-}
-
 // A link points to an event: it is the event's seq plus one, or zero for none.
 // Each event of a call links to the one before, and the call to its last.
 type link uint64
