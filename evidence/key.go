@@ -107,6 +107,14 @@ func ReadKeys(r io.Reader) (Keys, error) {
 // Len is the number of keys in the set.
 func (k Keys) Len() int { return len(k.lines) }
 
+// Union returns a set that trusts the keys of both.
+func (k Keys) Union(other Keys) Keys {
+	for _, public := range other.lines {
+		k, _ = k.with(public) // it has been parsed before
+	}
+	return k
+}
+
 func (k Keys) has(public string) bool { return slices.Contains(k.lines, public) }
 
 // with returns a set that trusts one more key. Its errors never quote the

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"compress/gzip"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// readFile gives a file to read, and names it in any error.
+func readFile[T any](path string, read func(io.Reader) (T, error)) (v T, err error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return v, err
+	}
+	defer f.Close()
+	v, err = read(f)
+	if _, named := errors.AsType[*fs.PathError](err); err != nil && !named {
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	return v, err
+}
+
+// writeTo sends output to standard output, or to a file that is replaced only
+// once all of it is on disk. A name that ends in .gz is compressed.
+func writeTo(cmd *cobra.Command, path string, write func(io.Writer) error) error {
+	if path == "" || path == stdio {
+		return write(cmd.OutOrStdout())
+	}
+	// Renaming over a link, a pipe or /dev/stdout would replace it, not write to it.
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+		if err != nil {
+			return err
+		}
+		return errors.Join(compressed(f, path, write), f.Close())
+	}
+	partial := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+"."+rand.Text()[:8])
+	f, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", path, errors.Unwrap(err))
+	}
+	defer os.Remove(partial)
+	if err := errors.Join(compressed(f, path, write), f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(partial, path)
+}
+
+func compressed(w io.Writer, path string, write func(io.Writer) error) error {
+	if !strings.HasSuffix(path, ".gz") {
+		return write(w)
+	}
+	zipped := gzip.NewWriter(w)
+	if err := write(zipped); err != nil {
+		return err
+	}
+	return zipped.Close()
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}

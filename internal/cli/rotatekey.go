@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+func rotateKeyCommand() *cobra.Command {
+	var dataDir string
+	cmd := &cobra.Command{
+		Use:   "rotate-key",
+		Short: "Hand the log over to a new signing key",
+		Long: `Rotate-key makes a new signing key, records a hand-over that both keys sign, and
+destroys the old private key. Through a console it needs an operator's token.
+
+Old exports still verify with the old public key, so keep both in your key file.
+With several nodes, copy log.key from the node that rotated to the others.`,
+		Args: cobra.NoArgs,
+	}
+	remote := remoteFlags(cmd)
+	cmd.Flags().StringVar(&dataDir, "data-dir", "", "rotate the key of the store in `DIR`, whose gate must be stopped")
+	cmd.MarkFlagsMutuallyExclusive("data-dir", "url")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		var r api.Rotation
+		if dataDir != "" {
+			r, err = rotateStopped(dataDir)
+		} else {
+			var client *api.Client
+			if client, err = remote.client(); err == nil {
+				err = client.Do(cmd.Context(), http.MethodPost, "/key/rotate", struct{}{}, &r)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		if remote.json {
+			return printJSON(cmd.OutOrStdout(), r)
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "# The log was handed over at seq %d. Give auditors both keys.\n# New:\n%s\n# Retired, for old exports:\n%s\n",
+			r.Seq, visible.Line(r.Key), visible.Line(r.PreviousKey))
+		return err
+	}
+	return cmd
+}
+
+func rotateStopped(dir string) (api.Rotation, error) {
+	// Opening it read-only first keeps a mistyped path from becoming a new store.
+	s, err := store.Open(store.Options{Dir: dir, ReadOnly: true})
+	if err == nil {
+		if err = s.Close(); err == nil {
+			s, err = store.Open(store.Options{Dir: dir})
+		}
+	}
+	if errors.Is(err, store.ErrLocked) {
+		return api.Rotation{}, fmt.Errorf("%w\nWhile the gate runs, rotate through its console: leave out --data-dir", err)
+	} else if err != nil {
+		return api.Rotation{}, err
+	}
+	r, err := s.RotateKey("", "data_dir")
+	return api.Rotation{Key: r.Current, PreviousKey: r.Previous, Seq: r.Seq}, errors.Join(err, s.Close())
+}
