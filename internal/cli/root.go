@@ -59,9 +59,12 @@ New here? Run "countersign demo".`,
 	add(groupDecide, "Decide on calls:",
 		callsCommand(),
 	)
-	add(groupEvidence, "Work with evidence:")// export, check, audit-replies
-
+	add(groupEvidence, "Work with evidence:",
+		exportCommand(),
+		checkCommand(),
+	)
 	add(groupOperate, "Operate:",
+		rotateKeyCommand(),
 		versionCommand(),
 	)
 	return root
