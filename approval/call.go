@@ -40,6 +40,7 @@ type Subject struct {
 	Continues string // the ref of the MCP round before this one
 
 	Method, Host, Path string // the query is an argument, and is not kept here
+	TLS                bool   // it came over HTTPS; not bound
 }
 
 // Call is one intended use of a tool. It holds digests, never arguments.

@@ -64,7 +64,7 @@ func (c *Call) Approve(s *Step, p Person, seen Digest, reason string, t *Terms) 
 	if c.Reassess(s, t); !c.State.Unspent() {
 		return ErrTooLate
 	}
-	if err := t.Admits(p); err != nil {
+	if err := c.informed(t).Admits(p); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(c.Votes, func(v Vote) bool { return v.Name == p.Name }) {

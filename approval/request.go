@@ -32,6 +32,9 @@ var codeOfState = map[State]Code{
 	Rejected: WasRejected, Revoked: WasRevoked, Expired: WasExpired,
 }
 
+// Code is what a request is told by a call in this state, if that is spent or ended.
+func (s State) Code() Code { return codeOfState[s] }
+
 // Request is a live request from the call's agent.
 type Request struct {
 	Digests
@@ -80,7 +83,7 @@ func (c *Call) answer(s *Step, r *Request) Code {
 	}
 	switch {
 	case !c.State.Unspent():
-		return codeOfState[c.State]
+		return c.State.Code()
 	case r.Binding == c.Current.Binding:
 		if r.Barred != "" {
 			return r.Barred

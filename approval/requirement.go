@@ -51,6 +51,7 @@ func (c *Call) Reassess(s *Step, t *Terms) {
 	if !c.State.Unspent() {
 		return
 	}
+	t = c.informed(t)
 	need := c.atLeast(t.Requirement)
 	if !c.Requirement.Provisional {
 		need.PendingTTL = min(need.PendingTTL, c.Requirement.PendingTTL)
@@ -67,6 +68,16 @@ func (c *Call) Reassess(s *Step, t *Terms) {
 	c.require(s, need, t.Policy, voided)
 	c.count(s)
 	c.Tick(s)
+}
+
+// informed keeps a guess from replacing what the arguments themselves required.
+func (c *Call) informed(t *Terms) *Terms {
+	if !t.Provisional || c.Requirement.Provisional {
+		return t
+	}
+	known := *t
+	known.Requirement = c.Requirement
+	return &known
 }
 
 // require replaces the requirement, and records it if it differs.

@@ -34,6 +34,7 @@ const (
 func (e *entry) code(c *codec) {
 	text(c, &e.State)
 	c.texts(&e.Agent, &e.CallID, &e.Gate, &e.Tool, &e.Continues, &e.Method, &e.Host, &e.Path, &e.Twin)
+	c.flag(&e.TLS)
 	c.flag(&e.ReadOnly)
 	c.flag(&e.NeedsPerson)
 	number(c, &e.Revision)

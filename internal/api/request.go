@@ -26,6 +26,13 @@ type Revocation struct {
 	OnBehalfOf string `json:"on_behalf_of,omitempty"`
 }
 
+// Note is the body of POST /calls/{ref}/note, which answers with the [Call]:
+// what a person found out about an unknown outcome.
+type Note struct {
+	Text       string `json:"text"`
+	OnBehalfOf string `json:"on_behalf_of,omitempty"`
+}
+
 // Approval is the body of POST /approvals: a decision made before the agent
 // calls. The route answers with the [Call].
 type Approval struct {

@@ -117,13 +117,7 @@ func New(spec Spec) (*Gate, error) {
 		spec.Protocol = plainHTTP{}
 	}
 	g := &Gate{Spec: spec, hold: spec.Protocol.DefaultHold()}
-	if !validName.MatchString(g.Name) {
-		return nil, fmt.Errorf("a gate's name is 1 to 64 letters, digits, dots, dashes and underscores, not %q", g.Name)
-	}
-	if g.Options.AgentFrom == "" && !g.People.AuthenticatesAgents() {
-		return nil, errors.New("no agent could sign in: add `agent NAME TOKEN` to the global countersign block, or agent_from to the gate")
-	}
-	if err := g.Options.Check(); err != nil {
+	if err := g.Options.CheckGate(g.Name, g.People.AuthenticatesAgents()); err != nil {
 		return nil, err
 	}
 	g.Options.fillDefaults()
@@ -154,15 +148,26 @@ const (
 	largestBody    = 1 << 30 // a body is held in memory and stored as one value
 )
 
-// Check says what is wrong with the options, if anything.
-func (o *Options) Check() error {
+// CheckMode refuses what is not a mode.
+func CheckMode(mode string) error {
+	if mode != "" && mode != Enforce && mode != Shadow {
+		return fmt.Errorf("mode must be enforce or shadow, not %q", mode)
+	}
+	return nil
+}
+
+// CheckGate says what is wrong with a gate of that name and these options, if
+// anything. Agents says whether any agent has a credential of its own.
+func (o *Options) CheckGate(name string, agents bool) error {
 	var hold duration.Duration
 	if o.Hold != nil {
 		hold = *o.Hold
 	}
 	switch {
-	case o.Mode != "" && o.Mode != Enforce && o.Mode != Shadow:
-		return fmt.Errorf("mode must be enforce or shadow, not %q", o.Mode)
+	case !validName.MatchString(name):
+		return fmt.Errorf("a gate's name is 1 to 64 letters, digits, dots, dashes and underscores, not %q", name)
+	case o.AgentFrom == "" && !agents:
+		return errors.New("no agent could sign in: add `agent NAME TOKEN` to the global countersign block, or agent_from to the gate")
 	case min(hold, o.MaxHold, o.AnswerTimeout, o.KeepArguments, o.ReplayResults) < 0,
 		min(o.MaxBody, o.MaxReplay, int64(o.MaxJSONDepth), int64(o.MaxPending)) < 0:
 		return errors.New("a limit or a duration can't be negative")
@@ -175,7 +180,7 @@ func (o *Options) Check() error {
 	case o.AgentFrom != "" && !placeholder.MatchString(o.AgentFrom):
 		return fmt.Errorf("agent_from takes one placeholder, such as {http.auth.user.id}, not %q", o.AgentFrom)
 	}
-	return errors.Join(CheckHeaderNames(o.BindHeaders...), CheckHeaderNames(o.PassHeaders...))
+	return errors.Join(CheckMode(o.Mode), CheckHeaderNames(o.BindHeaders...), CheckHeaderNames(o.PassHeaders...))
 }
 
 var placeholder = regexp.MustCompile(`^\{[^{}]+\}$`)
@@ -188,6 +193,12 @@ func (o *Options) fillDefaults() {
 	o.MaxJSONDepth = cmp.Or(o.MaxJSONDepth, strictjson.DefaultDepth)
 	o.MaxPending = cmp.Or(o.MaxPending, 1000)
 	o.MaxReplay = cmp.Or(o.MaxReplay, 1<<20)
+}
+
+// IsMCP reports whether the gate speaks MCP and not plain HTTP.
+func (g *Gate) IsMCP() bool {
+	_, plain := g.Protocol.(plainHTTP)
+	return !plain
 }
 
 func (g *Gate) stored() store.Gate {

@@ -66,10 +66,10 @@ func (g *Gate) judgement(agent string, v policy.Verdict) Judgement {
 }
 
 // Subject names the call that these arguments would open.
-func (j *Judgement) Subject(b *approval.Binding, callID string) approval.Subject {
+func (j *Judgement) Subject(b *approval.Binding, callID string, tls bool) approval.Subject {
 	return approval.Subject{
 		Agent: b.Agent, CallID: callID, Gate: b.Gate, Tool: j.Verdict.Tool, ReadOnly: j.Verdict.ReadOnly,
-		Method: b.Method, Host: b.Host, Path: b.Path,
+		Method: b.Method, Host: b.Host, Path: b.Path, TLS: tls,
 	}
 }
 

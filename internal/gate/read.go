@@ -42,6 +42,12 @@ func (g *Gate) providedAgent(r *http.Request) string {
 	return g.Upstream.Placeholder(r, g.Options.AgentFrom)
 }
 
+// Admits reports whether an agent of that name could sign in at the gate.
+func (g *Gate) Admits(agent string) bool {
+	_, err := g.People.ProviderAgent(agent)
+	return g.People.IsAgent(agent) || g.Options.AgentFrom != "" && err == nil
+}
+
 // checkShape refuses a request that could not be bound, whatever its body.
 func checkShape(r *http.Request) *api.Problem {
 	// A client that offers h2c is content without it.

@@ -136,7 +136,7 @@ func (x *exchange) judge() *api.Problem {
 		verdict = m.Rejudge(verdict)
 	}
 	j := g.judgement(binding.Agent, verdict)
-	req.Subject = j.Subject(binding, "")
+	req.Subject = j.Subject(binding, "", x.r.TLS != nil)
 	if verdict.Effect == policy.Forward && (flaw == nil || req.Shadow) {
 		return nil
 	}

@@ -1,0 +1,166 @@
+// Package caddymodule puts Countersign into Caddy: the app "countersign", and
+// the HTTP handlers "countersign" and "countersign_console". Import it for its
+// side effect, or build with xcaddy.
+package caddymodule
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"path/filepath"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyevents"
+
+	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/identity"
+)
+
+func init() { caddy.RegisterModule(App{}) }
+
+const appName = "countersign"
+
+// App holds what all gates share: the store, and the people and agents.
+type App struct {
+	// The directory of the store and its keys. Default: "countersign" in
+	// Caddy's data directory.
+	DataDir string `json:"data_dir,omitempty"`
+
+	// The connection string of a PostgreSQL database, which then replaces the
+	// store's file and lets several nodes work as one.
+	Postgres string `json:"postgres,omitempty"`
+
+	// Where approvers reach the console. Agents are given links under it.
+	ConsoleURL string `json:"console_url,omitempty"`
+
+	identity.Config
+
+	ctx     caddy.Context
+	log     *slog.Logger
+	place   place
+	config  *gate.Config
+	sources map[string]string // each gate's JSON, by name
+
+	started chan struct{}
+	shared  *shared // set once started
+}
+
+// CaddyModule returns the Caddy module information.
+func (App) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: appName, New: func() caddy.Module { return new(App) }}
+}
+
+// Provision checks the config. It leaves the store alone, so that a config can
+// be validated beside a running server.
+func (a *App) Provision(ctx caddy.Context) error {
+	a.ctx, a.log, a.started, a.sources = ctx, ctx.Slogger(), make(chan struct{}), map[string]string{}
+	people, err := identity.New(a.Expand(expand))
+	if err != nil {
+		return err
+	}
+	a.config = &gate.Config{Gates: map[string]*gate.Gate{}, People: people, ConsoleURL: expand(a.ConsoleURL)}
+	if err := checkConsoleURL(a.config.ConsoleURL); err != nil {
+		return err
+	}
+
+	a.place = place{dir: expand(a.DataDir), postgres: expand(a.Postgres)}
+	if a.DataDir != "" && a.place.dir == "" || a.Postgres != "" && a.place.postgres == "" {
+		// Another store would not know what this one has spent.
+		return errors.New("data_dir or postgres is a placeholder with no value: set it")
+	}
+	if a.DataDir == "" {
+		a.place.dir = filepath.Join(caddy.AppDataDir(), appName)
+	}
+	if a.place.dir, err = filepath.Abs(a.place.dir); err != nil {
+		return err
+	}
+	warnOfOpenAdmin(ctx, a.log)
+
+	events, err := ctx.App("events")
+	if err != nil {
+		return err
+	}
+	return events.(*caddyevents.App).On("stopping", drainer{a})
+}
+
+// expand fills in placeholders such as {env.NAME} in the operator's own text.
+func expand(text string) string { return caddy.NewReplacer().ReplaceKnown(text, "") }
+
+func checkConsoleURL(text string) error {
+	u, err := url.Parse(text)
+	if text != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "") {
+		return fmt.Errorf("console_url must be an http or https URL with no query, such as https://approvals.example.com, not %q", text)
+	}
+	return nil
+}
+
+// Start opens the store, or joins the config before this one in using it, and
+// puts the gates in force.
+func (a *App) Start() error {
+	s, err := join(a)
+	if err != nil {
+		return err
+	}
+	a.shared = s
+	close(a.started)
+	return nil
+}
+
+// Stop does nothing: requests outlive their config, so the work is Cleanup's.
+func (*App) Stop() error { return nil }
+
+// Cleanup lets go of the store, which closes if no other config has it.
+func (a *App) Cleanup() error {
+	if a.shared == nil {
+		return nil
+	}
+	return a.shared.leave(a)
+}
+
+// runtime waits for Start, since the HTTP app may begin to serve first.
+func (a *App) runtime() (*gate.Runtime, bool) {
+	select {
+	case <-a.started:
+	default:
+		select {
+		case <-a.started:
+		case <-a.ctx.Done():
+			return nil, false
+		}
+	}
+	return a.shared.Runtime, true
+}
+
+func notStarted(w http.ResponseWriter) error {
+	w.Header().Set("Countersign-Status", string(gate.StoreUnavailable))
+	gate.Problem(gate.StoreUnavailable, "").Write(w)
+	return nil
+}
+
+func appOf(ctx caddy.Context) (*App, error) {
+	hideTokensFromLogs(ctx)
+	app, err := ctx.App(appName)
+	if err != nil {
+		return nil, err
+	}
+	return app.(*App), nil
+}
+
+// drainer ends holds when the process exits, which waits for every request.
+type drainer struct{ app *App }
+
+func (d drainer) Handle(context.Context, caddy.Event) error {
+	if caddy.Exiting() && d.app.shared != nil {
+		d.app.shared.Drain()
+	}
+	return nil
+}
+
+var (
+	_ caddy.App          = (*App)(nil)
+	_ caddy.Provisioner  = (*App)(nil)
+	_ caddy.CleanerUpper = (*App)(nil)
+)

@@ -1,0 +1,210 @@
+package caddymodule
+
+import (
+	"encoding/json"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
+	"github.com/dustin/go-humanize"
+
+	"github.com/countersign-proxy/countersign/internal/duration"
+	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/policy"
+)
+
+func init() {
+	httpcaddyfile.RegisterGlobalOption(appName, parseApp)
+	httpcaddyfile.RegisterHandlerDirective("countersign", parseGate)
+	httpcaddyfile.RegisterHandlerDirective("countersign_console", parseConsole)
+	// Before reverse_proxy, so that a stray one in the same site can't get round the gate.
+	httpcaddyfile.RegisterDirectiveOrder("countersign_console", httpcaddyfile.Before, "reverse_proxy")
+	httpcaddyfile.RegisterDirectiveOrder("countersign", httpcaddyfile.Before, "reverse_proxy")
+}
+
+// parseApp reads the global option:
+//
+//	countersign {
+//		data_dir    DIR
+//		postgres    DSN
+//		console_url URL
+//		agent, approver, … see parsePeopleOption
+//	}
+func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
+	if d.Next(); earlier != nil || d.NextArg() {
+		return nil, d.Err("the global options take one countersign block, with no argument")
+	}
+	app := new(App)
+	known := options{
+		"data_dir": func() error { return parseText(d, &app.DataDir, "a directory") },
+		"postgres": func() error { return parseText(d, &app.Postgres, "one connection string") },
+		"console_url": func() error {
+			if err := parseText(d, &app.ConsoleURL, "a URL"); err != nil || strings.Contains(app.ConsoleURL, "{") {
+				return err
+			}
+			return here(d, checkConsoleURL(app.ConsoleURL))
+		},
+	}
+	known.share(func() (bool, error) { return parsePeopleOption(d, &app.Config) },
+		"agent", "approver", "auditor", "operator", "delegate", "oidc", "approver_from", "jwt_issuer")
+	if err := parseBlock(d, "countersign", known); err != nil {
+		return nil, err
+	}
+	if err := checkPeople(app.Config); err != nil {
+		return nil, err
+	}
+	return httpcaddyfile.App{Name: appName, Value: caddyconfig.JSON(app, nil)}, nil
+}
+
+// share gives several options one reader.
+func (o options) share(parse func() (handled bool, err error), names ...string) {
+	for _, name := range names {
+		o[name] = func() error {
+			_, err := parse()
+			return err
+		}
+	}
+}
+
+// parseGate reads the directive:
+//
+//	countersign [MATCHER] NAME {
+//		reverse_proxy …
+//		tool, unlisted, … see parsePolicyOption
+//		mode, hold, … see gateOptions
+//	}
+func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
+	g, d := new(Gate), h.Dispenser
+	if d.Next(); !d.AllArgs(&g.Name) {
+		return nil, d.Err("countersign takes a name for the gate, and a block")
+	}
+	start := caddyfile.NewDispenser([]caddyfile.Token{d.Token()})
+	start.Next()
+
+	var rp *reverseproxy.Handler
+	var rpAt *caddyfile.Dispenser
+	known := gateOptions(d, &g.Options)
+	known.share(func() (bool, error) { return parsePolicyOption(d, &g.Config) }, "tool", "unlisted", "pending_ttl", "approval_ttl")
+	known["reverse_proxy"] = func() error {
+		if rp != nil {
+			return d.Err("a gate takes one reverse_proxy: list several upstreams in it, or use several gates")
+		}
+		rp, rpAt = new(reverseproxy.Handler), d.NewFromNextSegment()
+		if err := rp.UnmarshalCaddyfile(rpAt); err != nil {
+			return err
+		}
+		return rp.FinalizeUnmarshalCaddyfile(h.WithDispenser(rpAt))
+	}
+	if err := parseBlock(d, "a gate", known); err != nil {
+		return nil, err
+	}
+	if rp == nil {
+		return nil, here(start, errNoProxy)
+	}
+	rpAt.Reset()
+	rpAt.Next()
+	if err := checkProxy(rp, &g.Options); err != nil {
+		return nil, here(rpAt, err)
+	}
+	g.ReverseProxy = caddyconfig.JSON(rp, nil)
+
+	// Provision checks all this again, but can no longer name a line.
+	var app App
+	if global, ok := h.Option(appName).(httpcaddyfile.App); ok {
+		if err := json.Unmarshal(global.Value, &app); err != nil {
+			return nil, err
+		}
+	}
+	if err := g.Options.CheckGate(g.Name, len(app.Agents) > 0); err != nil {
+		return nil, here(start, err)
+	}
+	_, err := policy.Compile(g.Config, false, app.Config)
+	return g, err
+}
+
+func gateOptions(d *caddyfile.Dispenser, o *gate.Options) options {
+	headers := func(list *[]string) error {
+		if err := parseList(d, list, "header names"); err != nil {
+			return err
+		}
+		return here(d, gate.CheckHeaderNames(*list...))
+	}
+	return options{
+		"mode": func() error {
+			if err := parseText(d, &o.Mode, "enforce or shadow"); err != nil {
+				return err
+			}
+			return here(d, gate.CheckMode(o.Mode))
+		},
+		"agent_from":     func() error { return parseText(d, &o.AgentFrom, "one placeholder") },
+		"call_id_from":   func() error { return parseText(d, &o.CallIDFrom, "one gjson path") },
+		"bind_header":    func() error { return headers(&o.BindHeaders) },
+		"pass_header":    func() error { return headers(&o.PassHeaders) },
+		"hold":           func() error { return parseHold(d, &o.Hold) },
+		"max_hold":       func() error { return parseLifetime(d, &o.MaxHold) },
+		"answer_timeout": func() error { return parseLifetime(d, &o.AnswerTimeout) },
+		"keep_arguments": func() error { return parseLifetime(d, &o.KeepArguments) },
+		"replay_results": func() error { return parseLifetime(d, &o.ReplayResults) },
+		"max_body":       func() error { return parseSize(d, &o.MaxBody) },
+		"max_replay":     func() error { return parseSize(d, &o.MaxReplay) },
+		"max_json_depth": func() error { return parseCount(d, &o.MaxJSONDepth) },
+		"max_pending":    func() error { return parseCount(d, &o.MaxPending) },
+	}
+}
+
+// parseHold takes zero too, which switches off MCP's default.
+func parseHold(d *caddyfile.Dispenser, hold **duration.Duration) error {
+	var text string
+	ok := d.AllArgs(&text)
+	parsed, err := duration.Parse(text)
+	if !ok || err != nil || parsed < 0 || *hold != nil {
+		return d.Err("hold is given once, with a duration such as 45s, or 0")
+	}
+	*hold = &parsed
+	return nil
+}
+
+func parseSize(d *caddyfile.Dispenser, size *int64) error {
+	option, text := d.Val(), ""
+	ok := d.AllArgs(&text)
+	parsed, err := humanize.ParseBytes(text)
+	if !ok || err != nil || parsed == 0 || parsed > math.MaxInt64 || *size != 0 {
+		return d.Errf("%s is given once, with a size such as 10MiB", option)
+	}
+	*size = int64(parsed)
+	return nil
+}
+
+func parseCount(d *caddyfile.Dispenser, count *int) error {
+	option, text := d.Val(), ""
+	ok := d.AllArgs(&text)
+	parsed, err := strconv.Atoi(text)
+	if !ok || err != nil || parsed < 1 || *count != 0 {
+		return d.Errf("%s is given once, with a whole number from 1", option)
+	}
+	*count = parsed
+	return nil
+}
+
+// parseConsole reads the directive:
+//
+//	countersign_console [MATCHER]
+func parseConsole(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
+	if h.Next(); h.NextArg() || h.NextBlock(0) {
+		return nil, h.Err("countersign_console takes no options: they are in the global countersign block")
+	}
+	return new(Console), nil
+}
+
+// here gives an error, if there is one, the current file and line.
+func here(d *caddyfile.Dispenser, err error) error {
+	if err == nil {
+		return nil
+	}
+	return d.WrapErr(err)
+}

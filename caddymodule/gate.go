@@ -1,0 +1,90 @@
+package caddymodule
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/policy"
+)
+
+func init() { caddy.RegisterModule(Gate{}) }
+
+// Gate lets a call reach its tool only if a person or a rule approved it, with
+// exactly the approved bytes, at most once. It answers every request itself.
+type Gate struct {
+	// The gate's name in approvals and evidence. Approvals belong to the name,
+	// so keep it across reloads.
+	Name string `json:"name"`
+
+	policy.Config
+	gate.Options
+
+	// The proxy to the tool, as for the handler reverse_proxy, but with no
+	// rewrite, no handle_response, and no change to a bound header.
+	ReverseProxy json.RawMessage `json:"reverse_proxy"`
+
+	app *App
+}
+
+// CaddyModule returns the Caddy module information.
+func (Gate) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.handlers.countersign", New: func() caddy.Module { return new(Gate) }}
+}
+
+// Provision builds the gate, which comes into force when the app starts.
+func (g *Gate) Provision(ctx caddy.Context) (err error) {
+	if g.app, err = appOf(ctx); err != nil {
+		return err
+	}
+	if err := g.register(ctx); err != nil {
+		return fmt.Errorf("gate %s: %w", g.Name, err)
+	}
+	return nil
+}
+
+func (g *Gate) register(ctx caddy.Context) error {
+	source, err := json.Marshal(g)
+	if err != nil {
+		return err
+	}
+	// A site with several addresses repeats its handlers.
+	if earlier, ok := g.app.sources[g.Name]; ok {
+		if earlier != string(source) {
+			return errors.New("another gate has this name: give each its own")
+		}
+		return nil
+	}
+	spec := gate.Spec{Name: g.Name, Options: g.Options, People: g.app.config.People}
+	if spec.Policy, err = policy.Compile(g.Config, false, spec.People); err != nil {
+		return err
+	}
+	if spec.Upstream, spec.Target, err = loadProxy(ctx, g.ReverseProxy, &g.Options); err != nil {
+		return err
+	}
+	built, err := gate.New(spec)
+	if err != nil {
+		return err
+	}
+	g.app.config.Gates[g.Name], g.app.sources[g.Name] = built, string(source)
+	return nil
+}
+
+func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
+	rt, ok := g.app.runtime()
+	if !ok {
+		return notStarted(w)
+	}
+	rt.Serve(g.Name, w, r)
+	return nil
+}
+
+var (
+	_ caddy.Provisioner           = (*Gate)(nil)
+	_ caddyhttp.MiddlewareHandler = (*Gate)(nil)
+)

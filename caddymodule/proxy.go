@@ -1,0 +1,126 @@
+package caddymodule
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
+
+	"github.com/countersign-proxy/countersign/internal/gate"
+)
+
+// proxy is a gate's reverse_proxy. Both handlers are copies of the provisioned
+// one, which keeps the bare transport for its health checks.
+type proxy struct {
+	free reverseproxy.Handler
+	once reverseproxy.Handler // never discards a response for lb_retry_match
+}
+
+// loadProxy also returns a description of where the proxy sends.
+func loadProxy(ctx caddy.Context, raw json.RawMessage, opts *gate.Options) (gate.Upstream, string, error) {
+	if len(raw) == 0 {
+		return nil, "", errNoProxy
+	}
+	var config reverseproxy.Handler
+	if err := caddy.StrictUnmarshalJSON(raw, &config); err != nil {
+		return nil, "", fmt.Errorf("reverse_proxy: %w", err)
+	}
+	if err := checkProxy(&config, opts); err != nil {
+		return nil, "", err
+	}
+	module, err := ctx.LoadModuleByID("http.handlers.reverse_proxy", raw)
+	if err != nil {
+		return nil, "", err
+	}
+	provisioned := module.(*reverseproxy.Handler)
+	wire, ok := provisioned.Transport.(*reverseproxy.HTTPTransport)
+	if !ok {
+		return nil, "", errTransport
+	}
+
+	p := &proxy{free: *provisioned}
+	p.free.Transport = transport{gate.Transport{Wire: wire}, wire}
+	balancing := *p.free.LoadBalancing
+	balancing.RetryMatch = nil
+	p.once = p.free
+	p.once.LoadBalancing = &balancing
+	return p, target(&config), nil
+}
+
+var (
+	errNoProxy   = errors.New("a gate needs a reverse_proxy inside it, which says where the tool is")
+	errTransport = errors.New("a gate's transport must be http, in version 1.1, 2 or h2c: with another it can't tell whether a request was sent")
+)
+
+// checkProxy refuses what would let the tool get, or the agent see, something
+// other than what was approved and recorded.
+func checkProxy(h *reverseproxy.Handler, opts *gate.Options) error {
+	var wire struct {
+		Protocol string
+		Versions []string
+	}
+	switch {
+	case h.Rewrite != nil:
+		return errors.New("rewrite and method can't be used in a gate's reverse_proxy: the tool would get a request that nobody approved. Rewrite before the gate")
+	case len(h.HandleResponse) > 0:
+		return errors.New("handle_response and replace_status can't be used in a gate's reverse_proxy: the agent would not get the answer that the evidence records")
+	case len(h.Upstreams) == 0 && h.DynamicUpstreamsRaw == nil:
+		return errors.New("reverse_proxy has no upstream")
+	case strings.Contains(target(h), "{http."):
+		return errors.New("a gate's upstream can't come from the request: an approval would not cover where the call goes")
+	case h.TransportRaw != nil && (json.Unmarshal(h.TransportRaw, &wire) != nil || wire.Protocol != "http" || slices.Contains(wire.Versions, "3")):
+		return errTransport
+	case h.Headers == nil || h.Headers.Request == nil:
+		return nil
+	}
+	ops := h.Headers.Request
+	names := slices.Concat(ops.Delete, slices.Collect(maps.Keys(ops.Add)), slices.Collect(maps.Keys(ops.Set)), slices.Collect(maps.Keys(ops.Replace)))
+	for _, name := range names {
+		if err := opts.CheckHeaderUp(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func target(h *reverseproxy.Handler) string {
+	var dials []string
+	for _, upstream := range h.Upstreams {
+		dials = append(dials, expand(upstream.Dial))
+	}
+	slices.Sort(dials)
+	if h.DynamicUpstreamsRaw != nil {
+		// Decoded and encoded again, its members are in one order.
+		var source any
+		_ = json.Unmarshal(h.DynamicUpstreamsRaw, &source) // it has been decoded once
+		text, _ := json.Marshal(source)
+		dials = append(dials, expand(string(text)))
+	}
+	return strings.Join(slices.Compact(dials), "\n")
+}
+
+// Forward has no next handler, which only handle_response would call.
+func (p *proxy) Forward(w http.ResponseWriter, r *http.Request, once bool) error {
+	if once {
+		return p.once.ServeHTTP(w, r, nil)
+	}
+	return p.free.ServeHTTP(w, r, nil)
+}
+
+func (*proxy) Placeholder(r *http.Request, text string) string { return placeholder(r, text) }
+
+func placeholder(r *http.Request, text string) string {
+	return r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer).ReplaceAll(text, "")
+}
+
+// transport keeps the one optional interface that a proxy asks for on each request.
+type transport struct {
+	gate.Transport
+	reverseproxy.ProxyProtocolTransport
+}

@@ -1,0 +1,69 @@
+package caddymodule
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+
+	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// closeGrace is how long running calls have to finish when their store closes.
+const closeGrace = 30 * time.Second
+
+// pool holds a *shared for each place. A reload starts the new config before
+// it stops the old one, so the store stays open across it.
+var pool = caddy.NewUsagePool()
+
+// place is where a store is.
+type place struct{ dir, postgres string }
+
+type shared struct {
+	*gate.Runtime
+
+	mu   sync.Mutex
+	apps []*App // those started; the last is in force
+}
+
+func join(a *App) (*shared, error) {
+	value, _, err := pool.LoadOrNew(a.place, func() (caddy.Destructor, error) {
+		s, err := store.Open(store.Options{Dir: a.place.dir, Postgres: a.place.postgres, Logger: a.log})
+		if err != nil {
+			return nil, err
+		}
+		return &shared{Runtime: gate.NewRuntime(s, a.log)}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	s := value.(*shared)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.Install(a.config); err != nil {
+		_, closeErr := pool.Delete(a.place)
+		return nil, errors.Join(err, closeErr)
+	}
+	s.apps = append(s.apps, a)
+	return s, nil
+}
+
+func (s *shared) leave(a *App) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var rollback error
+	wasInForce := s.apps[len(s.apps)-1] == a
+	s.apps = slices.DeleteFunc(s.apps, func(other *App) bool { return other == a })
+	if wasInForce && len(s.apps) > 0 {
+		// Another app failed to start, so Caddy keeps the config before this one.
+		rollback = s.Install(s.apps[len(s.apps)-1].config)
+	}
+	_, err := pool.Delete(a.place)
+	return errors.Join(rollback, err)
+}
+
+// Destruct runs when the last config has left.
+func (s *shared) Destruct() error { return s.Close(closeGrace) }

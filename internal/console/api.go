@@ -1,0 +1,212 @@
+package console
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/strictjson"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// API serves the routes under [api.Prefix].
+type API struct {
+	*Service
+	resolve     func(r *http.Request, placeholder string) string
+	mux         *http.ServeMux
+	crossOrigin http.CrossOriginProtection
+}
+
+// NewAPI returns the JSON API. Resolve gives a placeholder's value for a
+// request, for approvers who sign in through a Caddy provider.
+func NewAPI(s *Service, resolve func(r *http.Request, placeholder string) string) *API {
+	a := &API{Service: s, resolve: resolve, mux: http.NewServeMux()}
+	a.route("GET /calls", reply(func(r *request) (api.CallList, error) {
+		f, err := parseFilter(r)
+		if err != nil {
+			return api.CallList{}, err
+		}
+		return s.Calls(r.Context(), r.who, f)
+	}))
+	a.route("GET /calls/{ref}", reply(func(r *request) (api.Call, error) { return s.Call(r.who, r.PathValue("ref")) }))
+	a.route("POST /calls/{ref}/decision", onCall(s.Decide))
+	a.route("POST /calls/{ref}/revoke", onCall(s.Revoke))
+	a.route("POST /calls/{ref}/note", onCall(s.Note))
+	a.route("POST /approvals", post(s.Advance))
+	a.route("GET /freezes", reply(func(r *request) (api.FreezeList, error) { return s.Freezes(r.who) }))
+	a.route("POST /freeze", post(s.Freeze))
+	a.route("POST /unfreeze", post(s.Unfreeze))
+	a.route("/", a.noRoute)
+	return a
+}
+
+func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.mux.ServeHTTP(w, r) }
+
+// request is one use of a route by someone who has signed in.
+type request struct {
+	*http.Request
+	w     http.ResponseWriter
+	who   identity.Principal
+	limit int64 // of the body
+}
+
+// A handler that returns an error must not have begun its answer.
+type handler func(*request) error
+
+// route adds a route that needs a sign-in. Its pattern leaves out the prefix.
+func (a *API) route(pattern string, h handler) {
+	a.mux.HandleFunc(strings.Replace(pattern, "/", api.Prefix+"/", 1), func(w http.ResponseWriter, r *http.Request) {
+		who, err := a.signIn(r)
+		if err == nil {
+			err = h(&request{Request: r, w: w, who: who, limit: a.bodyLimit()})
+		}
+		if err == nil {
+			return
+		}
+		p := a.Problem(err)
+		if p.Status == http.StatusUnauthorized {
+			w.Header().Set("WWW-Authenticate", `Bearer realm="countersign"`)
+		}
+		p.Write(w)
+	})
+}
+
+func (a *API) signIn(r *http.Request) (identity.Principal, error) {
+	people := a.Config().People
+	who, err := people.Person(r)
+	if errors.Is(err, identity.ErrNoCredential) {
+		// A browser sends a provider's credential by itself, also for another site.
+		if a.crossOrigin.Check(r) != nil {
+			return who, refusal(http.StatusForbidden, "forbidden", "A page on another site can't use the console.")
+		}
+		return people.ProviderPerson(func(placeholder string) string { return a.resolve(r, placeholder) })
+	}
+	if errors.Is(err, identity.ErrForbidden) && r.Method == http.MethodPost {
+		a.recordIntruder(r)
+	}
+	return who, err
+}
+
+// recordIntruder leaves evidence that an agent tried to act as a person.
+func (a *API) recordIntruder(r *http.Request) {
+	if agent, err := a.Config().People.Agent(r); err == nil {
+		a.Store.Refuse(evidence.Event{Agent: agent.Name, Code: "forbidden"})
+	}
+}
+
+func (a *API) noRoute(r *request) error {
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		other := r.Clone(r.Context())
+		other.Method = method
+		if _, pattern := a.mux.Handler(other); strings.HasPrefix(pattern, method) {
+			r.w.Header().Set("Allow", method)
+			return refusal(http.StatusMethodNotAllowed, "method_not_allowed", "This route takes %s.", method)
+		}
+	}
+	return refusal(http.StatusNotFound, "not_found", "The console API has no such route.")
+}
+
+// bodyLimit has room for an edit and its original in base64, at the gate with the largest bodies.
+func (a *API) bodyLimit() (limit int64) {
+	for _, g := range a.Config().Gates {
+		limit = max(limit, g.Options.MaxBody)
+	}
+	return 3*limit + 1<<20
+}
+
+func reply[Out any](get func(*request) (Out, error)) handler {
+	return func(r *request) error {
+		out, err := get(r)
+		if err == nil {
+			api.WriteJSON(r.w, http.StatusOK, "application/json", out)
+		}
+		return err
+	}
+}
+
+func post[In, Out any](do func(identity.Principal, In) (Out, error)) handler {
+	return reply(func(r *request) (out Out, _ error) {
+		var in In
+		if err := r.decode(&in); err != nil {
+			return out, err
+		}
+		return do(r.who, in)
+	})
+}
+
+func onCall[In any](do func(identity.Principal, string, In) (api.Call, error)) handler {
+	return func(r *request) error {
+		return post(func(who identity.Principal, in In) (api.Call, error) { return do(who, r.PathValue("ref"), in) })(r)
+	}
+}
+
+// decode is strict: a misspelt member, if ignored, would approve something else.
+func (r *request) decode(into any) error {
+	body, err := io.ReadAll(http.MaxBytesReader(r.w, r.Body, r.limit))
+	if _, large := errors.AsType[*http.MaxBytesError](err); large {
+		return refusal(http.StatusRequestEntityTooLarge, string(gate.TooLarge), "The request is over %d bytes.", r.limit)
+	}
+	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); err == nil && len(body) == 0 {
+		return nil
+	}
+	if err == nil {
+		err = strictjson.Check(body, strictjson.Limits{})
+	}
+	if err == nil {
+		err = strictjson.CheckCase(gjson.ParseBytes(body))
+	}
+	if err == nil {
+		decoder := json.NewDecoder(bytes.NewReader(body))
+		decoder.DisallowUnknownFields()
+		err = decoder.Decode(into)
+	}
+	if err != nil {
+		return badRequest("The request's JSON is refused: %.300s.", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	return nil
+}
+
+const maxPage = 1000
+
+var states = []approval.State{
+	approval.Pending, approval.Approved, approval.Running, approval.Responded,
+	approval.Unknown, approval.Rejected, approval.Expired, approval.Revoked,
+}
+
+func parseFilter(r *request) (f store.Filter, err error) {
+	q := r.URL.Query()
+	f = store.Filter{
+		State: approval.State(q.Get("state")), Agent: q.Get("agent"), Gate: q.Get("gate"), Tool: q.Get("tool"),
+		Approver: q.Get("approver"), Cursor: q.Get("cursor"),
+	}
+	if f.State != "" && !slices.Contains(states, f.State) {
+		return f, badRequest("state must be one of %s.", strings.Trim(fmt.Sprint(states), "[]"))
+	}
+	if limit := q.Get("limit"); limit != "" {
+		if f.Limit, err = strconv.Atoi(limit); err != nil || f.Limit < 1 || f.Limit > maxPage {
+			return f, badRequest("limit must be a number from 1 to %d.", maxPage)
+		}
+	}
+	for name, bound := range map[string]*time.Time{"since": &f.Since, "until": &f.Until} {
+		if text := q.Get(name); text != "" {
+			if *bound, err = time.Parse(time.RFC3339, text); err != nil {
+				return f, badRequest("%s must be a time such as 2026-01-02T15:04:05Z.", name)
+			}
+		}
+	}
+	return f, nil
+}

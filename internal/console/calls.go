@@ -1,0 +1,155 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// Calls returns a page of calls, without their arguments.
+func (s *Service) Calls(ctx context.Context, who identity.Principal, f store.Filter) (api.CallList, error) {
+	if err := require(who, readers); err != nil {
+		return api.CallList{}, err
+	}
+	calls, next, err := s.Store.Calls(ctx, f)
+	if err != nil {
+		return api.CallList{}, err
+	}
+	list := api.CallList{Calls: make([]api.Call, len(calls)), Next: next}
+	for i, c := range calls {
+		list.Calls[i] = s.describe(c)
+	}
+	return list, nil
+}
+
+// Call returns one call with its history. Those who decide get its arguments
+// too, and that they were shown them is on record before they have them.
+func (s *Service) Call(who identity.Principal, ref string) (api.Call, error) {
+	if err := require(who, readers); err != nil {
+		return api.Call{}, err
+	}
+	var c *approval.Call
+	var args *store.Arguments
+	var err error
+	if slices.Contains(deciders, who.Role) {
+		c, args, err = s.show(person(who), ref)
+	} else {
+		c, err = s.Store.Call(ref)
+	}
+	if err != nil {
+		return api.Call{}, err
+	}
+	out := s.describe(c)
+	if args != nil {
+		addArguments(&out, args)
+	}
+	twin, err := s.Store.Twin(c)
+	if err != nil {
+		return api.Call{}, err
+	}
+	if twin != nil {
+		out.Twin = &api.Twin{Ref: twin.Ref, State: string(twin.State), Status: twin.Outcome.Status, StartedAt: twin.StartedAt}
+	}
+	events, err := s.Store.Timeline(ref)
+	addHistory(&out, events)
+	return out, err
+}
+
+// show returns a call and, if they are kept, the arguments of the same revision.
+func (s *Service) show(p approval.Person, ref string) (*approval.Call, *store.Arguments, error) {
+	for {
+		args, err := s.Store.Arguments(ref, 0)
+		if errors.Is(err, store.ErrNotFound) {
+			c, err := s.Store.Call(ref)
+			return c, nil, err
+		} else if err != nil {
+			return nil, nil, err
+		}
+		binding := args.Binding.Digest()
+		c, err := s.Store.Update(ref, nil, func(step *approval.Step, c *approval.Call) error {
+			if c.Current.Binding != binding {
+				return approval.ErrStale // it was edited just now
+			}
+			if c.Tick(step); !args.Unseen {
+				c.Show(step, p)
+			}
+			return nil
+		})
+		if !errors.Is(err, approval.ErrStale) {
+			return c, args, err
+		}
+	}
+}
+
+func (s *Service) describe(c *approval.Call) api.Call {
+	scheme, need := "http://", &c.Requirement
+	if c.TLS {
+		scheme = "https://"
+	}
+	config := s.Config()
+	out := api.Call{
+		Ref: c.Ref, State: string(c.State), Agent: c.Agent, CallID: c.CallID, Gate: c.Gate, Tool: c.Tool,
+		Method: c.Method, URL: scheme + c.Host + c.Path,
+		SHA256: c.Current.SHA256.String(), Binding: c.Current.Binding.String(), Revision: c.Revision,
+		Effect: string(need.Effect), Rule: need.Rule, ApprovalsNeeded: need.Approvals, From: need.From, NotOwner: need.Excluded != "",
+		Votes:     make([]api.Vote, len(c.Votes)),
+		CreatedAt: c.OpenedAt, Waiting: s.Held(c.Ref), Continues: c.Continues, ReviewURL: config.ReviewURL(c.Ref),
+	}
+	if g := config.Gates[c.Gate]; g != nil {
+		out.MCP = g.IsMCP()
+	}
+	times := []time.Time{c.OpenedAt, c.ApprovedAt, c.StartedAt, c.EndedAt}
+	for i, v := range c.Votes {
+		out.Votes[i] = api.Vote{Approver: v.Name, IdentitySource: v.Source, Delegate: v.Delegate, Reason: v.Reason, At: v.At}
+		times = append(times, v.At)
+	}
+	out.UpdatedAt = slices.MaxFunc(times, time.Time.Compare)
+	if c.Revision > 1 {
+		out.ProposedSHA256 = c.Proposed.SHA256.String()
+	}
+	if c.State.Unspent() {
+		out.ExpiresAt = c.Due()
+	}
+	if c.State == c.Stop.State {
+		out.By, out.Reason = c.Stop.Name, c.Stop.Reason
+	}
+	return out
+}
+
+func addArguments(out *api.Call, args *store.Arguments) {
+	if args.Binding.Query != "" {
+		out.URL += "?" + args.Binding.Query
+	}
+	for _, f := range args.Binding.Fields {
+		out.Fields = append(out.Fields, api.Field{Namespace: f.Namespace, Name: f.Name, Value: []byte(f.Value)})
+	}
+	out.Body, out.ProposedBody, out.Dropped = args.Body, args.Proposed, args.Dropped
+	if out.Body == nil && !args.Unseen {
+		out.Body = []byte{}
+	}
+}
+
+func addHistory(out *api.Call, events []evidence.Event) {
+	for _, e := range events {
+		switch e.Type {
+		case evidence.Started:
+			out.Attempts = append(out.Attempts, api.Attempt{Attempt: e.Attempt, StartedAt: e.At})
+		case evidence.Finished:
+			if i := slices.IndexFunc(out.Attempts, func(a api.Attempt) bool { return a.Attempt == e.Attempt }); i >= 0 {
+				a := &out.Attempts[i]
+				a.FinishedAt, a.Outcome, a.Status, a.ResultSHA256 = e.At, string(e.Outcome), e.Status, e.ResultSHA256
+			}
+		case evidence.Refused:
+			if e.By == "" { // a request's, not a late decision's
+				out.Refusals = append(out.Refusals, api.Refusal{Code: e.Code, SHA256: e.SHA256, Count: e.Count, At: e.At})
+			}
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package console
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// Decide approves, edits or rejects the call that the person was shown. It runs nothing.
+func (s *Service) Decide(who identity.Principal, ref string, d api.Decision) (api.Call, error) {
+	p, err := s.decider(who, d.OnBehalfOf, d.Reason)
+	if err != nil {
+		return api.Call{}, err
+	}
+	seen, err := approval.ParseDigest(d.Binding)
+	switch {
+	case err != nil:
+		return api.Call{}, badRequest("binding must be the one that the call showed: %s.", err)
+	case d.Decision == api.Approve:
+		return s.decided(s.approve(p, ref, seen, &d))
+	case d.Decision != api.Reject:
+		return api.Call{}, badRequest("decision must be %q or %q.", api.Approve, api.Reject)
+	case d.Body != nil:
+		return api.Call{}, badRequest("A rejection takes no body_base64. To run other bytes, approve them.")
+	}
+	return s.decided(s.Store.Update(ref, nil, func(step *approval.Step, c *approval.Call) error {
+		return c.Reject(step, p, seen, d.Reason)
+	}))
+}
+
+func (s *Service) approve(p approval.Person, ref string, seen approval.Digest, d *api.Decision) (*approval.Call, error) {
+	// Arguments first: if they have gone with the call's end, the call then shows that.
+	args, missing := s.Store.Arguments(ref, 0)
+	c, err := s.Store.Call(ref)
+	switch {
+	case err != nil:
+		return nil, err
+	case !c.State.Unspent():
+		return c, approval.ErrTooLate
+	case errors.Is(missing, store.ErrNotFound):
+		return nil, refusal(http.StatusConflict, "nothing_to_approve", "A rule allowed this call, so its arguments were not kept. It can only be revoked.")
+	case missing != nil:
+		return nil, missing
+	case args.Binding.Digest() != seen:
+		return c, approval.ErrStale
+	}
+	g := s.Config().Gates[c.Gate]
+	if g == nil {
+		return nil, refusal(http.StatusConflict, "gate_removed", "The gate %s is no longer configured, so this call can only be rejected.", c.Gate)
+	}
+	if d.Body != nil {
+		edited, problem := g.WithBody(args, d.Body)
+		if problem != nil {
+			return nil, problem
+		}
+		if c.Revision == 1 && edited.Binding.SHA256 != args.Binding.SHA256 {
+			edited.Proposed = args.Body
+		}
+		args = edited
+	}
+	j, digests := g.Judge(args), args.Binding.Digests()
+	if j.Barred != nil {
+		return nil, barred(j.Barred)
+	}
+	return s.Store.Update(ref, args, func(step *approval.Step, c *approval.Call) error {
+		return c.Edit(step, p, seen, digests, d.Reason, &j.Terms)
+	})
+}
+
+// barred words for an approver what the gate would tell an agent.
+func barred(p *api.Problem) *api.Problem {
+	p.Detail = strings.TrimSpace("The policy does not let these arguments run, so they can't be approved. " + p.Reason)
+	return p
+}
+
+// Revoke takes back an unspent approval, and ends the call.
+func (s *Service) Revoke(who identity.Principal, ref string, r api.Revocation) (api.Call, error) {
+	p, err := s.decider(who, r.OnBehalfOf, r.Reason)
+	if err != nil {
+		return api.Call{}, err
+	}
+	return s.decided(s.Store.Update(ref, nil, func(step *approval.Step, c *approval.Call) error {
+		return c.Revoke(step, p, r.Reason)
+	}))
+}
+
+// Note records a person's statement about an unknown outcome.
+func (s *Service) Note(who identity.Principal, ref string, n api.Note) (api.Call, error) {
+	p, err := person(who), checkReason(n.Text)
+	if who.Role != identity.Operator || n.OnBehalfOf != "" {
+		p, err = s.decider(who, n.OnBehalfOf, n.Text)
+	}
+	if err != nil {
+		return api.Call{}, err
+	}
+	if strings.TrimSpace(n.Text) == "" {
+		return api.Call{}, badRequest("The note is empty. Say what you found out.")
+	}
+	return s.decided(s.Store.Update(ref, nil, func(step *approval.Step, c *approval.Call) error {
+		return c.Note(step, p, n.Text)
+	}))
+}
+
+// decided words the result of a transition. The call may be nil with an error.
+func (s *Service) decided(c *approval.Call, err error) (api.Call, error) {
+	var p *api.Problem
+	switch {
+	case err == nil:
+		return s.describe(c), nil
+	case errors.Is(err, approval.ErrTooLate) && c.State == approval.Running && c.Stop.State != "":
+		p = refusal(http.StatusConflict, string(approval.InProgress), "Too late: the call is running. It will be %s only if nothing reaches the tool.", c.Stop.State)
+	case errors.Is(err, approval.ErrTooLate):
+		p = refusal(http.StatusConflict, string(c.State.Code()), "Too late: the call's state is %s.", c.State)
+	case errors.Is(err, approval.ErrStale):
+		p = refusal(http.StatusConflict, string(approval.BindingMismatch),
+			"The call is bound to something other than what you decided on, so nothing was decided. Look at it again.")
+	case errors.Is(err, approval.ErrNotInGroup), errors.Is(err, approval.ErrOwner), errors.Is(err, approval.ErrNotApprover):
+		p = refusal(http.StatusForbidden, "not_eligible", "This approval would not count: %s. Ask someone who may approve.", err)
+	case errors.Is(err, approval.ErrDelegateVoted):
+		p = refusal(http.StatusConflict, "already_voted", "This approval would not count: %s.", err)
+	case errors.Is(err, approval.ErrNotUnknown):
+		p = refusal(http.StatusConflict, "outcome_known", "The note was not recorded: %s.", err)
+	default:
+		return api.Call{}, err
+	}
+	if c != nil {
+		p.Ref, p.ReviewURL = c.Ref, s.Config().ReviewURL(c.Ref)
+	}
+	return api.Call{}, p
+}

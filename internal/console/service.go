@@ -1,0 +1,105 @@
+// Package console is what people and their apps can do: read calls, decide on
+// them, and operate the gates.
+//
+// [Service] enforces roles and does the work. The JSON API here and the pages
+// in package web only put it into words.
+package console
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// Service is the console of one runtime. Pass its errors through [Problem].
+type Service struct {
+	*gate.Runtime
+}
+
+// Who may do what.
+var (
+	deciders  = []identity.Role{identity.Approver, identity.Delegate}
+	readers   = []identity.Role{identity.Approver, identity.Delegate, identity.Auditor, identity.Operator}
+	operators = []identity.Role{identity.Operator}
+)
+
+// maxReason bounds a person's own words, which go into the evidence.
+const maxReason = 2000
+
+func require(who identity.Principal, roles []identity.Role) error {
+	if slices.Contains(roles, who.Role) {
+		return nil
+	}
+	names := make([]string, len(roles))
+	for i, role := range roles {
+		names[i] = string(role)
+	}
+	return refusal(http.StatusForbidden, "forbidden", "This takes the role of %s, and %s has that of %s.",
+		strings.Join(names, " or "), who.Name, who.Role)
+}
+
+// decider returns the person whose decision who is recording.
+func (s *Service) decider(who identity.Principal, onBehalfOf, reason string) (approval.Person, error) {
+	if err := require(who, deciders); err != nil {
+		return approval.Person{}, err
+	}
+	if who.Role == identity.Delegate || onBehalfOf != "" {
+		var err error
+		if who, err = s.Config().People.OnBehalfOf(who, onBehalfOf); errors.Is(err, identity.ErrForbidden) {
+			return approval.Person{}, err
+		} else if err != nil {
+			return approval.Person{}, badRequest("%s.", err)
+		}
+	}
+	return person(who), checkReason(reason)
+}
+
+func person(who identity.Principal) approval.Person {
+	return approval.Person{Name: who.Name, Source: who.Source, Delegate: who.Delegate, Claims: who.Claims}
+}
+
+func checkReason(reason string) error {
+	if len(reason) > maxReason {
+		return badRequest("The text is %d bytes long, and the limit is %d. Shorten it.", len(reason), maxReason)
+	}
+	return nil
+}
+
+func refusal(status int, code, format string, args ...any) *api.Problem {
+	return &api.Problem{Status: status, Code: code, Detail: fmt.Sprintf(format, args...)}
+}
+
+func badRequest(format string, args ...any) *api.Problem {
+	return refusal(http.StatusBadRequest, string(gate.BadRequest), format, args...)
+}
+
+// Problem words an error for whoever caused it. One that is no fault of theirs
+// is logged, and they are told only that.
+func (s *Service) Problem(err error) *api.Problem {
+	if p, ok := errors.AsType[*api.Problem](err); ok {
+		return p
+	}
+	switch {
+	case errors.Is(err, identity.ErrNoCredential), errors.Is(err, identity.ErrBadCredential):
+		return refusal(http.StatusUnauthorized, string(gate.Unauthenticated), "Not signed in: %s. Send a token as \"Authorization: Bearer TOKEN\".", err)
+	case errors.Is(err, identity.ErrForbidden):
+		return refusal(http.StatusForbidden, "forbidden", "This is %s.", err)
+	case errors.Is(err, identity.ErrUnavailable):
+		return refusal(http.StatusServiceUnavailable, "identity_unavailable", "The identity provider can't be reached. Try again shortly.")
+	case errors.Is(err, store.ErrNotFound):
+		return refusal(http.StatusNotFound, "not_found", "There is no such call.")
+	case errors.Is(err, store.ErrUnavailable):
+		return refusal(http.StatusServiceUnavailable, string(gate.StoreUnavailable),
+			"The store is unavailable, so this may not have been recorded. Try again, or tell an operator.")
+	}
+	s.Log.Error("the console failed", "error", err)
+	return refusal(http.StatusInternalServerError, "internal_error", "The console failed. The server's log says why.")
+}
