@@ -52,12 +52,12 @@ func (h *headerRules) treatment(name string) treatment {
 		return drop
 	case matchesAny(h.bind, name):
 		return bind
-	case matchesAny(h.pass, name):
+	case matchesAny(h.pass, name), h.protocol.Passes(name):
 		if name == "Authorization" {
 			return bind // or one user's approval could be spent under another's token
 		}
 		return pass
-	case strings.HasPrefix(name, "Accept"), h.protocol.Passes(name):
+	case strings.HasPrefix(name, "Accept"):
 		return pass
 	}
 	switch name {
@@ -131,7 +131,7 @@ func (g *Gate) filter(r *http.Request) (kept http.Header, dropped []string) {
 	kept = make(http.Header, len(r.Header)+2)
 	for name, values := range r.Header {
 		switch t := g.headers.treatment(name); {
-		case t == consume, name == "Authorization" && g.People.OwnsAuthorization(r):
+		case t == consume, name == "Authorization" && g.keepsAuthorization(r):
 		case t != drop:
 			kept[name] = values
 		case name != "Prefer" || !onlyWait(values):
@@ -149,6 +149,15 @@ func (g *Gate) filter(r *http.Request) (kept http.Header, dropped []string) {
 		dropped[i] = name[:min(len(name), maxDroppedName)]
 	}
 	return kept, dropped
+}
+
+// keepsAuthorization reports whether that header is for the gate alone. Where
+// the protocol has OAuth, one JWT can sign an agent in at both gate and tool.
+func (g *Gate) keepsAuthorization(r *http.Request) bool {
+	if g.Protocol.Passes("Authorization") {
+		return g.People.TokenInAuthorization(r)
+	}
+	return g.People.OwnsAuthorization(r)
 }
 
 // boundFields returns the bound headers among those given, in order of name.

@@ -11,9 +11,9 @@ import (
 
 // hold is a request's wait for a decision.
 type hold struct {
-	until   time.Time
-	watch   *store.Watch
-	release func() // the protocol's
+	until     time.Time
+	watch     *store.Watch
+	cancelled func() bool // the protocol's, if it has a way to cancel
 }
 
 // wait reports whether a pending request should ask again, and returns once it
@@ -24,12 +24,14 @@ func (x *exchange) wait(c *approval.Call) bool {
 		if d <= 0 {
 			return false
 		}
-		x.hold = &hold{until: time.Now().Add(d), watch: x.runtime.Store.Watch(c.Ref)}
-		x.runtime.countHeld(c.Ref, 1)
+		x.hold = &hold{until: time.Now().Add(d)}
+		var topics []string
 		if x.message.Hold != nil {
-			x.live, x.hold.release = x.message.Hold(x.live, c.Ref, x.hold.until)
+			topics, x.hold.cancelled = x.message.Hold()
 		}
-		return true // it may have been decided before the watch began
+		x.hold.watch = x.runtime.Store.Watch(append(topics, c.Ref)...)
+		x.runtime.countHeld(c.Ref, 1)
+		return x.live() // it may have been decided before the watch began
 	}
 	left := time.Until(x.hold.until)
 	if left <= 0 {
@@ -41,11 +43,16 @@ func (x *exchange) wait(c *approval.Call) bool {
 	select {
 	case <-x.hold.watch.C:
 	case <-timer.C:
-	case <-x.live.Done():
+	case <-x.r.Context().Done():
 	case <-x.runtime.Stopping():
 		return false
 	}
-	return x.live.Err() == nil
+	return x.live()
+}
+
+// live reports whether the agent still wants the request: it has neither hung up nor cancelled.
+func (x *exchange) live() bool {
+	return x.r.Context().Err() == nil && (x.hold == nil || x.hold.cancelled == nil || !x.hold.cancelled())
 }
 
 func (x *exchange) endHold() {
@@ -54,9 +61,6 @@ func (x *exchange) endHold() {
 	}
 	x.hold.watch.Stop()
 	x.runtime.countHeld(x.ref, -1)
-	if x.hold.release != nil {
-		x.hold.release()
-	}
 }
 
 // holdFor reads an RFC 7240 wait preference, in seconds.

@@ -22,6 +22,8 @@ import (
 // plainHTTP is the protocol in which each request is a call, and its body the arguments.
 type plainHTTP struct{}
 
+func (plainHTTP) Greet(r *http.Request) (*http.Request, bool) { return r, false }
+
 func (plainHTTP) Read(in *Inbound) (Message, *api.Problem) {
 	return Message{Arguments: in.Body, Flaw: in.Gate.checkJSON(in.Header.Get("Content-Type"), in.Body)}, nil
 }

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"context"
 	"io"
 	"net/http"
 	"time"
@@ -15,6 +14,10 @@ import (
 // Protocol is all that differs between an HTTP gate and an MCP gate: how a
 // request becomes a binding, and how an answer is read and worded.
 type Protocol interface {
+	// Greet sees a request before its agent is known, and returns it or a copy
+	// to go on with. A public request needs no agent, and Read must pass it.
+	Greet(r *http.Request) (_ *http.Request, public bool)
+
 	// Read makes sense of a request. With a problem, the request is refused:
 	// by the message's Refuse, if it has one.
 	Read(in *Inbound) (Message, *api.Problem)
@@ -31,7 +34,7 @@ type Protocol interface {
 	Match(p *policy.Policy, b *approval.Binding) (tool *policy.Tool, name string)
 
 	// Passes reports whether a header, by its canonical name, is the
-	// protocol's own and reaches the tool unbound.
+	// protocol's own and reaches the tool. Of those, only Authorization is bound.
 	Passes(header string) bool
 
 	// DefaultHold is how long a pending request is held if the gate doesn't say.
@@ -43,7 +46,7 @@ type Inbound struct {
 	Request *http.Request // as it came: don't change it
 	Header  http.Header   // those that the tool will get; unbound ones may be changed
 	Body    []byte
-	Agent   string
+	Agent   string // empty if the request is public
 	Gate    *Gate
 	Store   *store.Store
 }
@@ -55,22 +58,25 @@ type Message struct {
 	// leaves no evidence.
 	Pass bool
 
+	// Endless says that the reply to a passed request is a stream with no end
+	// of its own, so a shutdown must not wait for it.
+	Endless bool
+
 	Arguments []byte           // the bytes that are approved: the body, or a part of it
 	Fields    []approval.Field // bound beside the headers
 	CallID    string           // if the message carries one
-	Continues string           // the ref of the round before this one
 	Hinted    bool             // see [policy.Input]
 
 	// Flaw refuses a call that can still be bound, so shadow mode can send it.
 	Flaw *api.Problem
 
-	// Rejudge may replace the policy's verdict.
-	Rejudge func(policy.Verdict) policy.Verdict
+	// Revise may change a call that the policy asks about or allows. Its error is the store's.
+	Revise func(*Draft) error
 
-	// Hold is called before the request first waits for a decision. Once the
-	// context that it returns has ended, the request is never sent. Release is
-	// called when the request has been answered.
-	Hold func(ctx context.Context, ref string, until time.Time) (_ context.Context, release func())
+	// Hold is called before the request first waits for a decision. Cancelled
+	// is asked when one of the store's topics changes, and again just before
+	// the spend. Once it says yes, the request is never sent.
+	Hold func() (topics []string, cancelled func() bool)
 
 	// Refuse words one of the gate's own answers. Countersign-* headers are set already.
 	Refuse func(http.ResponseWriter, *api.Problem)
@@ -82,6 +88,14 @@ type Message struct {
 
 	// Replay answers with a reply that the observer gave to [Attempt.Finish].
 	Replay func(w http.ResponseWriter, reply []byte)
+}
+
+// Draft is a gated request that has been bound and judged, and has no call yet.
+type Draft struct {
+	Binding   *approval.Binding // don't change it
+	Verdict   policy.Verdict
+	CallID    string
+	Continues string // the ref of the round before this one
 }
 
 // An Observer is written a response's body, each part before the agent gets it.

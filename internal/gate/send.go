@@ -53,11 +53,17 @@ func (x *exchange) send() (_ store.Answer, answered bool, _ error) {
 		defer p.cancel()
 		x.runtime.busy.RLock()
 		defer x.runtime.busy.RUnlock()
+	} else if x.message.Endless {
+		p.Context, p.cancel = context.WithCancel(p.Context)
+		defer p.cancel()
+		defer context.AfterFunc(x.runtime.stopping, p.cancel)()
 	}
 	defer p.end() // also when the proxy panics over a broken reply
 
 	out := x.r.WithContext(p)
-	x.header[agentHeader] = []string{x.request.Subject.Agent}
+	if agent := x.request.Subject.Agent; agent != "" {
+		x.header[agentHeader] = []string{agent}
+	}
 	// The transport adds the body, so that nothing in the proxy can touch it.
 	out.Header, out.Body, out.ContentLength, out.TransferEncoding, out.Trailer = x.header, nil, 0, nil, nil
 	err := x.gate.Upstream.Forward(p, out, x.gated)

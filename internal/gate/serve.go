@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"strings"
@@ -21,7 +20,6 @@ type exchange struct {
 	name    string // of the gate
 	w       http.ResponseWriter
 	r       *http.Request
-	live    context.Context // ends when the agent hangs up or cancels
 	body    []byte
 	read    bool
 	ref     string // of the call that it has joined, and stays with
@@ -39,7 +37,7 @@ type exchange struct {
 
 // Serve takes a request through the gate of that name.
 func (rt *Runtime) Serve(name string, w http.ResponseWriter, r *http.Request) {
-	x := &exchange{runtime: rt, name: name, w: w, r: r, live: r.Context()}
+	x := &exchange{runtime: rt, name: name, w: w, r: r}
 	defer x.endHold()
 	for {
 		if p := x.prepare(); p != nil {
@@ -81,9 +79,13 @@ func (x *exchange) prepare() *api.Problem {
 	x.gate, x.request = g, store.Request{}
 	x.request.TraceID = traceID(x.r.Header)
 
-	agent, p := g.authenticate(x.r)
-	if p != nil {
-		return p
+	var agent identity.Principal
+	var p *api.Problem
+	var public bool
+	if x.r, public = g.Protocol.Greet(x.r); !public {
+		if agent, p = g.authenticate(x.r); p != nil {
+			return p
+		}
 	}
 	x.request.Subject.Agent = agent.Name
 	if p := checkShape(x.r); p != nil {
@@ -132,9 +134,6 @@ func (x *exchange) judge() *api.Problem {
 	req.Arguments.Unseen = flaw != nil
 	verdict := g.verdict(&req.Arguments, m.Hinted)
 	req.Arguments.Unseen = false
-	if m.Rejudge != nil {
-		verdict = m.Rejudge(verdict)
-	}
 	j := g.judgement(binding.Agent, verdict)
 	req.Subject = j.Subject(binding, "", x.r.TLS != nil)
 	if verdict.Effect == policy.Forward && (flaw == nil || req.Shadow) {
@@ -154,10 +153,19 @@ func (x *exchange) judge() *api.Problem {
 	if x.barred != nil {
 		req.Barred, x.barred.SHA256 = approval.Code(x.barred.Code), req.SHA256.String()
 	}
+	if x.barred == nil && m.Revise != nil {
+		d := Draft{Binding: binding, Verdict: verdict, CallID: req.Subject.CallID}
+		if err := m.Revise(&d); err != nil {
+			return storeProblem(err)
+		}
+		j = g.judgement(binding.Agent, d.Verdict)
+		req.Subject = j.Subject(binding, d.CallID)
+		req.Subject.Continues = d.Continues
+	}
 	if len(m.Arguments) != len(x.body) {
 		req.BodySHA256 = approval.Sum(x.body)
 	}
-	req.Binding, req.Terms, req.Subject.Continues = binding.Digest(), j.Terms, m.Continues
+	req.Binding, req.Terms = binding.Digest(), j.Terms
 	req.MaxPending, req.Timeout = g.Options.MaxPending, time.Duration(g.Options.AnswerTimeout)
 	req.Replay = g.Options.ReplayResults > 0 && req.Subject.CallID != ""
 	x.gated = true

@@ -61,12 +61,20 @@ func article(role Role) string {
 // OwnsAuthorization reports whether the Authorization header holds a credential
 // of this directory, in any role. If so it must never reach a tool.
 func (d *Directory) OwnsAuthorization(r *http.Request) bool {
-	return slices.ContainsFunc(r.Header["Authorization"], func(value string) bool {
-		token := strings.TrimSpace(value[strings.LastIndexAny(value, " \t")+1:])
-		_, known := d.tokens.lookup(token)
-		return known || d.issuerOf(token) != nil
+	return d.TokenInAuthorization(r) || slices.ContainsFunc(r.Header["Authorization"], func(value string) bool {
+		return d.issuerOf(lastWord(value)) != nil
 	})
 }
+
+// TokenInAuthorization is OwnsAuthorization for the tokens in the config, and not for JWTs.
+func (d *Directory) TokenInAuthorization(r *http.Request) bool {
+	return slices.ContainsFunc(r.Header["Authorization"], func(value string) bool {
+		_, known := d.tokens.lookup(lastWord(value))
+		return known
+	})
+}
+
+func lastWord(s string) string { return strings.TrimSpace(s[strings.LastIndexAny(s, " \t")+1:]) }
 
 func (d *Directory) authenticate(r *http.Request) (Principal, error) {
 	own, authorization := r.Header[TokenHeader], r.Header["Authorization"]
