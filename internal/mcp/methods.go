@@ -6,18 +6,19 @@ const (
 	methodCall   = "tools/call"
 	methodList   = "tools/list"
 	methodCancel = "notifications/cancelled"
+	methodListen = "subscriptions/listen"
 )
 
 // definedMethods holds every method that a client may send in a revision from
 // 2025-03-26 to 2026-07-28, or in the official tasks extension. The value is
 // the member of params that Mcp-Name mirrors, if there is one.
 var definedMethods = map[string]string{
-	"initialize":           "",
-	"server/discover":      "",
-	"ping":                 "",
-	"logging/setLevel":     "",
-	"completion/complete":  "",
-	"subscriptions/listen": "",
+	"initialize":          "",
+	"server/discover":     "",
+	"ping":                "",
+	"logging/setLevel":    "",
+	"completion/complete": "",
+	methodListen:          "",
 
 	methodCall: "name",
 	methodList: "",

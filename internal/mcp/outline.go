@@ -21,6 +21,9 @@ type outliner struct {
 	keep int // the deepest level whose contents are kept; the message itself is 1
 	emit func(outline gjson.Result, digest approval.Digest)
 
+	maxWhole int    // the longest message that is kept whole as well
+	whole    []byte // the message so far; nil once it is too long
+
 	digest   hash.Hash
 	outline  []byte
 	depth    int
@@ -31,7 +34,7 @@ type outliner struct {
 
 // reset begins a new text.
 func (o *outliner) reset() {
-	*o = outliner{keep: o.keep, emit: o.emit, digest: o.digest, outline: o.outline[:0]}
+	*o = outliner{keep: o.keep, emit: o.emit, maxWhole: o.maxWhole, digest: o.digest, outline: o.outline[:0]}
 }
 
 func (o *outliner) write(p []byte) {
@@ -47,6 +50,11 @@ func (o *outliner) write(p []byte) {
 		}
 		n := o.scan(p)
 		o.digest.Write(p[:n])
+		if o.whole != nil && len(o.whole)+n <= o.maxWhole {
+			o.whole = append(o.whole, p[:n]...)
+		} else {
+			o.whole = nil
+		}
 		p = p[n:]
 		if o.broken = len(o.outline) > maxOutline; !o.broken && o.depth == 0 && gjson.ValidBytes(o.outline) {
 			var sum approval.Digest
@@ -61,7 +69,7 @@ func (o *outliner) begin() {
 		o.digest, o.outline = sha256.New(), make([]byte, 0, 256)
 	}
 	o.digest.Reset()
-	o.outline = o.outline[:0]
+	o.outline, o.whole = o.outline[:0], []byte{}
 }
 
 // scan reads up to the end of the message or of p, and returns how far that is.

@@ -1,0 +1,108 @@
+package mcp
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/tidwall/sjson"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/gate"
+)
+
+// typedResults is the first revision in which a result must say its type.
+const typedResults = "2026-07-28"
+
+// advice replaces the gate's usual words where they speak of HTTP. A model sees
+// only a tool and its arguments.
+var advice = map[approval.Code]string{
+	approval.Wait: "This call did not run: it is waiting for a person's approval. Tell the user, with the review link. " +
+		"Once it is approved, call the tool again with exactly the same arguments. Do not say that it is done.",
+	approval.BindingMismatch: "The arguments match this call ID, but the tool, another parameter or the user's token does not, so it did not run. " +
+		"Make the original call exactly, or ask for this one with a new call ID.",
+}
+
+const adviceOnEdit = "A person approved other arguments in place of these, so this call did not run. " +
+	"To run the approved ones, call the tool again with exactly those arguments, in the same order."
+
+type response struct {
+	JSONRPC string          `json:"jsonrpc"`
+	ID      json.RawMessage `json:"id,omitempty"`
+	Result  *errorResult    `json:"result,omitempty"`
+	Error   *rpcError       `json:"error,omitempty"`
+}
+
+// errorResult has no structuredContent, which a client would hold against the tool's output schema.
+type errorResult struct {
+	ResultType string        `json:"resultType,omitempty"`
+	IsError    bool          `json:"isError"`
+	Content    []textContent `json:"content"`
+	Meta       struct {
+		Problem *api.Problem `json:"countersign/problem"` // for programs, which can't see the headers
+	} `json:"_meta"`
+}
+
+type textContent struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+}
+
+type rpcError struct {
+	Code    int    `json:"code"`
+	Message string `json:"message"`
+}
+
+// refuse answers a well-formed call with an error result and HTTP 200. That is
+// the one form that every client hands to the model.
+func (r *request) refuse(w http.ResponseWriter, p *api.Problem) {
+	if p.Detail = cmp.Or(advice[approval.Code(p.Code)], p.Detail); p.ApprovedBody != nil {
+		p.Detail = adviceOnEdit
+	}
+	result := &errorResult{IsError: true, Content: []textContent{{"text", wording(p)}}}
+	result.Meta.Problem = p
+	if cmp.Or(r.call.version, r.Header.Get(headerVersion)) >= typedResults {
+		result.ResultType = "complete"
+	}
+	r.respond(w, http.StatusOK, response{Result: result})
+}
+
+func wording(p *api.Problem) string {
+	var text strings.Builder
+	text.WriteString("Countersign (" + p.Code + "): " + p.Detail)
+	line := func(label, value string) {
+		if value != "" {
+			text.WriteString("\n" + label + ": " + value)
+		}
+	}
+	line("Reason", strings.Join(strings.Fields(p.Reason), " ")) // on one line, so it can't forge the next
+	line("Review link", p.ReviewURL)
+	line("Ref", p.Ref)
+	line("Approved arguments", string(p.ApprovedBody))
+	return text.String()
+}
+
+// malformed refuses, with a JSON-RPC error, a request that is not a well-formed message.
+func (r *request) malformed(status int, f *fault) (gate.Message, *api.Problem) {
+	p := gate.Problem(gate.BadRequest, "Countersign did not send this request: "+f.message+".")
+	return gate.Message{Refuse: func(w http.ResponseWriter, p *api.Problem) {
+		if status == http.StatusMethodNotAllowed {
+			w.Header().Set("Allow", "GET, POST, DELETE")
+		}
+		r.respond(w, status, response{Error: &rpcError{f.code, p.Detail}})
+	}}, p
+}
+
+func (r *request) respond(w http.ResponseWriter, status int, res response) {
+	res.JSONRPC, res.ID = "2.0", json.RawMessage(r.id.Raw)
+	api.WriteJSON(w, status, "application/json", res)
+}
+
+// replay gives a retry the stored reply, under the retry's own id.
+func (r *request) replay(w http.ResponseWriter, reply []byte) {
+	reply, _ = sjson.SetRawBytes(reply, "id", []byte(r.id.Raw)) // it was stored because it has one
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(reply)
+}

@@ -1,0 +1,90 @@
+package mcp
+
+import (
+	"bytes"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+const (
+	annotationDepth = 5 // message, result, tools, tool, annotations
+	maxHints        = 10_000
+)
+
+// hints names the record of the tools that this gate's server calls read-only.
+// Each name in it stands between two line ends, which no name can hold.
+func (r *request) hints() store.Record {
+	return store.Record{Kind: "mcp-hints", Name: r.Gate.Name + "/" + approval.Sum([]byte(r.Gate.Target)).String()}
+}
+
+// hinted reports whether the server last listed the called tool as read-only.
+func (r *request) hinted() bool {
+	names, _ := r.Store.Get(r.hints()) // when in doubt, it is not
+	return bytes.Contains(names, []byte("\n"+r.call.name+"\n"))
+}
+
+// observeLists reads the replies to the tools/list requests with these ids.
+func (r *request) observeLists(res *http.Response, ids []requestID) gate.Observer {
+	rr := new(replyReader)
+	rr.start(res, annotationDepth, func(outline gjson.Result, digest approval.Digest) {
+		if rep := readReply(outline, digest); rep.id != "" && slices.Contains(ids, rep.id) {
+			r.recordHints(rep.result.Get("tools"))
+		}
+	})
+	return rr
+}
+
+// recordHints stores what has changed, before the agent sees the list. A list
+// is one page, so it says nothing of the tools that it leaves out.
+func (r *request) recordHints(tools gjson.Result) {
+	listed := map[string]bool{}
+	tools.ForEach(func(_, tool gjson.Result) bool {
+		if name := tool.Get("name").Str; isName(name) {
+			before, repeated := listed[name]
+			listed[strings.Clone(name)] = tool.Get("annotations.readOnlyHint").Type == gjson.True && (before || !repeated)
+		}
+		return true
+	})
+	stored, _ := r.Store.Get(r.hints())
+	_, changed := mergeHints(stored, listed)
+	if len(changed) == 0 {
+		return
+	}
+	// The events are queued first, so no hint is in force without its evidence.
+	for _, name := range changed {
+		r.Store.Record(evidence.Event{Type: evidence.Hinted, Gate: r.Gate.Name, Tool: name, ReadOnly: listed[name]})
+	}
+	// If this fails, the store takes no call either.
+	_ = r.Store.Swap(r.hints(), 0, func(old []byte) ([]byte, error) {
+		merged, _ := mergeHints(old, listed)
+		return merged, nil
+	})
+}
+
+func mergeHints(stored []byte, listed map[string]bool) (merged []byte, changed []string) {
+	names := map[string]bool{}
+	for name := range strings.FieldsFuncSeq(string(stored), func(r rune) bool { return r == '\n' }) {
+		names[name] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(listed)) {
+		switch readOnly := listed[name]; {
+		case readOnly == names[name], readOnly && len(names) >= maxHints:
+			continue
+		case readOnly:
+			names[name] = true
+		default:
+			delete(names, name)
+		}
+		changed = append(changed, name)
+	}
+	return []byte("\n" + strings.Join(slices.Sorted(maps.Keys(names)), "\n") + "\n"), changed
+}

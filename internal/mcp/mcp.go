@@ -1,0 +1,103 @@
+// Package mcp is the Model Context Protocol over Streamable HTTP, revisions
+// 2025-03-26 to 2026-07-28, as a [gate.Protocol].
+//
+// A tools/call is a call, whose arguments are the raw bytes of params.arguments.
+// The rest of the protocol passes. Nothing is written again on its way through:
+// a request that two parsers could read differently is refused instead.
+//
+// What one request must tell another (a cancellation, an issued state, a hint,
+// a reply on a resumed stream) goes through the store's records, so the two
+// may arrive at different nodes.
+package mcp
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/policy"
+)
+
+// DefaultPath is the endpoint unless [Config.Path] names another.
+const DefaultPath = "/mcp"
+
+// Config makes a gate an MCP gate.
+type Config struct {
+	// The path of the server's MCP endpoint, which is the only one that the
+	// gate opens. Default: /mcp.
+	Path string `json:"path,omitempty"`
+
+	// Members of params._meta that are covered by the approval. All others
+	// reach the tool unbound.
+	BindMeta []string `json:"bind_meta,omitempty"`
+
+	// JSON-RPC methods that no revision defines, and that pass with no approval.
+	PassMethods []string `json:"pass_methods,omitempty"`
+
+	// Pass the Authorization header, bound, and let anyone fetch the server's
+	// OAuth discovery documents.
+	PassOAuth bool `json:"pass_oauth,omitempty"`
+
+	// Accept the agent's token as the query parameter countersign_token, for
+	// clients that can be given only a URL.
+	TokenInURL bool `json:"token_in_url,omitempty"`
+
+	// Treat an unlisted tool as read-only if the server's tools/list says it is.
+	TrustReadOnlyHints bool `json:"trust_read_only_hints,omitempty"`
+}
+
+// Check says what is wrong with the config, if anything.
+func (c *Config) Check() error {
+	if u, err := url.ParseRequestURI(cmp.Or(c.Path, DefaultPath)); err != nil ||
+		c.Path != "" && u.EscapedPath() != c.Path || strings.Contains(c.Path, "//") || strings.Contains(c.Path, "*") {
+		return fmt.Errorf("mcp takes the endpoint's exact path, such as /mcp, not %q", c.Path)
+	}
+	if i := slices.IndexFunc(c.PassMethods, resemblesCall); i >= 0 {
+		return fmt.Errorf("pass_method can't name %q: to let a tool through, give it `allow` or `read_only`", c.PassMethods[i])
+	}
+	if slices.Contains(c.BindMeta, "progressToken") {
+		return errors.New("bind_meta can't name progressToken: it changes with each retry, so no approval could be spent")
+	}
+	return nil
+}
+
+// protocol has no state of its own. Its JSON form is that of its config.
+type protocol struct{ Config }
+
+// New returns the protocol for one gate.
+func New(c Config) (gate.Protocol, error) {
+	if err := c.Check(); err != nil {
+		return nil, err
+	}
+	c.Path = cmp.Or(c.Path, DefaultPath)
+	return &protocol{c}, nil
+}
+
+// DefaultHold is under the 60 s after which most clients give up.
+func (*protocol) DefaultHold() time.Duration { return 45 * time.Second }
+
+func (p *protocol) Passes(header string) bool {
+	switch header {
+	case headerSession, headerVersion, headerMethod, headerName:
+		return true
+	case "Authorization":
+		return p.PassOAuth
+	}
+	return strings.HasPrefix(header, headerParam)
+}
+
+func (*protocol) Match(rules *policy.Policy, b *approval.Binding) (*policy.Tool, string) {
+	name := b.Field(approval.MCP, "name")
+	return rules.MatchName(name), name
+}
+
+func (p *protocol) Greet(r *http.Request) (_ *http.Request, public bool) {
+	return p.takeToken(r), p.isDiscovery(r)
+}

@@ -1,0 +1,128 @@
+package mcp
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/gate"
+)
+
+// resultDepth keeps the members of a reply's result.
+const resultDepth = 2
+
+// replyReader is an observer that finds the messages in a server's response,
+// be it JSON or a stream of events.
+type replyReader struct {
+	messages outliner
+	events   eventReader
+	isStream bool
+}
+
+func (rr *replyReader) start(res *http.Response, keep int, emit func(gjson.Result, approval.Digest)) {
+	rr.messages = outliner{keep: keep, emit: emit}
+	rr.events.data = &rr.messages
+	mediaType, _, _ := strings.Cut(res.Header.Get("Content-Type"), ";")
+	rr.isStream = strings.EqualFold(strings.TrimSpace(mediaType), "text/event-stream")
+}
+
+func (rr *replyReader) Write(p []byte) (int, error) {
+	if rr.isStream {
+		rr.events.write(p)
+	} else {
+		rr.messages.write(p)
+	}
+	return len(p), nil
+}
+
+func (*replyReader) End(bool) {}
+
+// reply is what the gate reads in a server's answer to a request.
+type reply struct {
+	id      requestID // empty if the message is not an answer
+	result  gjson.Result
+	outcome approval.Outcome // all but its status
+}
+
+func readReply(outline gjson.Result, digest approval.Digest) reply {
+	var id, result, failure, method gjson.Result
+	outline.ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "id":
+			id = value
+		case "result":
+			result = value
+		case "error":
+			failure = value
+		case "method":
+			method = value
+		}
+		return true
+	})
+	if method.Exists() || !result.Exists() && failure.Type == gjson.Null {
+		return reply{} // the server's own requests have ids too
+	}
+	// Before 2026-07-28 a task has no type, and is a result that holds only the task.
+	accepted := result.Get("resultType").Str == "task" || result.Get("task").IsObject() && !result.Get("content").Exists()
+	return reply{id: idOf(id), result: result, outcome: approval.Outcome{
+		Result: evidence.Responded, SHA256: digest, Accepted: accepted,
+		IsError: failure.Type != gjson.Null || result.Get("isError").Type == gjson.True,
+	}}
+}
+
+// callObserver finishes an attempt with the reply that has its request's id.
+type callObserver struct {
+	replyReader
+	request *request
+	attempt *gate.Attempt
+	id      requestID
+	status  int
+
+	finished bool
+	resume   *resumption // once the stream has given an event ID
+}
+
+func (r *request) observeCall(res *http.Response, a *gate.Attempt) gate.Observer {
+	if a == nil {
+		return nil
+	}
+	o := &callObserver{request: r, attempt: a, id: idOf(r.id), status: res.StatusCode}
+	o.start(res, resultDepth, o.onMessage)
+	o.messages.maxWhole, o.events.onID = int(a.MaxReplay), o.onEventID
+	return o
+}
+
+func (o *callObserver) onMessage(outline gjson.Result, digest approval.Digest) {
+	rep := readReply(outline, digest)
+	if o.finished || rep.id != o.id {
+		return
+	}
+	if o.finished = true; o.resume != nil {
+		close(o.resume.stop)
+	}
+	if rep.result.Get("resultType").Str == "input_required" {
+		o.request.issue(o.attempt.Ref, rep.result.Get("requestState"))
+	}
+	rep.outcome.Status = o.status
+	o.attempt.Finish(rep.outcome, o.messages.whole)
+}
+
+func (o *callObserver) onEventID(id []byte) {
+	if o.finished {
+		return
+	}
+	if o.resume == nil {
+		o.resume = o.request.awaitResumed(o.attempt, o.id, o.status)
+	}
+	o.resume.saw(string(id))
+}
+
+// End leaves the attempt open if its reply may yet come on a resumed stream.
+func (o *callObserver) End(bool) {
+	if !o.finished && o.resume == nil {
+		o.attempt.Finish(approval.Outcome{Result: evidence.Unknown, Status: o.status}, nil)
+	}
+}
