@@ -159,7 +159,7 @@ func (x *exchange) judge() *api.Problem {
 			return storeProblem(err)
 		}
 		j = g.judgement(binding.Agent, d.Verdict)
-		req.Subject = j.Subject(binding, d.CallID)
+		req.Subject = j.Subject(binding, d.CallID, x.r.TLS != nil)
 		req.Subject.Continues = d.Continues
 	}
 	if len(m.Arguments) != len(x.body) {
