@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"context"
 	"os"
 
 	"github.com/caddyserver/caddy/v2"
@@ -43,7 +44,13 @@ func (Runner) Adapt(filename string, source []byte) ([]byte, error) {
 // Start returns once the JSON config is serving.
 func (Runner) Start(config []byte) error { return caddy.Load(config, true) }
 
-// Stop ends what Start began.
+// Stop ends what Start began, without waiting for its requests.
 func (Runner) Stop() error { return caddy.Stop() }
+
+// ExitOnSignal makes an interrupt end the process as it does under "run".
+func (Runner) ExitOnSignal(atExit func()) {
+	caddy.OnExit(func(context.Context) { atExit() })
+	caddy.TrapSignals()
+}
 
 var _ cli.Runner = Runner{}

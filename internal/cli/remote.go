@@ -14,9 +14,6 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 )
 
-// defaultConsole is where "serve" and the Caddyfile from "init" put the console.
-const defaultConsole = "127.0.0.1:8081"
-
 // remote is the flags of a command that talks to a running console.
 type remote struct {
 	url       string

@@ -19,8 +19,11 @@ type Runner interface {
 	Adapt(filename string, caddyfile []byte) ([]byte, error)
 	// Start returns once the JSON config is serving.
 	Start(config []byte) error
-	// Stop ends what Start began.
+	// Stop ends what Start began, without waiting for its requests.
 	Stop() error
+	// ExitOnSignal makes an interrupt end the process as it does under "run":
+	// running calls finish, and then atExit is called.
+	ExitOnSignal(atExit func())
 }
 
 // The headings that commands are listed under.
@@ -54,10 +57,17 @@ New here? Run "countersign demo".`,
 		}
 	}
 	add(groupServe, "Run a gate:", append(caddy,
+		demoCommand(runner),
+		serveCommand(runner),
+		initCommand(),
 		tokenCommand(),
 	)...)
 	add(groupDecide, "Decide on calls:",
 		callsCommand(),
+		showCommand(),
+		approveCommand(),
+		rejectCommand(),
+		revokeCommand(),
 	)
 	add(groupEvidence, "Work with evidence:",
 		exportCommand(),

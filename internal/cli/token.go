@@ -2,9 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/textio"
 )
 
@@ -28,27 +26,16 @@ digest in the config, which then holds no secret:
 	agent support-bot sha256:…`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			token := newToken()
+			token := identity.NewToken()
 			if asJSON {
-				return printJSON(cmd.OutOrStdout(), map[string]string{"token": token, "digest": tokenDigest(token)})
+				return printJSON(cmd.OutOrStdout(), map[string]string{"token": token, "digest": identity.TokenDigest(token)})
 			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "token   %s\ndigest  %s\n", token, tokenDigest(token))
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "token   %s\ndigest  %s\n", token, identity.TokenDigest(token))
 			return err
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
-}
-
-// newToken has 256 random bits, and a prefix for secret scanners to find.
-func newToken() string {
-	var secret [32]byte
-	_, _ = rand.Read(secret[:]) // it never fails
-	return "cs_" + hex.EncodeToString(secret[:])
-}
-
-func tokenDigest(token string) string {
-	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(token)))
 }
 
 // readToken reads a file that holds one token, however an editor saved it.
@@ -79,7 +66,7 @@ func keepToken(path string) (string, error) {
 	if token, err := readToken(path); !errors.Is(err, fs.ErrNotExist) {
 		return token, err
 	}
-	token := newToken()
+	token := identity.NewToken()
 	return token, createFile(path, []byte(token+"\n"), 0o600)
 }
 

@@ -1,0 +1,181 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/visible"
+)
+
+const whyNoArguments = "only approvers see arguments, only until the call ends, and not if it was approved by its digest alone"
+
+// description is a call as text. Whatever an agent wrote is either kept to one
+// line or set behind a margin, so it can't pass for one of our own lines.
+type description struct{ strings.Builder }
+
+// describe ends with the digests and the warnings, which a long body would
+// otherwise push off the screen.
+func describe(c api.Call, now time.Time) string {
+	var d description
+	d.facts(c, now)
+	d.history(c)
+	d.WriteString("\n")
+	d.request(c)
+	d.WriteString("\n")
+	d.row("SHA-256", c.SHA256)
+	d.row("Binding", c.Binding)
+	d.warnings(c)
+	return d.String()
+}
+
+// row writes nothing for an empty value.
+func (d *description) row(label, value string) {
+	if value != "" {
+		fmt.Fprintf(d, "%-10s %s\n", label, visible.Line(value))
+	}
+}
+
+func (d *description) facts(c api.Call, now time.Time) {
+	state := c.State
+	if !c.ExpiresAt.IsZero() {
+		state += ", expires in " + roughly(c.ExpiresAt.Sub(now))
+	}
+	if c.Waiting {
+		state += "; the agent is waiting"
+	}
+	if c.By != "" {
+		state += " by " + c.By
+	}
+	d.row("Call", c.Ref)
+	d.row("State", state)
+	d.row("Reason", c.Reason)
+	d.row("Agent", c.Agent)
+	d.row("Call ID", c.CallID)
+	d.row("Gate", c.Gate)
+	d.row("Tool", cmp.Or(c.Tool, "(unlisted)"))
+	d.row("Opened", moment(c.CreatedAt))
+	d.row("Continues", c.Continues)
+	d.row("Rule", c.Rule)
+	d.row("Needs", needs(c))
+	d.row("Review", c.ReviewURL)
+}
+
+func needs(c api.Call) string {
+	if c.ApprovalsNeeded == 0 {
+		return "no approver: a rule allows it"
+	}
+	text := counted(c.ApprovalsNeeded, "approval")
+	if len(c.From) > 0 {
+		text += " from " + strings.Join(c.From, " or ")
+	}
+	if c.NotOwner {
+		text += ", not from the agent's owner"
+	}
+	return text
+}
+
+func (d *description) history(c api.Call) {
+	for _, v := range c.Votes {
+		text := "by " + v.Approver + " at " + moment(v.At)
+		if v.Delegate != "" {
+			text += ", on the word of " + v.Delegate
+		}
+		if v.Reason != "" {
+			text += ": " + v.Reason
+		}
+		d.row("Approved", text)
+	}
+	for _, r := range c.Refusals {
+		d.row("Refused", fmt.Sprintf("%s at %s: %s", counted(max(r.Count, 1), "request"), moment(r.At), r.Code))
+	}
+	for _, a := range c.Attempts {
+		d.row("Attempt", fmt.Sprintf("%d at %s: %s", a.Attempt, moment(a.StartedAt), outcome(cmp.Or(a.Outcome, "running"), a.Status)))
+	}
+}
+
+func (d *description) request(c api.Call) {
+	d.WriteString("Request\n")
+	d.quoted(visible.Line(c.Method + " " + c.URL))
+	for _, f := range c.Fields {
+		name := f.Name
+		if f.Namespace != approval.Header {
+			name = "(" + f.Namespace + ") " + name
+		}
+		d.quoted(visible.Line(name + ": " + string(f.Value)))
+	}
+	if c.Body == nil {
+		fmt.Fprintf(d, "The query, headers and body are not available: %s.\n", whyNoArguments)
+		return
+	}
+	title := "Body"
+	if c.MCP {
+		title = "Arguments"
+	}
+	if c.ProposedBody != nil {
+		d.body(title+" as the agent proposed", c.ProposedBody)
+		title += fmt.Sprintf(" as edited (revision %d)", c.Revision)
+	}
+	d.body(title, c.Body)
+}
+
+func (d *description) body(title string, body []byte) {
+	fmt.Fprintf(d, "%s, %s\n", title, counted(len(body), "byte"))
+	switch {
+	case len(body) == 0:
+	case isText(body):
+		d.quoted(visible.Text(string(body)))
+	default:
+		d.quoted(strings.TrimSuffix(hex.Dump(body), "\n"))
+	}
+}
+
+func (d *description) quoted(text string) {
+	for line := range strings.SplitSeq(text, "\n") {
+		d.WriteString("  │ " + line + "\n")
+	}
+}
+
+func (d *description) warnings(c api.Call) {
+	texts := []string{c.CallID, c.Tool, c.URL}
+	for _, f := range c.Fields {
+		texts = append(texts, f.Name, string(f.Value))
+	}
+	if isText(c.Body) {
+		// Forms and uploads end their lines with CRLF: that is shown, but is no cause for alarm.
+		texts = append(texts, strings.ReplaceAll(string(c.Body), "\r\n", "\n"))
+	}
+	for _, kind := range visible.Kinds(texts...) {
+		d.row("Warning", kind.Warning())
+	}
+	if len(c.Dropped) > 0 {
+		d.row("Warning", "The tool will not get these headers: "+strings.Join(c.Dropped, ", ")+".")
+	}
+	if t := c.Twin; t != nil {
+		d.row("Warning", fmt.Sprintf("An identical call, %s, started at %s: %s.", t.Ref, moment(t.StartedAt), outcome(t.State, t.Status)))
+	}
+}
+
+func isText(body []byte) bool { return utf8.Valid(body) && bytes.IndexByte(body, 0) < 0 }
+
+func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func outcome(word string, status int) string {
+	if status == 0 {
+		return word
+	}
+	return fmt.Sprintf("%s, HTTP %d", word, status)
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
