@@ -77,6 +77,7 @@ func (o options) share(parse func() (handled bool, err error), names ...string) 
 //		reverse_proxy …
 //		tool, unlisted, … see parsePolicyOption
 //		mode, hold, … see gateOptions
+//		mcp, bind_meta, … see addMCPOptions
 //	}
 func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	g, d := new(Gate), h.Dispenser
@@ -90,6 +91,7 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	var rpAt *caddyfile.Dispenser
 	known := gateOptions(d, &g.Options)
 	known.share(func() (bool, error) { return parsePolicyOption(d, &g.Config) }, "tool", "unlisted", "pending_ttl", "approval_ttl")
+	mcpConfig := addMCPOptions(d, known)
 	known["reverse_proxy"] = func() error {
 		if rp != nil {
 			return d.Err("a gate takes one reverse_proxy: list several upstreams in it, or use several gates")
@@ -103,12 +105,16 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	if err := parseBlock(d, "a gate", known); err != nil {
 		return nil, err
 	}
+	var err error
+	if g.MCP, err = mcpConfig(); err != nil {
+		return nil, err
+	}
 	if rp == nil {
 		return nil, here(start, errNoProxy)
 	}
 	rpAt.Reset()
 	rpAt.Next()
-	if err := checkProxy(rp, &g.Options); err != nil {
+	if err := checkProxy(rp, g.proxyOptions()); err != nil {
 		return nil, here(rpAt, err)
 	}
 	g.ReverseProxy = caddyconfig.JSON(rp, nil)
@@ -123,7 +129,7 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	if err := g.Options.CheckGate(g.Name, len(app.Agents) > 0); err != nil {
 		return nil, here(start, err)
 	}
-	_, err := policy.Compile(g.Config, false, app.Config)
+	_, err = policy.Compile(g.Config, g.MCP != nil, app.Config)
 	return g, err
 }
 

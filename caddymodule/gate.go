@@ -10,6 +10,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/mcp"
 	"github.com/countersign-proxy/countersign/internal/policy"
 )
 
@@ -24,6 +25,9 @@ type Gate struct {
 
 	policy.Config
 	gate.Options
+
+	// If present, the tool is an MCP server, and each tools/call is a call.
+	MCP *mcp.Config `json:"mcp,omitempty"`
 
 	// The proxy to the tool, as for the handler reverse_proxy, but with no
 	// rewrite, no handle_response, and no change to a bound header.
@@ -61,10 +65,15 @@ func (g *Gate) register(ctx caddy.Context) error {
 		return nil
 	}
 	spec := gate.Spec{Name: g.Name, Options: g.Options, People: g.app.config.People}
-	if spec.Policy, err = policy.Compile(g.Config, false, spec.People); err != nil {
+	if g.MCP != nil {
+		if spec.Protocol, err = mcp.New(*g.MCP); err != nil {
+			return err
+		}
+	}
+	if spec.Policy, err = policy.Compile(g.Config, g.MCP != nil, spec.People); err != nil {
 		return err
 	}
-	if spec.Upstream, spec.Target, err = loadProxy(ctx, g.ReverseProxy, &g.Options); err != nil {
+	if spec.Upstream, spec.Target, err = loadProxy(ctx, g.ReverseProxy, g.proxyOptions()); err != nil {
 		return err
 	}
 	built, err := gate.New(spec)

@@ -3,6 +3,7 @@ package caddymodule
 import (
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -10,10 +11,11 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/mcp"
 )
 
-// hideTokensFromLogs keeps Countersign-Token out of the access and error logs
-// of every HTTP server in the config. Call it when provisioning a handler.
+// hideTokensFromLogs keeps Countersign-Token, and a token in a URL, out of the
+// access and error logs of every HTTP server in the config. Call it when provisioning a handler.
 //
 // Caddy copies a request for its logs before any handler runs, redacts only a
 // fixed list of headers, and exports no way to reach those loggers. So they are
@@ -57,11 +59,22 @@ type redactingCore struct{ zapcore.Core }
 func (c redactingCore) With(fields []zapcore.Field) zapcore.Core {
 	for i, field := range fields {
 		logged, ok := field.Interface.(caddyhttp.LoggableHTTPRequest)
-		if !ok || logged.Header[identity.TokenHeader] == nil {
+		if !ok {
+			continue
+		}
+		path, query, _ := strings.Cut(logged.RequestURI, "?")
+		query, inURL := mcp.CutTokens(query)
+		inHeader := logged.Header[identity.TokenHeader] != nil
+		if inURL == nil && !inHeader {
 			continue
 		}
 		logged.Request = logged.Clone(logged.Context())
-		logged.Header[identity.TokenHeader] = []string{"REDACTED"}
+		if inHeader {
+			logged.Header[identity.TokenHeader] = []string{"REDACTED"}
+		}
+		if inURL != nil {
+			logged.RequestURI = path + "?" + strings.TrimPrefix(query+"&"+mcp.TokenParameter+"=REDACTED", "&")
+		}
 		fields = slices.Clone(fields)
 		fields[i].Interface = logged
 	}
