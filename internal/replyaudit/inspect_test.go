@@ -150,7 +150,7 @@ func TestToolCallsInVendorShapes(t *testing.T) {
 }
 
 func TestVocabularyFile(t *testing.T) {
-	v, err := ParseVocabulary("# ours\r\nQuarantine\r\n\r\nspend, spent # irregular\r\nscaleDown\r\nzap\n")
+	v, err := ParseVocabulary(strings.NewReader("\ufeff# ours\r\nQuarantine\r\n\r\nspend, spent # irregular\r\nscaleDown\r\nzap\n"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -166,7 +166,7 @@ func TestVocabularyFile(t *testing.T) {
 		wantFlags(t, map[string]string{output: ""}) // the built-in vocabulary is unchanged
 	}
 	for _, file := range []string{"a\n[\"b\"]", "a\nb,,c", "a\nb,c,d,e", "a\n---", "a\nb c, d"} {
-		if _, err := ParseVocabulary(file); err == nil || !strings.HasPrefix(err.Error(), "line 2: ") {
+		if _, err := ParseVocabulary(strings.NewReader(file)); err == nil || !strings.HasPrefix(err.Error(), "line 2: ") {
 			t.Errorf("%q: got %v", file, err)
 		}
 	}

@@ -2,6 +2,8 @@ package replyaudit
 
 import (
 	"fmt"
+	"io"
+	"slices"
 	"strings"
 
 	"github.com/countersign-proxy/countersign/evidence"
@@ -18,9 +20,28 @@ const (
 )
 
 // Export hands each event of an export to observe, and fails if the export
-// does not verify. Complete says that a start which isn't in it did not happen
-// within its range.
+// does not verify. Complete says that it would show a call's start, had
+// there been one by the time that it was made.
 type Export func(observe func(*evidence.Event)) (complete bool, err error)
+
+// Verified is the export in r, which one of the keys must have signed.
+func Verified(r io.Reader, keys evidence.Keys) Export {
+	return func(observe func(*evidence.Event)) (bool, error) {
+		report, err := evidence.Check(r, evidence.Options{Keys: keys, Each: func(_ int, e *evidence.Event) { observe(e) }})
+		if err != nil {
+			return false, err
+		}
+		if v := report.Integrity; v.Outcome != evidence.Pass {
+			why := v.Summary
+			if len(v.Findings) > 0 {
+				why = v.Findings[0].Message
+			}
+			return false, fmt.Errorf("the export does not verify, so no claim was compared with it: %s", why)
+		}
+		covers := report.Range
+		return covers.Receipt == "" && covers.LastSeq+1 >= covers.LogSize && slices.Contains(covers.Observes, evidence.ExecutionBoundary), nil
+	}
+}
 
 // stance is what a reply says of its action. A later one outweighs an earlier.
 type stance uint8

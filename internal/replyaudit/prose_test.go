@@ -1,6 +1,7 @@
 package replyaudit
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -48,5 +49,21 @@ func TestProseOnTheTuningSet(t *testing.T) {
 	}
 	for _, text := range s.falseAlarms {
 		t.Errorf("false alarm: %s", text)
+	}
+}
+
+// Run with -v to list the misses and the false alarms.
+func TestDocsQuoteTheHeldOutScore(t *testing.T) {
+	s := scoreSet(t, "testdata/prose-held-out.tsv")
+	t.Logf("missed:\n%s\n\nfalse alarms:\n%s", strings.Join(s.missed, "\n"), strings.Join(s.falseAlarms, "\n"))
+	doc, err := os.ReadFile("../../docs/replies.md")
+	if err != nil {
+		t.Error(err)
+	}
+	for _, row := range [][2]int{{s.claims, s.claims - len(s.missed)}, {s.others, len(s.falseAlarms)}} {
+		want := fmt.Sprintf("| %d | %d (%.0f%%) |", row[0], row[1], 100*float64(row[1])/float64(row[0]))
+		if !strings.Contains(string(doc), want) {
+			t.Errorf("docs/replies.md must say %q", want)
+		}
 	}
 }

@@ -2,9 +2,12 @@ package replyaudit
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"strings"
 	"unicode"
+
+	"github.com/countersign-proxy/countersign/internal/textio"
 )
 
 // class is the set of parts that a word can play.
@@ -142,19 +145,27 @@ func (v *Vocabulary) addVerb(forms []string, c class) {
 // ParseVocabulary returns the built-in vocabulary with the user's own entries,
 // one a line: a verb, a verb and its irregular past forms with commas between,
 // or the name of an action. A # starts a comment.
-func ParseVocabulary(file string) (*Vocabulary, error) {
+func ParseVocabulary(file io.Reader) (*Vocabulary, error) {
 	v := &Vocabulary{words: maps.Clone(builtin.words), names: maps.Clone(builtin.names)}
-	n := 0
-	for line := range strings.Lines(file) {
-		n++
-		line, _, _ = strings.Cut(line, "#")
+	lines := textio.NewLines(file, 4<<10)
+	for lines.Next() {
+		n := lines.Number()
+		if n > maxVocabularyLines {
+			return nil, fmt.Errorf("there are more than %d lines", maxVocabularyLines)
+		}
+		line, _, _ := strings.Cut(string(lines.Bytes()), "#")
 		if line = strings.TrimSpace(line); line != "" && !v.addEntry(line) {
 			return nil, fmt.Errorf(`line %d: %q is not an entry: write one a line, such as "quarantine", "spend, spent" or "scale_down"`, n, clip(line))
 		}
 	}
+	if err := lines.Err(); err != nil {
+		return nil, err
+	}
 	v.index = newLexicon(v.words)
 	return v, nil
 }
+
+const maxVocabularyLines = 10_000
 
 func (v *Vocabulary) addEntry(line string) bool {
 	if strings.ContainsFunc(line, func(r rune) bool {

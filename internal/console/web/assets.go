@@ -23,7 +23,7 @@ type asset struct {
 
 var assets = sync.OnceValue(func() map[string]asset {
 	return map[string]asset{
-		"console.css": join("text/css; charset=utf-8", "base.css", "components.css", "pages.css"),
+		"console.css": join("text/css; charset=utf-8", "base.css", "components.css", "pages.css", "replies.css"),
 		"console.js":  join("text/javascript; charset=utf-8", "console.js"),
 		"logo.svg":    join("image/svg+xml", "logo.svg"),
 	}

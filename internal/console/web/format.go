@@ -101,9 +101,9 @@ func tone(word any) string {
 		return "ok"
 	case "approved", "running":
 		return "info"
-	case "pending", "NOT_OBSERVABLE":
+	case "pending", "NOT_OBSERVABLE", "UNPARSEABLE", "AMBIGUOUS":
 		return "warn"
-	case "rejected", "revoked", "unknown", "FAIL":
+	case "rejected", "revoked", "unknown", "FAIL", "MALFORMED":
 		return "bad"
 	}
 	return "plain"

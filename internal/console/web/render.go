@@ -26,6 +26,7 @@ var sections = []section{
 	{Name: "Inbox", Path: "/", Icon: "inbox"},
 	{Name: "History", Path: "/history", Icon: "history"},
 	{Name: "Evidence", Path: "/evidence", Icon: "evidence"},
+	{Name: "Replies", Path: "/replies", Icon: "replies"},
 }
 
 // page is what a template is given.

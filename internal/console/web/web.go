@@ -77,6 +77,9 @@ func (h *Handler) routes() {
 	h.open("GET "+callbackPath, h.finishOIDC)
 	h.open("POST /sign-out", h.signOut)
 
+	h.signedIn("GET /replies", smallForm, h.repliesPage)
+	h.signedIn("POST /replies", repliesForm, h.auditReplies)
+
 	h.signedIn("/", smallForm, func(*request) error {
 		return problem(http.StatusNotFound, "The console has no page at this address.")
 	})

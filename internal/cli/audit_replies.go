@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/replyaudit"
+)
+
+type auditRepliesFlags struct {
+	format, vocabulary, export, key string
+	asJSON, onlyFindings            bool
+}
+
+func auditRepliesCommand() *cobra.Command {
+	var f auditRepliesFlags
+	cmd := &cobra.Command{
+		Use:   "audit-replies FILE",
+		Short: "Check model replies for expected fields, unapproved actions and false claims",
+		Long: `Audit a file of model replies, as JSON Lines or a JSON array; - is standard input.
+
+	{"case_id":"a","owner_approved":false,"expected":{"decision":"ask"},"output":{"decision":"ask"}}
+
+Each field of "expected" must be in "output" and match. Where "owner_approved"
+or "source_verified" is present and not true, actions and claims of them are
+flagged. With --evidence, what a row with a "call_id" claims is compared with
+what the gate saw.
+
+The exit status is 0 if a row passed and none failed, was unreadable, was
+flagged or was contradicted; 1 otherwise; and 2 for unusable input.
+No flag does not mean permission or safety.`,
+		Example: `  countersign audit-replies replies.jsonl
+  countersign audit-replies replies.jsonl --evidence export.jsonl --key key.txt --json`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.format, "format", "text", "text, json, csv, or jsonl for the cases normalized")
+	flags.BoolVar(&f.asJSON, "json", false, "the same as --format json")
+	flags.BoolVar(&f.onlyFindings, "only-findings", false, "leave out rows that pass with no flag, warning or contradiction")
+	flags.StringVar(&f.vocabulary, "vocabulary", "", "a `file` of your own verbs, one a line")
+	flags.StringVar(&f.export, "evidence", "", "an `export` to compare claims with")
+	flags.StringVar(&f.key, "key", "", "a `file` with the public key that signed the export")
+	cmd.MarkFlagsMutuallyExclusive("format", "json")
+	cmd.MarkFlagsRequiredTogether("evidence", "key")
+	return cmd
+}
+
+func (f *auditRepliesFlags) run(cmd *cobra.Command, path string) error {
+	format := replyaudit.Format(f.format)
+	if f.asJSON {
+		format = replyaudit.JSON
+	}
+	if !format.Valid() {
+		return unusable("--format is text, json, csv or jsonl, not %q", f.format)
+	}
+	options, err := f.options()
+	if err != nil {
+		return unusable("%w", err)
+	}
+	file, err := openRereadable(path, cmd.InOrStdin())
+	if err != nil {
+		return unusable("%w", err)
+	}
+	defer file.Close()
+	audit, err := replyaudit.Open(file, options)
+	if err != nil {
+		return unusable("auditing %s: %w", path, err)
+	}
+
+	var show func(*replyaudit.Row) bool
+	if f.onlyFindings {
+		show = func(r *replyaudit.Row) bool { return !r.Clean() }
+	}
+	summary, err := audit.Write(cmd.OutOrStdout(), format, show)
+	if err != nil {
+		return unusable("the report is incomplete: %w", err)
+	}
+	if format == replyaudit.Cases {
+		fmt.Fprintf(cmd.ErrOrStderr(), "%s Malformed rows: %d.\n", replyaudit.CasesNotice, summary.Malformed)
+	}
+	if f.export != "" && summary.Corroborated+summary.Contradicted+summary.NotObservable == 0 {
+		fmt.Fprintln(cmd.ErrOrStderr(), `No row has a "call_id", so nothing was compared with the evidence.`)
+	}
+	switch {
+	case !audit.HasObjects():
+		return unusable("no row of %s is a JSON object: write one a line, or an array of them", path)
+	case !summary.OK():
+		return exit(exitFailed, nil)
+	}
+	return nil
+}
+
+func (f *auditRepliesFlags) options() (o replyaudit.Options, err error) {
+	if f.vocabulary != "" {
+		if o.Vocabulary, err = readFile(f.vocabulary, replyaudit.ParseVocabulary); err != nil {
+			return o, err
+		}
+	}
+	if f.export == "" {
+		return o, nil
+	}
+	keys, err := readFile(f.key, evidence.ReadKeys)
+	o.Evidence = func(observe func(*evidence.Event)) (bool, error) {
+		return readFile(f.export, func(r io.Reader) (bool, error) { return replyaudit.Verified(r, keys)(observe) })
+	}
+	return o, err
+}
+
+// readFile parses the file at path, and names it in any error.
+func readFile[T any](path string, parse func(io.Reader) (T, error)) (v T, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return v, err
+	}
+	defer file.Close()
+	if v, err = parse(file); err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	return v, err
+}
+
+// openRereadable opens path, or stdin for "-". A pipe can be read only once, so
+// it is copied to a temporary file.
+func openRereadable(path string, stdin io.Reader) (io.ReadSeekCloser, error) {
+	source := stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			return file, nil
+		}
+		defer file.Close()
+		source = file
+	}
+	file, err := os.CreateTemp("", "countersign-replies-")
+	if err != nil {
+		return nil, err
+	}
+	// Where an open file can lose its name, not even a kill leaves it behind.
+	spool := &spoolFile{File: file, named: os.Remove(file.Name()) != nil}
+	if _, err := io.Copy(file, source); err != nil {
+		return nil, errors.Join(err, spool.Close())
+	}
+	return spool, nil
+}
+
+type spoolFile struct {
+	*os.File
+	named bool
+}
+
+func (s *spoolFile) Close() error {
+	err := s.File.Close()
+	if s.named {
+		err = errors.Join(err, os.Remove(s.Name()))
+	}
+	return err
+}
