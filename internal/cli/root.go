@@ -72,6 +72,7 @@ New here? Run "countersign demo".`,
 	add(groupEvidence, "Work with evidence:",
 		exportCommand(),
 		checkCommand(),
+		auditRepliesCommand(),
 	)
 	add(groupOperate, "Operate:",
 		rotateKeyCommand(),
