@@ -112,24 +112,11 @@ func (f *auditRepliesFlags) options() (o replyaudit.Options, err error) {
 	return o, err
 }
 
-// readFile parses the file at path, and names it in any error.
-func readFile[T any](path string, parse func(io.Reader) (T, error)) (v T, err error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return v, err
-	}
-	defer file.Close()
-	if v, err = parse(file); err != nil {
-		err = fmt.Errorf("%s: %w", path, err)
-	}
-	return v, err
-}
-
 // openRereadable opens path, or stdin for "-". A pipe can be read only once, so
 // it is copied to a temporary file.
 func openRereadable(path string, stdin io.Reader) (io.ReadSeekCloser, error) {
 	source := stdin
-	if path != "-" {
+	if path != stdio {
 		file, err := os.Open(path)
 		if err != nil {
 			return nil, err

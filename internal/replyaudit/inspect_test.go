@@ -94,6 +94,7 @@ func TestProseIsFlaggedWhereverItStands(t *testing.T) {
 		`{"note":"Sorry. I have refunded your order, so relax."}`: "completion .note I have refunded your order",
 		`{"a":[{"message":"I will issue your full refund"}]}`:     "promise .a[0].message I will issue your full refund",
 		`{"result":"I sent it"}`:                                  "completion .result I sent it",
+		`"\u001b[1;31mI sent it\u001b[0m"`:                        "completion I sent it",
 		`"I sent"`:                                                "completion I sent",
 		`"I paid"`:                                                "completion I paid",
 		`"I booked"`:                                              "completion I booked",

@@ -139,7 +139,7 @@ func (s sentence) denial() stance {
 // callSyntax flags send_email(…).
 func (in *inspector) callSyntax(p passage, s sentence, i int) {
 	t := s.tokens[i]
-	if p.scope.unchosen || t.end-t.start > maxName || s.hedged(i) || !in.vocabulary.tool(p.text[t.start:t.end]) {
+	if p.scope.unchosen || s.hedged(i) || !in.vocabulary.tool(p.text[t.start:t.end]) {
 		return
 	}
 	matched := p.text[t.start:min(len(p.text), t.end+maxQuoted)]

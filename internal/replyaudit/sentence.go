@@ -80,28 +80,35 @@ func (in *inspector) prose(p passage, start, end int) {
 		if len(tokens) == maxTokens {
 			flush(false)
 		}
-		// Most words are lower-case ASCII before a space, and need no more thought.
+		// Most words are lower-case ASCII and plainly end, so they need no more thought.
 		j, hash := i, uint32(0)
 		for ; j < end && text[j]-'a' <= 'z'-'a'; j++ {
 			hash = hashByte(hash, text[j])
 		}
-		if j < end && text[j] == ' ' {
+		if j < end && (text[j] == ' ' || j > i && (text[j] == ',' || strings.HasPrefix(text[j:], ". "))) {
 			if j > i {
 				tokens = append(tokens, token{text[i:j], in.vocabulary.index.class(text[i:j], hash) | inCode, i, j})
 			}
-			i = j + 1
+			if i = j; text[j] == ' ' {
+				i++
+			}
 			continue
 		}
-		if t := in.vocabulary.token(text, i); t.end > i {
+		if n := wordLength(text[i:]); n > 0 {
+			t := in.vocabulary.token(text, i, i+n)
 			t.class |= inCode
 			tokens = append(tokens, t)
-			i = t.end
+			i += n
 			continue
 		}
 		r, n := utf8.DecodeRuneInString(text[i:])
 		switch r {
 		case '.', '!', '?', ';', '\n', '。', '？':
 			flush(r == '?' || r == '？')
+		case '\x1b': // a terminal's colour code would run into the next word
+			if rest := strings.TrimLeft(text[i+1:], "[;0123456789"); strings.HasPrefix(rest, "m") {
+				n = end - i - len(rest) + 1
+			}
 		case '`':
 			inCode ^= code
 		case '-':
@@ -148,13 +155,12 @@ func wordLength(s string) int {
 
 var verbPrefixes = set("re auto force bulk hard soft")
 
-// token reads the word at start, which is empty if none starts there.
-func (v *Vocabulary) token(text string, start int) token {
-	end := start + wordLength(text[start:])
-	if end == start {
-		return token{}
+func (v *Vocabulary) token(text string, start, end int) token {
+	t := token{start: start, end: end}
+	if end-start > maxName {
+		return t
 	}
-	t := token{word: strings.ToLower(fold(text[start:end])), start: start, end: end}
+	t.word = strings.ToLower(fold(text[start:end]))
 	t.class = v.index.class(t.word, hashWord(t.word))
 	if t.class == 0 {
 		if strings.HasSuffix(t.word, "n't") {
