@@ -115,9 +115,9 @@ func TestServeMCP(t *testing.T) {
 		fmt.Fprint(w, `{"jsonrpc":"2.0","id":1,"result":{"content":[]}}`)
 	}))
 	_, advice := u.serve(t, "countersign serve --mcp --hold 0s --read-only 'get_*' --listen :0 --console :0 --upstream "+tool.URL+"/mcp")
-	url := regexp.MustCompile(`MCP client at (\S+/mcp),`).FindStringSubmatch(advice)[1]
+	url := u.run(t, regexp.MustCompile(`echo .*/mcp.*`).FindString(advice)).Want(t, 0, "countersign_token=").Stdout
 	for name, status := range map[string]string{"get_order": "forwarded", "refund": "pending"} {
-		u.run(t, testkit.Need(t, "curl")+` -si -H "Authorization: Bearer $(cat countersign-data/agent.token)" -H 'Content-Type: application/json' `+
+		u.run(t, testkit.Need(t, "curl")+` -si -H 'Content-Type: application/json' `+
 			`-d '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"`+name+`"}}' `+url).Want(t, 0, "Countersign-Status: "+status)
 	}
 	tool.Want(t, "/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"get_order"}}`)

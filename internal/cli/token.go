@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -41,24 +40,18 @@ digest in the config, which then holds no secret:
 // readToken reads a file that holds one token, however an editor saved it.
 func readToken(path string) (string, error) {
 	const maxToken = 64 << 10 // room for a JWT
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	var text []byte
-	decoded, err := textio.Decode(f)
-	if err == nil {
-		text, err = io.ReadAll(io.LimitReader(decoded, maxToken+1))
-	}
-	if err != nil {
-		return "", fmt.Errorf("reading %s: %w", path, err)
-	}
-	token := string(bytes.TrimSpace(text))
-	if token == "" || len(text) > maxToken || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return "", fmt.Errorf("%s must hold one token and nothing else", path)
-	}
-	return token, nil
+	return readFile(path, func(r io.Reader) (string, error) {
+		decoded, err := textio.Decode(r)
+		if err != nil {
+			return "", err
+		}
+		text, err := io.ReadAll(io.LimitReader(decoded, maxToken+1))
+		token := string(bytes.TrimSpace(text))
+		if err == nil && (token == "" || len(text) > maxToken || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' })) {
+			err = errors.New("it must hold one token and nothing else")
+		}
+		return token, err
+	})
 }
 
 // keepToken returns the token in the file at path, which it makes on first use.
@@ -68,17 +61,4 @@ func keepToken(path string) (string, error) {
 	}
 	token := identity.NewToken()
 	return token, createFile(path, []byte(token+"\n"), 0o600)
-}
-
-// createFile writes a new file, and never replaces one.
-func createFile(path string, data []byte, mode fs.FileMode) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	return nil
 }
