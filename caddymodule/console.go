@@ -7,7 +7,9 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/console"
+	"github.com/countersign-proxy/countersign/internal/console/web"
 )
 
 func init() { caddy.RegisterModule(Console{}) }
@@ -34,7 +36,11 @@ func (c *Console) Provision(ctx caddy.Context) error {
 		if !ok {
 			return nil
 		}
-		return console.NewAPI(&console.Service{Runtime: rt}, placeholder)
+		service := &console.Service{Runtime: rt}
+		mux := http.NewServeMux()
+		mux.Handle(api.Prefix+"/", console.NewAPI(service, placeholder))
+		mux.Handle("/", web.New(service, placeholder))
+		return mux
 	})
 	return nil
 }

@@ -51,6 +51,7 @@ type localGate struct {
 
 	Agent, Approver, Operator account
 	Program                   string // how to run this binary
+	SignInLink                string // for the approver, once the gate is up
 }
 
 type localTool struct {

@@ -68,6 +68,7 @@ New here? Run "countersign demo".`,
 		approveCommand(),
 		rejectCommand(),
 		revokeCommand(),
+		signInCommand(),
 	)
 	add(groupEvidence, "Work with evidence:",
 		exportCommand(),

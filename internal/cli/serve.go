@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/countersign-proxy/countersign/internal/api"
 )
 
 func serveCommand(runner Runner) *cobra.Command {
@@ -71,6 +73,12 @@ func (g *localGate) addReadOnly(patterns []string) error {
 
 // keepServing says what to do next, and waits for the signal that ends the process.
 func (g *localGate) keepServing(cmd *cobra.Command, advice string) error {
+	console := api.Client{URL: g.ConsoleURL(), Token: g.Approver.Token}
+	link, err := console.SignInLink(cmd.Context())
+	if err != nil {
+		return err
+	}
+	g.SignInLink = link.URL
 	if err := g.print(cmd, advice); err != nil {
 		return err
 	}

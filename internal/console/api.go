@@ -50,6 +50,7 @@ func NewAPI(s *Service, resolve func(r *http.Request, placeholder string) string
 	a.route("GET /freezes", reply(func(r *request) (api.FreezeList, error) { return s.Freezes(r.who) }))
 	a.route("POST /freeze", post(s.Freeze))
 	a.route("POST /unfreeze", post(s.Unfreeze))
+	a.route("POST /sign-in-links", post(s.SignInLink))
 	a.route("/", a.noRoute)
 	return a
 }
@@ -182,7 +183,8 @@ func (r *request) decode(into any) error {
 
 const maxPage = 1000
 
-var states = []approval.State{
+// States is every state of a call, in the order of its life.
+var States = []approval.State{
 	approval.Pending, approval.Approved, approval.Running, approval.Responded,
 	approval.Unknown, approval.Rejected, approval.Expired, approval.Revoked,
 }
@@ -193,8 +195,8 @@ func parseFilter(r *request) (f store.Filter, err error) {
 		State: approval.State(q.Get("state")), Agent: q.Get("agent"), Gate: q.Get("gate"), Tool: q.Get("tool"),
 		Approver: q.Get("approver"), Cursor: q.Get("cursor"),
 	}
-	if f.State != "" && !slices.Contains(states, f.State) {
-		return f, badRequest("state must be one of %s.", strings.Trim(fmt.Sprint(states), "[]"))
+	if f.State != "" && !slices.Contains(States, f.State) {
+		return f, badRequest("state must be one of %s.", strings.Trim(fmt.Sprint(States), "[]"))
 	}
 	if limit := q.Get("limit"); limit != "" {
 		if f.Limit, err = strconv.Atoi(limit); err != nil || f.Limit < 1 || f.Limit > maxPage {

@@ -32,13 +32,22 @@ func (s *Service) Calls(ctx context.Context, who identity.Principal, f store.Fil
 // Call returns one call with its history. Those who decide get its arguments
 // too, and that they were shown them is on record before they have them.
 func (s *Service) Call(who identity.Principal, ref string) (api.Call, error) {
+	return s.call(who, ref, slices.Contains(deciders, who.Role))
+}
+
+// Status is [Service.Call] without the arguments, and so it records nothing.
+func (s *Service) Status(who identity.Principal, ref string) (api.Call, error) {
+	return s.call(who, ref, false)
+}
+
+func (s *Service) call(who identity.Principal, ref string, withArguments bool) (api.Call, error) {
 	if err := require(who, readers); err != nil {
 		return api.Call{}, err
 	}
 	var c *approval.Call
 	var args *store.Arguments
 	var err error
-	if slices.Contains(deciders, who.Role) {
+	if withArguments {
 		c, args, err = s.show(person(who), ref)
 	} else {
 		c, err = s.Store.Call(ref)
@@ -50,16 +59,20 @@ func (s *Service) Call(who identity.Principal, ref string) (api.Call, error) {
 	if args != nil {
 		addArguments(&out, args)
 	}
-	twin, err := s.Store.Twin(c)
-	if err != nil {
+	if err := s.addTwin(&out, c); err != nil {
 		return api.Call{}, err
-	}
-	if twin != nil {
-		out.Twin = &api.Twin{Ref: twin.Ref, State: string(twin.State), Status: twin.Outcome.Status, StartedAt: twin.StartedAt}
 	}
 	events, err := s.Store.Timeline(ref)
 	addHistory(&out, events)
 	return out, err
+}
+
+func (s *Service) addTwin(out *api.Call, c *approval.Call) error {
+	twin, err := s.Store.Twin(c)
+	if twin != nil {
+		out.Twin = &api.Twin{Ref: twin.Ref, State: string(twin.State), Status: twin.Outcome.Status, StartedAt: twin.StartedAt}
+	}
+	return err
 }
 
 // show returns a call and, if they are kept, the arguments of the same revision.

@@ -31,8 +31,8 @@ var (
 	operators = []identity.Role{identity.Operator}
 )
 
-// maxReason bounds a person's own words, which go into the evidence.
-const maxReason = 2000
+// MaxReason bounds a person's own words, which go into the evidence.
+const MaxReason = 2000
 
 func require(who identity.Principal, roles []identity.Role) error {
 	if slices.Contains(roles, who.Role) {
@@ -67,8 +67,8 @@ func person(who identity.Principal) approval.Person {
 }
 
 func checkReason(reason string) error {
-	if len(reason) > maxReason {
-		return badRequest("The text is %d bytes long, and the limit is %d. Shorten it.", len(reason), maxReason)
+	if len(reason) > MaxReason {
+		return badRequest("The text is %d bytes long, and the limit is %d. Shorten it.", len(reason), MaxReason)
 	}
 	return nil
 }

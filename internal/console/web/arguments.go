@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/console/web/payload"
 	"github.com/countersign-proxy/countersign/internal/visible"
@@ -73,7 +74,7 @@ func bodyOf(c *api.Call, data []byte) payload.Body {
 	if c.MCP {
 		return payload.New(data, "application/json")
 	}
-	return payload.New(data, field(c, "header", "content-type"))
+	return payload.New(data, field(c, approval.Header, "content-type"))
 }
 
 func queryOf(c *api.Call) payload.Body {
@@ -199,8 +200,8 @@ func (ws *warnings) add(what string, place func() string) {
 	}
 	if w := (*ws)[i]; len(w.Places) == placesNamed {
 		w.More++
-	} else if p := clip(80, place()); !slices.Contains(w.Places, p) {
-		w.Places = append(w.Places, p)
+	} else {
+		w.Places = append(w.Places, clip(80, place()))
 	}
 }
 
@@ -232,6 +233,14 @@ func (ws *warnings) scanBody(b payload.Body, name string) map[int]bool {
 	return twins
 }
 
+// scan covers the whole request, and also returns where the keys that have a twin start.
+func scan(c *api.Call) (found warnings, bodyTwins, queryTwins map[int]bool) {
+	found.scanEnvelope(c)
+	queryTwins = found.scanBody(queryOf(c), "query")
+	bodyTwins = found.scanBody(bodyOf(c, c.Body), "body")
+	return found, bodyTwins, queryTwins
+}
+
 // scanEnvelope covers what the agent chose, other than the body and the query.
 func (ws *warnings) scanEnvelope(c *api.Call) {
 	address, _, _ := strings.Cut(c.URL, "?")
@@ -244,7 +253,7 @@ func (ws *warnings) scanEnvelope(c *api.Call) {
 		ws.scan(f.Name+" "+string(f.Value), named(f.Name))
 	}
 	// The gate drops charset=utf-8 when it binds the type, so any that is left is another.
-	if contentType := field(c, "header", "content-type"); strings.Contains(strings.ToLower(contentType), "charset") {
+	if contentType := field(c, approval.Header, "content-type"); strings.Contains(strings.ToLower(contentType), "charset") {
 		ws.add("This page reads the body as UTF-8, but the tool is told otherwise:", named(contentType))
 	}
 }
@@ -253,7 +262,8 @@ func (ws *warnings) scanEnvelope(c *api.Call) {
 type summary struct {
 	Fields []fieldRow
 	More   int    // fields that are not among them
-	Other  string // what there is in place of fields
+	Other  string // the start of a body that has no fields
+	Note   string // what there is, if it can't be shown
 }
 
 func summarize(c *api.Call) summary {
@@ -273,7 +283,7 @@ func summarize(c *api.Call) summary {
 	case payload.Text:
 		s.Other = clip(120, string(body.Bytes[:min(len(body.Bytes), 200)]))
 	case payload.Binary:
-		s.Other = plural(len(body.Bytes), "byte") + " of binary data"
+		s.Note = plural(len(body.Bytes), "byte") + " of binary data"
 	}
 	return s
 }

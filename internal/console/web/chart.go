@@ -3,6 +3,8 @@ package web
 import (
 	"fmt"
 	"time"
+
+	"github.com/countersign-proxy/countersign/store"
 )
 
 // period is a stretch of time that the chart can show.
@@ -26,19 +28,16 @@ func (p period) start(now time.Time) time.Time {
 	return now.UTC().Truncate(p.bar).Add(-time.Duration(p.bars-1) * p.bar)
 }
 
-// counts is what happened in one stretch of time.
-type counts struct{ Calls, Refusals int }
-
 // chart is a bar chart ready to draw. Widths are percentages and heights are
 // pixels, so it fills any screen and its text stays the same size.
 type chart struct {
 	Bars  []bar
 	Lines []gridLine
-	Total counts
+	Total store.Activity
 }
 
 type bar struct {
-	counts
+	store.Activity
 	When, Label string
 	X, Width    string // of the slot that holds both columns
 	Columns     [2]column
@@ -49,12 +48,15 @@ type column struct {
 	Y, Height       int
 }
 
-type gridLine struct{ Y, Value int }
+type gridLine struct {
+	Y     int
+	Label string
+}
 
 // The plot's top and bottom, in pixels. The template draws the labels below it.
 const plotTop, plotBottom = 10, 170
 
-func drawChart(p period, start time.Time, series []counts) chart {
+func drawChart(p period, start time.Time, series []store.Activity) chart {
 	var c chart
 	peak := 0
 	for _, n := range series {
@@ -66,12 +68,12 @@ func drawChart(p period, start time.Time, series []counts) chart {
 	step := roundUp((peak + lines - 1) / lines)
 	height := func(n int) int { return (n*(plotBottom-plotTop) + lines*step - 1) / (lines * step) }
 	for i := range lines + 1 {
-		c.Lines = append(c.Lines, gridLine{plotBottom - height(i*step), i * step})
+		c.Lines = append(c.Lines, gridLine{plotBottom - height(i*step), abbreviate(i * step)})
 	}
 	percent := func(slots float64) string { return fmt.Sprintf("%.2f%%", slots*100/float64(len(series))) }
 	for i, n := range series {
 		at, x := start.Add(time.Duration(i)*p.bar), float64(i)
-		b := bar{counts: n, When: at.Format("2 Jan, 15:04 UTC"), X: percent(x), Width: percent(1), Columns: [2]column{
+		b := bar{Activity: n, When: at.Format("2 Jan, 15:04 UTC"), X: percent(x), Width: percent(1), Columns: [2]column{
 			{"calls-series", percent(x + 0.1), percent(0.38), plotBottom - height(n.Calls), height(n.Calls)},
 			{"refusals-series", percent(x + 0.52), percent(0.38), plotBottom - height(n.Refusals), height(n.Refusals)},
 		}}
@@ -81,6 +83,16 @@ func drawChart(p period, start time.Time, series []counts) chart {
 		c.Bars = append(c.Bars, b)
 	}
 	return c
+}
+
+func abbreviate(n int) string {
+	switch {
+	case n >= 1e6:
+		return fmt.Sprint(float64(n)/1e6, "M")
+	case n >= 1e3:
+		return fmt.Sprint(float64(n)/1e3, "k")
+	}
+	return fmt.Sprint(n)
 }
 
 // roundUp returns the least of 1, 2, 5, 10, 20, 50, … that is at least n.

@@ -40,7 +40,7 @@ func (h *Handler) newSecret(r *request) {
 	h.setCookie(r, secretCookie, r.secret, signInLifetime)
 }
 
-func (h *Handler) secure(r *request) bool { return r.TLS != nil || h.public.Scheme == "https" }
+func (h *Handler) secure(r *request) bool { return r.TLS != nil || h.public().Scheme == "https" }
 
 // cookieName has, under HTTPS, the prefix that stops a sibling host from setting it.
 func (h *Handler) cookieName(r *request, name string) string {

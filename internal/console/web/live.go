@@ -1,7 +1,37 @@
 package web
 
+import (
+	"strconv"
+	"time"
+)
+
 // seenHeader marks a request from console.js for a page's live regions. Its
-// value is how much of the evidence the page already reflects.
+// value is the size of the log when the page was last drawn.
 const seenHeader = "Countersign-Seen"
 
+// maxQuiet bounds the wait, since an agent that hangs up leaves nothing in the log.
+const maxQuiet = 4 * time.Second
+
 func (r *request) live() bool { return r.Header.Get(seenHeader) != "" }
+
+// awaitNews holds a live request until the log has grown, and notes its size.
+// It comes before a page reads anything, so no change can fall between two requests.
+func (h *Handler) awaitNews(r *request) (err error) {
+	watch := h.service.Store.Watch()
+	defer watch.Stop()
+	quiet := time.After(maxQuiet)
+	for {
+		if r.seen, err = h.service.Store.LogSize(); err != nil || strconv.FormatInt(r.seen, 10) != r.Header.Get(seenHeader) {
+			return err
+		}
+		select {
+		case <-watch.C:
+		case <-quiet:
+			return nil
+		case <-h.service.Stopping():
+			return nil
+		case <-r.Context().Done():
+			return r.Context().Err()
+		}
+	}
+}

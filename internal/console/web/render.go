@@ -3,7 +3,6 @@ package web
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"html/template"
 	"io/fs"
 	"net/http"
@@ -42,7 +41,7 @@ type page struct {
 	Frame *frame // nil when nobody is signed in
 	CSRF  string
 	Now   int64 // Unix milliseconds
-	Seen  int64 // how much of the evidence the page reflects
+	Seen  int64 // for [Handler.awaitNews]
 }
 
 // frame is what surrounds every page of a person who has signed in.
@@ -64,11 +63,18 @@ func (h *Handler) frame(r *request) *frame {
 			f.Sections = append(f.Sections, s)
 		}
 	}
+	// The frame is also around the page that says that the store has failed.
+	pending, _ := h.service.Pending(r.who)
+	for _, n := range pending {
+		f.Pending += n
+	}
+	freezes, _ := h.service.Freezes(r.who)
+	f.Freezes = freezes.Freezes
 	return f
 }
 
 func (h *Handler) render(r *request, p page) error {
-	p.CSRF, p.Now = r.csrf(), time.Now().UnixMilli()
+	p.CSRF, p.Now, p.Seen = r.csrf(), time.Now().UnixMilli(), r.seen
 	if r.who.Name != "" {
 		p.Frame = h.frame(r)
 	}
@@ -86,7 +92,7 @@ func (h *Handler) render(r *request, p page) error {
 var failureTitles = map[int]string{
 	http.StatusForbidden:          "That is not allowed",
 	http.StatusNotFound:           "Not found",
-	http.StatusConflict:           "This call has changed",
+	http.StatusConflict:           "That can’t be done now",
 	http.StatusServiceUnavailable: "The gate is unavailable",
 }
 
@@ -94,11 +100,7 @@ func (h *Handler) fail(r *request, err error) {
 	if r.Context().Err() != nil {
 		return
 	}
-	p, ok := errors.AsType[*api.Problem](err)
-	if !ok {
-		h.Log.Error("a console page failed", "route", r.Pattern, "error", err)
-		p = &api.Problem{Status: http.StatusServiceUnavailable, Detail: "The gate could not do that just now. Its log says why."}
-	}
+	p := h.service.Problem(err)
 	back := link{Label: "Go to the inbox", URL: "/"}
 	if ref := r.PathValue("ref"); ref != "" && p.Status != http.StatusNotFound {
 		back = link{Label: "See the call as it is now", URL: callPath(ref)}
@@ -112,32 +114,25 @@ func (h *Handler) fail(r *request, err error) {
 	}
 }
 
-// parseTemplates gives each page its own set, since each defines "main".
-func (h *Handler) parseTemplates() (map[string]*template.Template, error) {
+// parseTemplates gives each page its own set, since each defines "main". The
+// files are embedded, so a fault in one is the program's.
+func (h *Handler) parseTemplates() map[string]*template.Template {
 	shared := []string{"templates/layout.html", "templates/parts.html"}
-	base, err := template.New("").Funcs(template.FuncMap{
-		"root": func() string { return h.root },
+	base := template.Must(template.New("").Funcs(template.FuncMap{
+		"root": h.root,
 		"asset": func(name string) (string, error) {
 			at, err := assetPath(name)
-			return h.root + at, err
+			return h.root() + at, err
 		},
 		"icon": icon, "text": text, "clip": clip, "count": count, "plural": plural, "label": label, "tone": tone,
 		"ago": ago, "left": left, "stamp": stamp, "callName": callName, "pips": pips, "decidedBy": decidedBy,
-	}).ParseFS(files, shared...)
-	if err != nil {
-		return nil, err
-	}
+	}).ParseFS(files, shared...))
 	names, _ := fs.Glob(files, "templates/*.html") // the pattern is sound
 	pages := map[string]*template.Template{}
 	for _, name := range names {
-		if slices.Contains(shared, name) {
-			continue
+		if !slices.Contains(shared, name) {
+			pages[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(base.Clone()).ParseFS(files, name))
 		}
-		t, err := template.Must(base.Clone()).ParseFS(files, name)
-		if err != nil {
-			return nil, err
-		}
-		pages[strings.TrimSuffix(path.Base(name), ".html")] = t
 	}
-	return pages, nil
+	return pages
 }

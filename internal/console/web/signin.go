@@ -39,17 +39,17 @@ func signInRecord(secret string) store.Record {
 // identify says who is visiting, by today's config: a sign-in ends as soon as
 // its person or its token is taken out.
 func (h *Handler) identify(r *request) (identity.Principal, error) {
-	stored, err := h.Store().Get(signInRecord(r.secret))
+	stored, err := h.service.Store.Get(signInRecord(r.secret))
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return identity.Principal{}, err
 	}
 	var who identity.Principal
 	if err == nil && json.Unmarshal(stored, &who) == nil {
-		if who, err = h.People().Refresh(who); err == nil {
+		if who, err = h.people().Refresh(who); err == nil {
 			return who, nil
 		}
 	}
-	who, err = h.People().ProviderPerson(func(placeholder string) string { return h.Resolve(r.Request, placeholder) })
+	who, err = h.people().ProviderPerson(func(placeholder string) string { return h.resolve(r.Request, placeholder) })
 	if err != nil && !errors.Is(err, identity.ErrNoCredential) {
 		return who, problem(http.StatusForbidden, sentence(err))
 	}
@@ -92,7 +92,7 @@ func (h *Handler) signInForm(r *request, status int, next, failure string) error
 	if r.secret == "" && r.Header.Get("Sec-Fetch-Site") == "same-origin" {
 		h.newSecret(r) // the cookie expired with the page open
 	}
-	data := signInData{Next: destination(next), Failure: failure, OIDC: h.People().HasOIDC()}
+	data := signInData{Next: destination(next), Failure: failure, OIDC: h.people().HasOIDC()}
 	return h.render(r, page{Template: "sign-in", Title: "Sign in", Status: status, Data: data})
 }
 
@@ -102,7 +102,7 @@ func (h *Handler) signInPage(r *request) error {
 
 func (h *Handler) signInWithToken(r *request) error {
 	return h.attempt(r, r.PostFormValue("next"), func() (identity.Principal, error) {
-		who, err := h.People().PersonByToken(r.PostFormValue("token"))
+		who, err := h.people().PersonByToken(r.PostFormValue("token"))
 		if errors.Is(err, identity.ErrBadCredential) {
 			err = errors.New("that token is not one that this gate knows")
 		}
@@ -117,7 +117,7 @@ func (h *Handler) linkPage(r *request) error {
 
 func (h *Handler) signInWithLink(r *request) error {
 	return h.attempt(r, "/", func() (identity.Principal, error) {
-		return identity.Principal{}, errors.New("that link has been used, or has expired")
+		return h.service.UseSignInLink(strings.TrimSpace(r.PostFormValue("secret")))
 	})
 }
 
@@ -128,14 +128,14 @@ type flow struct {
 }
 
 func (h *Handler) beginOIDC(r *request) error {
-	origin := url.URL{Scheme: "http", Host: cmp.Or(h.public.Host, r.Host)}
+	origin := url.URL{Scheme: "http", Host: cmp.Or(h.public().Host, r.Host)}
 	if h.secure(r) {
 		origin.Scheme = "https"
 	}
 	next := destination(r.FormValue("next"))
-	provider, begun, err := h.People().BeginOIDC(r.Context(), origin.String()+h.root+callbackPath)
+	provider, begun, err := h.people().BeginOIDC(r.Context(), origin.String()+h.root()+callbackPath)
 	if err != nil {
-		h.Log.Warn("single sign-on could not begin", "error", err)
+		h.service.Log.Warn("single sign-on could not begin", "error", err)
 		return h.signInForm(r, http.StatusServiceUnavailable, next, "Single sign-on is not available just now. The gate’s log says why.")
 	}
 	value, _ := json.Marshal(flow{begun, next}) // strings always marshal
@@ -153,7 +153,7 @@ func (h *Handler) finishOIDC(r *request) error {
 	}
 	h.setCookie(r, flowCookie, "", -time.Second)
 	return h.attempt(r, f.Next, func() (identity.Principal, error) {
-		return h.People().FinishOIDC(r.Context(), f.Flow, r.URL.Query())
+		return h.people().FinishOIDC(r.Context(), f.Flow, r.URL.Query())
 	})
 }
 
@@ -169,28 +169,31 @@ func (h *Handler) attempt(r *request, next string, check func() (identity.Princi
 		return err
 	}
 	who, err := check()
+	if errors.Is(err, store.ErrUnavailable) {
+		return err
+	}
 	if err == nil && who.Role == identity.Delegate {
 		err = errors.New("that is a delegate’s token, which is for the API only")
 	}
 	if err != nil {
-		h.Log.Warn("a sign-in failed", "client", client, "route", r.Pattern, "error", err)
+		h.service.Log.Warn("a sign-in failed", "client", client, "route", r.Pattern, "error", err)
 		return h.signInForm(r, http.StatusUnauthorized, next, sentence(err))
 	}
-	if err := errors.Join(h.countFailures(client, -1), h.Store().Put(signInRecord(r.secret), nil, 0)); err != nil {
+	if err := errors.Join(h.countFailures(client, -1), h.service.Store.Put(signInRecord(r.secret), nil, 0)); err != nil {
 		return err
 	}
 	h.newSecret(r)
 	stored, _ := json.Marshal(who) // strings always marshal
-	if err := h.Store().Put(signInRecord(r.secret), stored, signInLifetime); err != nil {
+	if err := h.service.Store.Put(signInRecord(r.secret), stored, signInLifetime); err != nil {
 		return err
 	}
-	h.Log.Info("signed in", "name", who.Name, "role", who.Role, "source", who.Source, "client", client)
+	h.service.Log.Info("signed in", "name", who.Name, "role", who.Role, "source", who.Source, "client", client)
 	return h.redirect(r, destination(next))
 }
 
 func (h *Handler) countFailures(client string, by int) error {
 	record := store.Record{Kind: "sign-in-failures", Name: derive("client", client)}
-	return h.Store().Swap(record, failureMemory, func(old []byte) ([]byte, error) {
+	return h.service.Store.Swap(record, failureMemory, func(old []byte) ([]byte, error) {
 		n, _ := strconv.Atoi(string(old))
 		if n += by; n > maxFailures {
 			return nil, errTooManyFailures
@@ -205,7 +208,7 @@ func (h *Handler) countFailures(client string, by int) error {
 // IPv6 it is the /64, since one host commonly has all of that.
 func (h *Handler) client(r *request) string {
 	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
-	address := cmp.Or(h.Resolve(r.Request, "{http.vars.client_ip}"), peer)
+	address := cmp.Or(h.resolve(r.Request, "{http.vars.client_ip}"), peer)
 	if ip, err := netip.ParseAddr(address); err == nil && ip.Unmap().Is6() {
 		return netip.PrefixFrom(ip, 64).Masked().String()
 	}
@@ -213,7 +216,7 @@ func (h *Handler) client(r *request) string {
 }
 
 func (h *Handler) signOut(r *request) error {
-	if err := h.Store().Put(signInRecord(r.secret), nil, 0); err != nil {
+	if err := h.service.Store.Put(signInRecord(r.secret), nil, 0); err != nil {
 		return err
 	}
 	h.newSecret(r)

@@ -15,53 +15,52 @@ import (
 	"errors"
 	"fmt"
 	"html/template"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/console"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/store"
 )
 
-// Options is what the pages are served from.
-type Options struct {
-	Store  func() *store.Store
-	People func() *identity.Directory
-
-	// URL is where browsers reach the console, if that is configured.
-	URL string
-
-	// Resolve gives a placeholder's value for a request, or "" if it has none.
-	Resolve func(r *http.Request, placeholder string) string
-
-	Log *slog.Logger
-}
-
 // Handler serves every path of the console other than its JSON API.
 type Handler struct {
-	Options
-	public      *url.URL
-	root        string // the path under which browsers see the console, with no slash at its end
+	service     *console.Service
+	resolve     func(r *http.Request, placeholder string) string
 	mux         *http.ServeMux
 	templates   map[string]*template.Template
 	crossOrigin http.CrossOriginProtection
+
+	past     pastBars
+	checking sync.Mutex // a check reads the whole log, so there is one at a time
 }
 
-// New returns the console's pages.
-func New(opts Options) (*Handler, error) {
-	public, err := url.Parse(opts.URL)
-	if err != nil {
-		return nil, fmt.Errorf("console_url: %w", err)
-	}
-	h := &Handler{Options: opts, public: public, root: strings.TrimRight(public.Path, "/"), mux: http.NewServeMux()}
-	if h.templates, err = h.parseTemplates(); err != nil {
-		return nil, err
-	}
+// New returns the console's pages. Resolve gives a placeholder's value for a
+// request, or "" if it has none.
+func New(s *console.Service, resolve func(r *http.Request, placeholder string) string) *Handler {
+	h := &Handler{service: s, resolve: resolve, mux: http.NewServeMux()}
+	h.past.byPeriod = map[period]map[time.Time]store.Activity{}
+	h.templates = h.parseTemplates()
 	h.routes()
-	return h, nil
+	return h
 }
+
+func (h *Handler) people() *identity.Directory { return h.service.Config().People }
+
+// public is where browsers reach the console, as far as the config says.
+func (h *Handler) public() *url.URL {
+	if u, err := url.Parse(h.service.Config().ConsoleURL); err == nil {
+		return u
+	}
+	return &url.URL{}
+}
+
+// root is the path that starts every link, with no slash at its end.
+func (h *Handler) root() string { return strings.TrimRight(h.public().Path, "/") }
 
 // The most that a form may hold.
 const smallForm = 64 << 10
@@ -71,14 +70,34 @@ func (h *Handler) routes() {
 
 	h.open("GET /sign-in", h.signInPage)
 	h.open("POST /sign-in", h.signInWithToken)
-	h.open("GET /sign-in/link", h.linkPage)
-	h.open("POST /sign-in/link", h.signInWithLink)
+	h.open("GET "+console.LinkPath, h.linkPage)
+	h.open("POST "+console.LinkPath, h.signInWithLink)
 	h.open("GET /sign-in/oidc", h.beginOIDC)
 	h.open("GET "+callbackPath, h.finishOIDC)
 	h.open("POST /sign-out", h.signOut)
 
 	h.signedIn("GET /replies", smallForm, h.repliesPage)
 	h.signedIn("POST /replies", repliesForm, h.auditReplies)
+
+	h.signedIn("GET /{$}", 0, h.inboxPage)
+	h.signedIn("GET /next", 0, h.nextCall)
+	h.signedIn("GET /history", 0, h.historyPage)
+
+	h.signedIn("GET /calls/{ref}", 0, h.callPage)
+	h.signedIn("GET /calls/{ref}/body", 0, h.downloadBody)
+	h.signedIn("GET /calls/{ref}/receipt", 0, h.downloadReceipt)
+	h.signedIn("GET /calls/{ref}/edit", 0, h.editPage)
+	h.signedIn("POST /calls/{ref}/edit", editForm, h.reviewEdit)
+	h.signedIn("POST /calls/{ref}/decision", editForm, h.decide)
+	h.signedIn("POST /calls/{ref}/revoke", smallForm, h.revoke)
+	h.signedIn("POST /calls/{ref}/note", smallForm, h.note)
+
+	h.signedIn("GET /evidence", 0, h.evidencePage)
+	h.signedIn("POST /evidence", smallForm, h.runCheck)
+	h.signedIn("POST /evidence/export", smallForm, h.downloadExport)
+	h.signedIn("GET /evidence/key", 0, h.downloadKey)
+	h.signedIn("POST /freeze", smallForm, h.freeze)
+	h.signedIn("POST /unfreeze", smallForm, h.unfreeze)
 
 	h.signedIn("/", smallForm, func(*request) error {
 		return problem(http.StatusNotFound, "The console has no page at this address.")
@@ -107,10 +126,11 @@ type request struct {
 	w      http.ResponseWriter
 	secret string             // of the browser's cookie
 	who    identity.Principal // zero until signed in
+	seen   int64              // the size of the log, on a page that is live
 }
 
-// A handlerFunc that returns an error must not have begun its answer. An
-// [api.Problem] is shown to the visitor; any other error is only logged.
+// A handlerFunc that returns an error must not have begun its answer. The
+// visitor is told what [console.Service.Problem] makes of it.
 type handlerFunc func(*request) error
 
 // open serves a page to anyone.
@@ -178,7 +198,7 @@ func (h *Handler) readForm(r *request, limit int64) error {
 }
 
 func (h *Handler) redirect(r *request, path string) error {
-	http.Redirect(r.w, r.Request, h.root+path, http.StatusSeeOther)
+	http.Redirect(r.w, r.Request, h.root()+path, http.StatusSeeOther)
 	return nil
 }
 

@@ -1,0 +1,267 @@
+package web
+
+import (
+	"encoding/base64"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/console"
+	"github.com/countersign-proxy/countersign/internal/console/web/payload"
+	"github.com/countersign-proxy/countersign/internal/identity"
+)
+
+type callData struct {
+	*api.Call
+	onScreen
+	Back      link
+	Unspent   bool
+	MaxReason int
+
+	// The request. It is drawn once, and never refreshed.
+	Warnings  warnings
+	Changes   []changeView
+	Query     []fieldRow
+	QueryMore int
+	Body      bodyView
+	Bound     []boundGroup
+	Withheld  string // why there is no body to show
+
+	// The live regions.
+	Verdict  moment
+	Refused  *refusals
+	Timeline []moment
+	Can      struct{ Approve, Edit, Reject, Revoke, Note, MoveOn bool }
+	WhyNot   string
+	Stale    bool
+}
+
+// onScreen is what a page has shown of the request. A refresh of its live
+// regions loads no arguments, and is told this in its query.
+type onScreen struct {
+	Readable, Editable, Partial bool
+	FromField                   int
+}
+
+func (s onScreen) query(binding string) string {
+	return url.Values{
+		"binding": {binding}, "from": {strconv.Itoa(s.FromField)},
+		"readable": {strconv.FormatBool(s.Readable)}, "editable": {strconv.FormatBool(s.Editable)}, "partial": {strconv.FormatBool(s.Partial)},
+	}.Encode()
+}
+
+func readOnScreen(r *request) onScreen {
+	is := func(name string) bool { return r.FormValue(name) == "true" }
+	from, _ := strconv.Atoi(r.FormValue("from"))
+	return onScreen{is("readable"), is("editable"), is("partial"), from}
+}
+
+func (h *Handler) callPage(r *request) error {
+	if err := h.awaitNews(r); err != nil {
+		return err
+	}
+	// Only a page that draws the arguments may record them as shown.
+	refresh, load := r.live() || r.Method == http.MethodHead, h.service.Call
+	if refresh {
+		load = h.service.Status
+	}
+	c, err := load(r.who, r.PathValue("ref"))
+	if err != nil {
+		return err
+	}
+	d := &callData{Call: &c, Unspent: approval.State(c.State).Unspent(), MaxReason: console.MaxReason, Verdict: verdict(&c), Refused: refused(&c)}
+	if refresh {
+		d.onScreen, d.Stale = readOnScreen(r), r.FormValue("binding") != c.Binding
+	} else {
+		d.drawRequest(r)
+	}
+	h.offer(d, r.who)
+	events, err := h.service.Timeline(r.who, c.Ref)
+	if err != nil {
+		return err
+	}
+	for _, e := range events {
+		d.Timeline = append(d.Timeline, narrate(e))
+	}
+	if d.Back = (link{Label: "Inbox", URL: "/"}); c.State != string(approval.Pending) && !voted(&c, r.who) && c.By != r.who.Name {
+		d.Back = link{Label: "History", URL: "/history"}
+	}
+	return h.render(r, page{
+		Template: "call", Title: clip(60, callName(&c)), Section: d.Back.Label, Data: d,
+		Follow: callPath(c.Ref) + "?" + d.query(c.Binding),
+	})
+}
+
+func (d *callData) drawRequest(r *request) {
+	c := d.Call
+	var bodyTwins, queryTwins map[int]bool
+	d.Warnings, bodyTwins, queryTwins = scan(c)
+	d.Query, d.QueryMore = fieldRows(queryOf(c), queryTwins, 0)
+	d.QueryMore -= len(d.Query)
+	d.Query = slices.DeleteFunc(d.Query, func(row fieldRow) bool {
+		if row.Rest > 0 {
+			d.QueryMore++ // the address has all of it
+		}
+		return row.Rest > 0
+	})
+	d.Bound = boundGroups(c)
+
+	switch {
+	case c.Body != nil:
+	case r.who.Role != identity.Approver:
+		d.Withheld = "Only approvers see a call’s arguments."
+	case d.Unspent && c.ApprovalsNeeded > 0:
+		d.Withheld = "An app approved this call in advance, by its digest. The agent has not sent the bytes yet."
+	default:
+		d.Withheld = "The arguments were not kept. Their digest is below."
+	}
+	if d.Withheld != "" {
+		return
+	}
+	body := bodyOf(c, c.Body)
+	d.Body = viewBody(body, bodyTwins, r.URL.Query())
+	d.onScreen = onScreen{Readable: true, Editable: editable(c), Partial: d.Body.Partial}
+	if len(d.Body.Fields) > 0 {
+		d.FromField = d.Body.Fields[0].Index
+	}
+	if c.Revision > 1 && c.ProposedBody != nil {
+		d.Changes = viewChanges(bodyOf(c, c.ProposedBody), body, partBytes)
+	}
+}
+
+// offer chooses the buttons. It is a courtesy: the service decides what is allowed.
+func (h *Handler) offer(d *callData, who identity.Principal) {
+	state, can := approval.State(d.State), &d.Can
+	can.Note = state == approval.Unknown && who.Role != identity.Auditor
+	if who.Role != identity.Approver {
+		return
+	}
+	hasVoted := voted(d.Call, who)
+	can.Reject, can.Revoke = state == approval.Pending && !hasVoted, state == approval.Approved || state == approval.Pending && hasVoted
+	can.MoveOn = state != approval.Unknown && (hasVoted || d.By == who.Name)
+	if !can.Reject {
+		return
+	}
+	if why := h.ineligible(d.Call, who); why != nil {
+		d.WhyNot = "You can’t approve this call: " + why.Error() + "."
+	} else if !d.Readable {
+		d.WhyNot = "There is nothing to read yet. Load this page again once the agent has sent the call."
+	} else {
+		can.Approve, can.Edit = true, d.Editable
+	}
+}
+
+func voted(c *api.Call, who identity.Principal) bool {
+	return slices.ContainsFunc(c.Votes, func(v api.Vote) bool { return v.Approver == who.Name })
+}
+
+// ineligible says why the call's rule would not count this person's vote.
+func (h *Handler) ineligible(c *api.Call, who identity.Principal) error {
+	terms := approval.Terms{Standing: func(approval.Person) ([]string, bool) { return who.Groups, true }}
+	if terms.From = c.From; c.NotOwner {
+		terms.Excluded = h.people().Owner(c.Agent)
+	}
+	return terms.Admits(approval.Person{Name: who.Name})
+}
+
+// boundGroup is the bound fields of one namespace.
+type boundGroup struct {
+	Title string
+	Rows  []fieldRow
+}
+
+var namespaceTitles = map[string]string{
+	approval.Header: "Headers", approval.Credential: "Secret headers, by their digest",
+	approval.MCP: "Other MCP parameters", approval.MCPMeta: "MCP metadata",
+}
+
+func boundGroups(c *api.Call) (groups []boundGroup) {
+	for _, f := range c.Fields {
+		title, known := namespaceTitles[f.Namespace]
+		if !known {
+			title = f.Namespace
+		}
+		if len(groups) == 0 || groups[len(groups)-1].Title != title {
+			groups = append(groups, boundGroup{Title: title})
+		}
+		last := &groups[len(groups)-1]
+		last.Rows = append(last.Rows, fieldRow{Field: payload.Field{Kind: "bound"}, Name: f.Name, Value: string(f.Value)})
+	}
+	return groups
+}
+
+type refusals struct {
+	Count int
+	Why   []string
+}
+
+func refused(c *api.Call) *refusals {
+	if len(c.Refusals) == 0 {
+		return nil
+	}
+	var all refusals
+	for _, refusal := range c.Refusals {
+		all.Count += max(1, refusal.Count)
+		if why := label(whyRefused(refusal.Code)) + "."; !slices.Contains(all.Why, why) {
+			all.Why = append(all.Why, why)
+		}
+	}
+	return &all
+}
+
+// displayed loads a call with its arguments, if they are still the ones that the visitor's page showed.
+func (h *Handler) displayed(r *request) (*api.Call, error) {
+	for _, load := range []func(identity.Principal, string) (api.Call, error){h.service.Status, h.service.Call} {
+		c, err := load(r.who, r.PathValue("ref"))
+		if err != nil {
+			return nil, err
+		}
+		if c.Binding != r.FormValue("binding") {
+			return nil, problem(http.StatusConflict, "Someone edited this call after your page was drawn. Nothing was decided.")
+		}
+		if c.Body != nil {
+			return &c, nil
+		}
+	}
+	if r.who.Role != identity.Approver {
+		return nil, problem(http.StatusForbidden, "Only approvers see a call’s arguments.")
+	}
+	return nil, problem(http.StatusConflict, "The gate does not hold this call’s arguments.")
+}
+
+func (h *Handler) decide(r *request) (err error) {
+	d := api.Decision{Decision: r.PostFormValue("decision"), Binding: r.PostFormValue("binding"), Reason: r.words("reason")}
+	if d.Decision == api.Reject && d.Reason == "" {
+		return problem(http.StatusBadRequest, "Give a reason, so that the agent knows what to do instead.")
+	}
+	if r.PostForm.Has("body_base64") {
+		if d.Body, err = base64.StdEncoding.DecodeString(r.PostFormValue("body_base64")); err != nil {
+			return problem(http.StatusBadRequest, "The edit did not arrive whole, so nothing was decided.")
+		}
+	}
+	return act(h, r, h.service.Decide, d)
+}
+
+func (h *Handler) revoke(r *request) error {
+	return act(h, r, h.service.Revoke, api.Revocation{Reason: r.words("reason")})
+}
+
+func (h *Handler) note(r *request) error {
+	return act(h, r, h.service.Note, api.Note{Text: r.words("text")})
+}
+
+// act does something to the call, and then shows where that leaves it.
+func act[In any](h *Handler, r *request, do func(identity.Principal, string, In) (api.Call, error), in In) error {
+	c, err := do(r.who, r.PathValue("ref"), in)
+	if err != nil {
+		return err
+	}
+	return h.redirect(r, callPath(c.Ref)+"#decision")
+}
+
+// words is what a person wrote in a box.
+func (r *request) words(name string) string { return strings.TrimSpace(typed(r.PostFormValue(name))) }

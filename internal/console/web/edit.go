@@ -1,0 +1,252 @@
+package web
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/console"
+	"github.com/countersign-proxy/countersign/internal/console/web/payload"
+	"github.com/countersign-proxy/countersign/internal/strictjson"
+	"github.com/countersign-proxy/countersign/internal/visible"
+)
+
+const (
+	// maxEditable is the largest body that is edited in a browser.
+	maxEditable = 1 << 20
+	// editForm holds such a body once in base64 and once percent-encoded.
+	editForm = 8 * maxEditable
+)
+
+// input is the box for one field.
+type input struct {
+	payload.Field
+	Name, Value, Hint string
+	Rows              int
+	TooLong           bool
+
+	spelled bool // as in payload.Edit
+}
+
+// inputFor offers a string as its text if a browser can be trusted to show that
+// and send it back unchanged, and otherwise spelled out with escapes.
+func inputFor(b payload.Body, f payload.Field) input {
+	in := input{Field: f, Name: clip(200, f.Path()), Value: f.Text(), Hint: "text", TooLong: len(f.Raw) > partBytes}
+	unseen := slices.ContainsFunc(visible.Kinds(in.Value), func(k visible.Kind) bool { return k != visible.MixedScript })
+	switch {
+	case f.Kind == payload.Number:
+		in.Hint, in.spelled = "number", true
+	case f.Kind == payload.Literal:
+		in.Hint, in.Value, in.spelled = "JSON", strings.Join(strings.Fields(in.Value), ""), true
+	case unseen && b.Format == payload.JSON:
+		in.Hint, in.Value, in.spelled = "JSON string", escapeUnseen(string(f.Raw), jsonEscape), true
+	case unseen:
+		in.Hint, in.Value, in.spelled = "percent-encoded", escapeUnseen(string(f.Raw), percentEscape), true
+	}
+	in.Rows = min(12, 1+strings.Count(in.Value, "\n")+len(in.Value)/60)
+	return in
+}
+
+func escapeUnseen(s string, escape func(*strings.Builder, string)) string {
+	var b strings.Builder
+	for seg := range visible.Segments(s) {
+		if seg.Kind == visible.Plain || seg.Kind == visible.MixedScript {
+			b.WriteString(seg.Raw)
+		} else {
+			escape(&b, seg.Raw)
+		}
+	}
+	return b.String()
+}
+
+func jsonEscape(b *strings.Builder, s string) {
+	for _, unit := range utf16.Encode([]rune(s)) {
+		fmt.Fprintf(b, `\u%04x`, unit)
+	}
+}
+
+func percentEscape(b *strings.Builder, s string) {
+	for _, c := range []byte(s) {
+		fmt.Fprintf(b, "%%%02X", c)
+	}
+}
+
+// typed undoes a browser's habit of sending every line end as CRLF.
+func typed(s string) string { return strings.ReplaceAll(s, "\r\n", "\n") }
+
+// editableWhole reports whether a body can pass through a text box and come
+// back the same. One that mixes kinds of line end can't.
+func editableWhole(b payload.Body) bool {
+	cr, lf, crlf := bytes.Count(b.Bytes, []byte("\r")), bytes.Count(b.Bytes, []byte("\n")), bytes.Count(b.Bytes, []byte("\r\n"))
+	return b.Format != payload.Binary && (cr == 0 || cr == crlf && lf == crlf)
+}
+
+func editable(c *api.Call) bool {
+	if c.Body == nil || len(c.Body) > maxEditable {
+		return false
+	}
+	b := bodyOf(c, c.Body)
+	return b.HasFields() || len(c.Body) > 0 && editableWhole(b)
+}
+
+type editData struct {
+	*api.Call
+	Tabs          []link
+	From          int
+	Part, Failure string
+
+	Whole  bool
+	Text   string
+	Inputs []input
+}
+
+// editing loads the call whose page the visitor came from, and the form for it.
+func (h *Handler) editing(r *request) (*editData, payload.Body, error) {
+	c, err := h.displayed(r)
+	switch {
+	case err != nil:
+		return nil, payload.Body{}, err
+	case !approval.State(c.State).Unspent():
+		return nil, payload.Body{}, problem(http.StatusConflict, "It is too late to edit this call: it has started or ended.")
+	case !editable(c):
+		return nil, payload.Body{}, problem(http.StatusUnprocessableEntity, "This body can’t be edited in a browser. Edit it through the API, or reject the call and say what to change.")
+	}
+	b := bodyOf(c, c.Body)
+	d := &editData{Call: c, Text: string(c.Body), Whole: !b.HasFields() || r.FormValue("view") == "whole" && editableWhole(b)}
+	if b.HasFields() && editableWhole(b) {
+		here := "?binding=" + c.Binding
+		d.Tabs = []link{{"Fields", here, !d.Whole}, {"Whole body", here + "&view=whole", d.Whole}}
+	}
+	if !d.Whole {
+		d.From, _ = strconv.Atoi(r.FormValue("from"))
+		rows, total := fieldRows(b, nil, d.From)
+		for _, row := range rows {
+			d.Inputs = append(d.Inputs, inputFor(b, row.Field))
+		}
+		if len(rows) > 0 && len(rows) < total {
+			d.Part = fmt.Sprintf("Fields %s to %s of %s", count(rows[0].Index+1), count(rows[0].Index+len(rows)), count(total))
+		}
+	}
+	return d, b, nil
+}
+
+func (h *Handler) editPage(r *request) error {
+	d, _, err := h.editing(r)
+	if err != nil {
+		return err
+	}
+	return h.render(r, page{Template: "edit", Title: "Edit", Section: "Inbox", Data: d})
+}
+
+// fill puts what was typed back into the form, and returns the body it makes.
+func (d *editData) fill(r *request, b payload.Body) ([]byte, error) {
+	if d.Whole {
+		if d.Text = r.PostFormValue("body"); !bytes.Contains(b.Bytes, []byte("\r\n")) {
+			d.Text = typed(d.Text)
+		}
+		return []byte(d.Text), nil
+	}
+	var edits []payload.Edit
+	for i, in := range d.Inputs {
+		name := "field-" + strconv.Itoa(in.Index)
+		if value := typed(r.PostFormValue(name)); r.PostForm.Has(name) && value != in.Value {
+			edits = append(edits, payload.Edit{Field: in.Field, Value: value, Spelled: in.spelled})
+			d.Inputs[i].Value = value
+		}
+	}
+	return b.Apply(edits)
+}
+
+// reviewEdit shows the difference that the form makes. It decides nothing.
+func (h *Handler) reviewEdit(r *request) error {
+	d, b, err := h.editing(r)
+	if err != nil {
+		return err
+	}
+	edited, err := d.fill(r, b)
+	switch {
+	case err != nil:
+	case bytes.Equal(edited, b.Bytes):
+		err = errors.New("nothing was changed")
+	case len(edited) > maxEditable:
+		err = fmt.Errorf("a body that is edited here can have at most %s", plural(maxEditable, "byte"))
+	case b.Format == payload.JSON:
+		err = strictjson.Check(edited, strictjson.Limits{})
+	}
+	form := page{Template: "edit", Title: "Edit", Section: "Inbox", Data: d}
+	if err != nil {
+		form.Status, d.Failure = http.StatusUnprocessableEntity, "Not ready to review: "+err.Error()+"."
+	}
+	if err != nil || r.PostForm.Has("again") {
+		return h.render(r, form)
+	}
+
+	after := bodyOf(d.Call, edited)
+	var found warnings
+	found.scanBody(after, "body")
+	kept := maps.Clone(r.PostForm) // for going back to the form
+	maps.DeleteFunc(kept, func(name string, _ []string) bool {
+		return !strings.HasPrefix(name, "field-") && name != "body" && name != "view" && name != "from"
+	})
+	return h.render(r, page{Template: "confirm", Title: "Confirm the edit", Section: "Inbox", Data: struct {
+		*api.Call
+		Warnings        warnings
+		Changes         []changeView
+		Typed           map[string][]string
+		Encoded, Digest string
+		Size, MaxReason int
+	}{
+		d.Call, found, viewChanges(b, after, maxEditable), kept,
+		base64.StdEncoding.EncodeToString(edited), approval.Sum(edited).String(), len(edited), console.MaxReason,
+	}})
+}
+
+// changeView is a change in the bytes themselves, with a few on either side.
+type changeView struct {
+	Path                    string
+	At                      int
+	Before, Old, New, After string
+	Rest                    int // bytes of Old and New that are left off
+}
+
+// viewChanges shows up to about room bytes of what was removed, and as many of what was added.
+func viewChanges(from, to payload.Body, room int) []changeView {
+	const context = 28
+	var views []changeView
+	changes := payload.Diff(from, to)
+	oldRoom, newRoom := room, room
+	for i, c := range changes {
+		// The bytes on either side stop short of the next change, so both lines are true.
+		start, end := max(0, c.Start-context), min(len(from.Bytes), c.End+context)
+		if i > 0 {
+			start = max(start, changes[i-1].End)
+		}
+		if i+1 < len(changes) {
+			end = min(end, changes[i+1].Start)
+		}
+		v := changeView{Path: c.Path, At: c.Start + 1}
+		v.Before = strings.ToValidUTF8(string(from.Bytes[start:c.Start]), "")
+		v.After = strings.ToValidUTF8(string(from.Bytes[c.End:end]), "")
+		if start > 0 {
+			v.Before = "…" + v.Before
+		}
+		if end < len(from.Bytes) {
+			v.After += "…"
+		}
+		var oldRest, newRest int
+		v.Old, oldRest = payload.Cut(string(from.Bytes[c.Start:c.End]), oldRoom)
+		v.New, newRest = payload.Cut(string(c.With), newRoom)
+		oldRoom, newRoom, v.Rest = oldRoom-len(v.Old), newRoom-len(v.New), oldRest+newRest
+		views = append(views, v)
+	}
+	return views
+}

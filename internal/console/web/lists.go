@@ -1,0 +1,144 @@
+package web
+
+import (
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/console"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+const pageRows = 25
+
+type listData struct {
+	Rows        []listRow
+	Filter      url.Values // what was typed, without the cursor
+	First, Next string     // the paths of those pages
+
+	Agents, Tools []string // to suggest
+	States        []approval.State
+}
+
+type listRow struct {
+	*api.Call
+	Summary    summary
+	Odd, Voted bool
+}
+
+// list reads a page of the calls that match f and the names in the page's query.
+func (h *Handler) list(r *request, f store.Filter) (*listData, error) {
+	d := &listData{Filter: url.Values{}, States: console.States}
+	for _, name := range []string{"agent", "tool", "approver", "state", "since", "until"} {
+		if value := strings.TrimSpace(r.FormValue(name)); value != "" {
+			d.Filter.Set(name, value)
+		}
+	}
+	f.Agent, f.Tool, f.Approver = d.Filter.Get("agent"), d.Filter.Get("tool"), d.Filter.Get("approver")
+	f.Cursor, f.Limit = r.FormValue("cursor"), pageRows
+	list, err := h.service.Calls(r.Context(), r.who, f)
+	if err != nil {
+		return nil, err
+	}
+	pending, err := h.service.Pending(r.who)
+	if err != nil {
+		return nil, err
+	}
+	d.Agents = slices.Collect(maps.Keys(pending))
+	for i, c := range list.Calls {
+		d.Rows = append(d.Rows, listRow{Call: &list.Calls[i], Voted: voted(&c, r.who)})
+		d.Agents, d.Tools = append(d.Agents, c.Agent), append(d.Tools, c.Tool)
+	}
+	d.Agents, d.Tools = suggestions(d.Agents), suggestions(d.Tools)
+
+	if f.Cursor != "" {
+		d.First = r.URL.Path + "?" + d.Filter.Encode()
+	}
+	if list.Next != "" {
+		next := maps.Clone(d.Filter)
+		next.Set("cursor", list.Next)
+		d.Next = r.URL.Path + "?" + next.Encode()
+	}
+	return d, nil
+}
+
+func suggestions(names []string) []string {
+	const most = 100
+	slices.Sort(names)
+	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+	return names[:min(len(names), most)]
+}
+
+func (h *Handler) inboxPage(r *request) error {
+	if err := h.awaitNews(r); err != nil {
+		return err
+	}
+	d, err := h.list(r, store.Filter{State: approval.Pending})
+	if err != nil {
+		return err
+	}
+	for i := range d.Rows {
+		row := &d.Rows[i]
+		large, err := h.service.Preview(r.who, row.Call)
+		if err != nil {
+			return err
+		}
+		found, _, _ := scan(row.Call)
+		if row.Summary, row.Odd = summarize(row.Call), len(found) > 0; large {
+			row.Summary.Note = "Large: open it to read"
+		}
+	}
+	return h.render(r, page{Template: "inbox", Title: "Inbox", Section: "Inbox", Follow: r.URL.RequestURI(), Data: d})
+}
+
+func (h *Handler) historyPage(r *request) (err error) {
+	f := store.Filter{State: approval.State(r.FormValue("state"))}
+	if f.State != "" && !slices.Contains(console.States, f.State) {
+		return problem(http.StatusBadRequest, "There is no such state. Choose one from the list.")
+	}
+	if f.Since, f.Until, err = timeRange(r); err != nil {
+		return err
+	}
+	d, err := h.list(r, f)
+	if err != nil {
+		return err
+	}
+	return h.render(r, page{Template: "history", Title: "History", Section: "History", Data: d})
+}
+
+// timeRange reads two datetime-local fields as UTC. The last minute is included.
+func timeRange(r *request) (since, until time.Time, err error) {
+	for name, bound := range map[string]*time.Time{"since": &since, "until": &until} {
+		if value := r.FormValue(name); value != "" {
+			if *bound, err = time.Parse("2006-01-02T15:04", value); err != nil {
+				return since, until, problem(http.StatusBadRequest, "Write a time as 2026-01-02T15:04.")
+			}
+		}
+	}
+	if until.IsZero() {
+		return since, until, nil
+	}
+	if until.Before(since) {
+		return since, until, problem(http.StatusBadRequest, "That stretch of time ends before it starts.")
+	}
+	return since, until.Add(time.Minute), nil
+}
+
+// nextCall goes to the first call in the inbox that is waiting for this person.
+func (h *Handler) nextCall(r *request) error {
+	list, err := h.service.Calls(r.Context(), r.who, store.Filter{State: approval.Pending, Limit: 500})
+	if err != nil {
+		return err
+	}
+	for _, c := range list.Calls {
+		if !voted(&c, r.who) && h.ineligible(&c, r.who) == nil {
+			return h.redirect(r, callPath(c.Ref))
+		}
+	}
+	return h.redirect(r, "/")
+}
