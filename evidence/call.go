@@ -34,6 +34,7 @@ type call struct {
 	result   digest
 	endLine  int
 	ending   Type // Rejected, Revoked or Expired
+	obeyed   bool // the ending has been counted as a pass
 }
 
 type vote struct {
@@ -144,6 +145,7 @@ const (
 	settledCut = 1 << iota
 	settledAnswered
 	settledDenied
+	settledObeyed
 )
 
 var endings = []Type{"", Rejected, Revoked, Expired}
@@ -163,6 +165,9 @@ func (c *call) settle() settled {
 	if c.answered {
 		s.flags |= settledAnswered
 	}
+	if c.obeyed {
+		s.flags |= settledObeyed
+	}
 	if c.effect == Deny {
 		s.flags |= settledDenied
 	}
@@ -170,7 +175,7 @@ func (c *call) settle() settled {
 }
 
 func (s *settled) reopen(c *call) {
-	c.cut, c.answered = s.flags&settledCut != 0, s.flags&settledAnswered != 0
+	c.cut, c.answered, c.obeyed = s.flags&settledCut != 0, s.flags&settledAnswered != 0, s.flags&settledObeyed != 0
 	c.revision, c.attempts, c.needed = int(s.revision), int(s.attempts), int(s.needed)
 	c.ranLine, c.endLine, c.ending, c.result = int(s.ranLine), int(s.endLine), endings[s.ending], fromShort(s.result)
 	approved := digests{fromShort(s.sha256), fromShort(s.binding)}

@@ -75,11 +75,23 @@ func (k *checker) stopped(c *call, line int, e *Event) {
 	case c.cut:
 		k.cutByEdge(c, line, rejectedNotExecuted)
 	case len(c.running) == 0: // otherwise it depends on how that attempt ends
-		k.verdicts[rejectedNotExecuted].pass()
+		k.obeyed(c, true)
 	}
 }
 
+// obeyed counts a stopped call as a pass, or takes that back when it runs after all.
+func (k *checker) obeyed(c *call, yes bool) {
+	switch v := &k.verdicts[rejectedNotExecuted]; {
+	case yes && !c.obeyed:
+		v.Passed++
+	case !yes && c.obeyed:
+		v.Passed--
+	}
+	c.obeyed = yes
+}
+
 func (k *checker) ranThoughStopped(c *call, startLine int) {
+	k.obeyed(c, false)
 	v := &k.verdicts[rejectedNotExecuted]
 	const expected = "no start, but for earlier attempts that ended not_sent"
 	if startLine > c.endLine {
@@ -181,7 +193,7 @@ func (k *checker) finished(c *call, line int, e *Event) {
 	switch {
 	case e.Outcome == NotSent:
 		if startLine < c.endLine && c.ranLine == 0 && !c.cut && len(c.running) == 0 {
-			k.verdicts[rejectedNotExecuted].pass()
+			k.obeyed(c, true)
 		}
 		return
 	case e.Outcome == Unknown:
@@ -245,6 +257,7 @@ func (k *checker) strayResult(c *call, line int, e *Event) {
 			k.verdicts[id].unseen("no_start", at(c.ref, line), "a started event before each result", "the call has a result whose start was not recorded")
 		}
 		if c.endLine != 0 {
+			k.obeyed(c, false)
 			k.verdicts[rejectedNotExecuted].fail("result_after_stop", at(c.ref, c.endLine, line), "no result", "the call was %s on line %d, yet has a result", c.ending, c.endLine)
 		}
 	}

@@ -63,7 +63,7 @@ var unsupported = []struct{ magic, problem string }{
 }
 
 func peek(r io.Reader) (*bufio.Reader, []byte, error) {
-	in := bufio.NewReaderSize(r, 64<<10)
+	in := bufio.NewReaderSize(r, 32<<10)
 	head, err := in.Peek(4)
 	if err != nil && err != io.EOF {
 		return nil, nil, err

@@ -27,7 +27,7 @@ func NewLines(r io.Reader, limit int) *Lines {
 	l := &Lines{limit: limit}
 	if r, l.err = Decode(r); l.err == nil {
 		l.scanner = bufio.NewScanner(r)
-		l.scanner.Buffer(make([]byte, min(limit+2, 256<<10)), limit+2)
+		l.scanner.Buffer(nil, limit+2)
 		l.scanner.Split(l.split)
 	}
 	return l

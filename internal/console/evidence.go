@@ -1,0 +1,139 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// Export writes a range of the log, signed.
+func (s *Service) Export(ctx context.Context, who identity.Principal, w io.Writer, r store.Range) error {
+	if err := require(who, readers); err != nil {
+		return err
+	}
+	return evidenceProblem(s.Store.Export(ctx, w, r))
+}
+
+// Receipt writes the events of one call, with proofs that the log holds them.
+func (s *Service) Receipt(who identity.Principal, w io.Writer, ref string) error {
+	if err := require(who, readers); err != nil {
+		return err
+	}
+	return evidenceProblem(s.Store.Receipt(w, ref))
+}
+
+// RotateKey hands the log over to a new signing key.
+func (s *Service) RotateKey(who identity.Principal, _ struct{}) (api.Rotation, error) {
+	if err := require(who, operators); err != nil {
+		return api.Rotation{}, err
+	}
+	r, err := s.Store.RotateKey(who.Name, who.Source)
+	return api.Rotation{Key: r.Current, PreviousKey: r.Previous, Seq: r.Seq}, evidenceProblem(err)
+}
+
+func evidenceProblem(err error) error {
+	switch {
+	case errors.Is(err, store.ErrRange):
+		return refusal(http.StatusConflict, "no_such_range", "There is %s.", err)
+	case errors.Is(err, store.ErrStaleKey):
+		return refusal(http.StatusServiceUnavailable, "stale_key",
+			"This node does not hold the log's current key. Copy log.key to it from the node that rotated the key.")
+	}
+	return err
+}
+
+func (a *API) evidenceRoutes() {
+	a.route("GET /evidence", a.export)
+	a.route("POST /key/rotate", post(a.RotateKey))
+	// A stranger needs the key, so it takes no sign-in.
+	a.mux.HandleFunc("GET "+api.Prefix+"/key", func(w http.ResponseWriter, _ *http.Request) {
+		key, err := a.Store.PublicKey()
+		if err != nil {
+			a.Problem(err).Write(w)
+			return
+		}
+		_, _ = io.WriteString(&download{w: w, contentType: "text/plain; charset=utf-8"}, key+"\n")
+	})
+}
+
+func (a *API) export(r *request) error {
+	span, ref, err := parseExport(r.URL.RawQuery)
+	if err != nil {
+		return err
+	}
+	out := &download{w: r.w, contentType: "application/x-ndjson"}
+	if ref != "" {
+		err = a.Receipt(r.who, out, ref)
+	} else {
+		err = a.Export(r.Context(), r.who, out, span)
+	}
+	if err == nil || !out.begun {
+		return err
+	}
+	if r.Context().Err() == nil {
+		a.Log.Error("an export broke off", "error", err)
+	}
+	panic(http.ErrAbortHandler) // ending the answer in good order would say that it is whole
+}
+
+// parseExport is strict: a misspelt bound, if ignored, would export the whole log.
+func parseExport(rawQuery string) (r store.Range, ref string, err error) {
+	query, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return r, "", badRequest("The query is malformed.")
+	}
+	numbers := map[string]*int64{"from": &r.From, "to": &r.Before, "limit": &r.Limit}
+	times := map[string]*time.Time{"since": &r.Since, "until": &r.Until}
+	for name, values := range query {
+		switch text := values[0]; {
+		case len(values) > 1:
+			return r, "", badRequest("%.40q is given twice.", name)
+		case name == "call":
+			if ref = text; ref == "" || len(query) > 1 {
+				return r, "", badRequest("call takes the ref of a call, and no other parameter.")
+			}
+		case numbers[name] != nil:
+			n, err := strconv.ParseUint(text, 10, 63)
+			if err != nil || name == "limit" && n == 0 {
+				return r, "", badRequest("%s must be a whole number, and a limit at least 1.", name)
+			}
+			*numbers[name] = int64(min(n, 1<<62))
+		case times[name] != nil:
+			if *times[name], err = time.Parse(time.RFC3339, text); err != nil {
+				return r, "", badRequest("%s must be a time such as 2026-01-02T15:04:05Z.", name)
+			}
+		default:
+			return r, "", badRequest("%.40q is not a parameter of this route, which takes from, to, since, until and limit, or call.", name)
+		}
+	}
+	if query.Has("to") {
+		r.Before++
+	}
+	return r, ref, nil
+}
+
+// download sets its headers with its first bytes. Until then the answer may still be a problem.
+type download struct {
+	w           http.ResponseWriter
+	contentType string
+	begun       bool
+}
+
+func (d *download) Write(p []byte) (int, error) {
+	if !d.begun {
+		d.begun = true
+		h := d.w.Header()
+		h.Set("Content-Type", d.contentType)
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Cache-Control", "no-store")
+	}
+	return d.w.Write(p)
+}
