@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/store"
@@ -28,6 +29,31 @@ func (s *Service) Receipt(who identity.Principal, w io.Writer, ref string) error
 		return err
 	}
 	return evidenceProblem(s.Store.Receipt(w, ref))
+}
+
+// Check exports a range of the log and checks it with the log's own key.
+func (s *Service) Check(ctx context.Context, who identity.Principal, r store.Range) (*evidence.Report, error) {
+	public, err := s.Store.PublicKey()
+	if err != nil {
+		return nil, err
+	}
+	keys, err := evidence.NewKeys(public)
+	if err != nil {
+		return nil, err
+	}
+	export, w := io.Pipe()
+	exported := make(chan error, 1)
+	go func() {
+		err := s.Export(ctx, who, w, r)
+		exported <- err
+		w.CloseWithError(err)
+	}()
+	report, err := evidence.Check(export, evidence.Options{Keys: keys})
+	export.Close()
+	if failed := <-exported; failed != nil && !errors.Is(failed, io.ErrClosedPipe) {
+		return nil, failed
+	}
+	return report, err
 }
 
 // RotateKey hands the log over to a new signing key.

@@ -3,9 +3,7 @@ package console
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
@@ -62,45 +60,4 @@ func (s *Service) Activity(ctx context.Context, who identity.Principal, since, u
 		return store.Activity{}, err
 	}
 	return s.Store.Activity(ctx, since, until)
-}
-
-// Export writes a signed range of the log.
-func (s *Service) Export(ctx context.Context, who identity.Principal, w io.Writer, r store.Range) error {
-	if err := require(who, readers); err != nil {
-		return err
-	}
-	return s.Store.Export(ctx, w, r)
-}
-
-// Receipt writes the events of one call, with proofs that the log holds them.
-func (s *Service) Receipt(who identity.Principal, w io.Writer, ref string) error {
-	if err := require(who, readers); err != nil {
-		return err
-	}
-	return s.Store.Receipt(w, ref)
-}
-
-// Check exports a range of the log and checks it with the log's own key.
-func (s *Service) Check(ctx context.Context, who identity.Principal, r store.Range) (*evidence.Report, error) {
-	public, err := s.Store.PublicKey()
-	if err != nil {
-		return nil, err
-	}
-	keys, err := evidence.ReadKeys(strings.NewReader(public))
-	if err != nil {
-		return nil, err
-	}
-	export, w := io.Pipe()
-	exported := make(chan error, 1)
-	go func() {
-		err := s.Export(ctx, who, w, r)
-		exported <- err
-		w.CloseWithError(err)
-	}()
-	report, err := evidence.Check(export, evidence.Options{Keys: keys})
-	export.Close()
-	if failed := <-exported; failed != nil && !errors.Is(failed, io.ErrClosedPipe) {
-		return nil, failed
-	}
-	return report, err
 }
