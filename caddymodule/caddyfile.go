@@ -2,7 +2,9 @@ package caddymodule
 
 import (
 	"encoding/json"
+	"errors"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -112,10 +114,8 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	if rp == nil {
 		return nil, here(start, errNoProxy)
 	}
-	rpAt.Reset()
-	rpAt.Next()
 	if err := checkProxy(rp, g.proxyOptions()); err != nil {
-		return nil, here(rpAt, err)
+		return nil, atBlamedLine(rpAt, err)
 	}
 	g.ReverseProxy = caddyconfig.JSON(rp, nil)
 
@@ -212,5 +212,19 @@ func here(d *caddyfile.Dispenser, err error) error {
 	if err == nil {
 		return nil
 	}
+	return d.WrapErr(err)
+}
+
+// atBlamedLine gives an error the line of d that it blames, or else d's first.
+func atBlamedLine(d *caddyfile.Dispenser, err error) error {
+	blamed, _ := errors.AsType[blamedError](err)
+	for d.Reset(); d.Next(); {
+		line := strings.ToLower(strings.Join(append([]string{d.Val()}, d.RemainingArgs()...), " ")) + " "
+		if slices.ContainsFunc(blamed.starts, func(start string) bool { return strings.HasPrefix(line, strings.ToLower(start)+" ") }) {
+			return d.WrapErr(err)
+		}
+	}
+	d.Reset()
+	d.Next()
 	return d.WrapErr(err)
 }

@@ -67,15 +67,15 @@ func checkProxy(h *reverseproxy.Handler, opts *gate.Options) error {
 	}
 	switch {
 	case h.Rewrite != nil:
-		return errors.New("rewrite and method can't be used in a gate's reverse_proxy: the tool would get a request that nobody approved. Rewrite before the gate")
+		return blame(errors.New("rewrite and method can't be used in a gate's reverse_proxy: the tool would get a request that nobody approved. Rewrite before the gate"), "rewrite", "method")
 	case len(h.HandleResponse) > 0:
-		return errors.New("handle_response and replace_status can't be used in a gate's reverse_proxy: the agent would not get the answer that the evidence records")
+		return blame(errors.New("handle_response and replace_status can't be used in a gate's reverse_proxy: the agent would not get the answer that the evidence records"), "handle_response", "replace_status")
 	case len(h.Upstreams) == 0 && h.DynamicUpstreamsRaw == nil:
 		return errors.New("reverse_proxy has no upstream")
 	case strings.Contains(target(h), "{http."):
 		return errors.New("a gate's upstream can't come from the request: an approval would not cover where the call goes")
 	case h.TransportRaw != nil && (json.Unmarshal(h.TransportRaw, &wire) != nil || wire.Protocol != "http" || slices.Contains(wire.Versions, "3")):
-		return errTransport
+		return blame(errTransport, "transport")
 	case h.Headers == nil || h.Headers.Request == nil:
 		return nil
 	}
@@ -83,11 +83,19 @@ func checkProxy(h *reverseproxy.Handler, opts *gate.Options) error {
 	names := slices.Concat(ops.Delete, slices.Collect(maps.Keys(ops.Add)), slices.Collect(maps.Keys(ops.Set)), slices.Collect(maps.Keys(ops.Replace)))
 	for _, name := range names {
 		if err := opts.CheckHeaderUp(name); err != nil {
-			return err
+			return blame(err, "header_up "+name, "header_up +"+name, "header_up -"+name)
 		}
 	}
 	return nil
 }
+
+// blamedError is the fault of a Caddyfile line that starts in one of these ways.
+type blamedError struct {
+	error
+	starts []string
+}
+
+func blame(err error, starts ...string) error { return blamedError{err, starts} }
 
 func target(h *reverseproxy.Handler) string {
 	var dials []string

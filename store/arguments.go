@@ -34,6 +34,7 @@ func (a *Arguments) presence() presence {
 // Arguments returns a call's arguments. The error is [ErrNotFound] if they are
 // not kept, and [ErrTooLarge] if limit is not zero and they take more bytes.
 func (s *Store) Arguments(ref string, limit int) (*Arguments, error) {
+	s.settle() // an outcome that is still queued may drop them
 	a, r := new(Arguments), Record{argumentsKind, ref}
 	err := s.view(func(t *txn) error {
 		if limit > 0 && len(t.kv.get(recordsTable, r.key())) > limit {

@@ -85,7 +85,7 @@ func TestReadingCalls(t *testing.T) {
 	g := start(t, setup{gate: "tool refund POST /refunds"})
 	call := testkit.Request{Path: "/refunds?account=secret", CallID: "c1", Body: refund}
 	ref := g.Send(t, call).Want(t, 428, "pending").Ref
-	shown := func() (n int) {
+	shown := func(t *testing.T) (n int) {
 		for _, e := range g.Events(t, ref) {
 			if e.Type == evidence.Shown {
 				n++
@@ -102,14 +102,14 @@ func TestReadingCalls(t *testing.T) {
 				t.Errorf("%s gives an auditor arguments: %s", path, reply.Body)
 			}
 		}
-		wantEqual(t, "the number of shown events", shown(), 0)
+		wantEqual(t, "the number of shown events", shown(t), 0)
 	})
 
 	t.Run("an approver gets the whole request", func(t *testing.T) {
 		c := g.Call(t, "dana", ref)
 		got := fmt.Sprintln(c.State, c.Agent, c.CallID, c.Gate, c.Tool, c.Method, c.URL, c.SHA256, string(c.Body), c.ApprovalsNeeded)
 		wantEqual(t, "the call", got, fmt.Sprintln("pending bot c1 payments refund POST", g.URL+call.Path, digest(refund), refund, 1))
-		wantEqual(t, "the number of shown events", shown(), 1)
+		wantEqual(t, "the number of shown events", shown(t), 1)
 	})
 
 	t.Run("an unknown ref", func(t *testing.T) {

@@ -2,6 +2,8 @@ package gate_test
 
 import (
 	"bytes"
+	"encoding/binary"
+	"hash/crc32"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -182,7 +184,9 @@ func TestAStoreThatCannotBeUsedSaysWhy(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer store.Close()
-		if err := store.Update(func(tx *bbolt.Tx) error { return tx.Bucket([]byte("meta")).Put([]byte("format"), []byte("99")) }); err != nil {
+		// A row ends with a checksum of its key and value.
+		format := binary.BigEndian.AppendUint32([]byte("99"), crc32.Checksum([]byte("format99"), crc32.MakeTable(crc32.Castagnoli)))
+		if err := store.Update(func(tx *bbolt.Tx) error { return tx.Bucket([]byte("meta")).Put([]byte("format"), format) }); err != nil {
 			t.Fatal(err)
 		}
 		return readFile(t, db)

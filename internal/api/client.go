@@ -40,6 +40,9 @@ func (c *Client) Calls(ctx context.Context, f Filter) (CallList, error) {
 	}
 	var list CallList
 	err := c.Do(ctx, http.MethodGet, "/calls?"+query.Encode(), nil, &list)
+	if err == nil && list.Calls == nil {
+		err = c.notAConsole("with no list of calls")
+	}
 	return list, err
 }
 
@@ -68,6 +71,9 @@ func callPath(ref string) string { return "/calls/" + url.PathEscape(ref) }
 func (c *Client) call(ctx context.Context, method, path string, in any) (Call, error) {
 	var call Call
 	err := c.Do(ctx, method, path, in, &call)
+	if err == nil && call.Ref == "" {
+		err = c.notAConsole("with no call")
+	}
 	return call, err
 }
 
@@ -135,5 +141,9 @@ func (c *Client) refusal(res *http.Response) error {
 	if to := res.Header.Get("Location"); to != "" {
 		return fmt.Errorf("%s redirects to %s: give the console's own address", c.URL, to)
 	}
-	return fmt.Errorf("%s answered %s, and not as a Countersign console does: check the address", c.URL, res.Status)
+	return c.notAConsole(res.Status)
+}
+
+func (c *Client) notAConsole(answer string) error {
+	return fmt.Errorf("%s answered %s, and not as a Countersign console does: check the address", c.URL, answer)
 }
