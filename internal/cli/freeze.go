@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/visible"
+)
+
+func freezeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "freeze",
+		Short: "Stop every request at once: of all gates, of one, or of one agent",
+		Long: `Stop every request, read-only ones too, until "unfreeze". With neither --gate nor
+--agent it covers everything. A freeze survives restarts and is in the evidence.
+Calls that are already running go on. It takes an operator's token.`,
+		Example: `  countersign freeze --reason "incident 4711"
+  countersign freeze --agent support-bot
+  countersign freeze --list`,
+	}
+	freezeFlags(cmd, "/freeze")
+	cmd.Flags().Bool("list", false, "change nothing, and list the freezes in force")
+	for _, flag := range []string{"gate", "agent", "reason"} {
+		cmd.MarkFlagsMutuallyExclusive("list", flag)
+	}
+	return cmd
+}
+
+func unfreezeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "unfreeze",
+		Short: "Lift a freeze",
+		Long: `Lift the freeze that was made with the same --gate and --agent. Any other freeze
+stays. Approvals that have not expired can then be spent. It takes an operator's token.`,
+		Example: `  countersign unfreeze
+  countersign unfreeze --agent support-bot --reason "token replaced"`,
+	}
+	freezeFlags(cmd, "/unfreeze")
+	return cmd
+}
+
+// freezeFlags makes cmd post its scope to a route, and print what is then frozen.
+func freezeFlags(cmd *cobra.Command, route string) {
+	var scope api.Freeze
+	remote := remoteFlags(cmd)
+	cmd.Flags().StringVar(&scope.Gate, "gate", "", "only the gate of this `NAME`")
+	cmd.Flags().StringVar(&scope.Agent, "agent", "", "only the agent of this `NAME`")
+	cmd.Flags().StringVar(&scope.Reason, "reason", "", "why, for the evidence")
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		// An unset shell variable must not widen the scope to everything.
+		for _, name := range []string{"gate", "agent"} {
+			if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+				return unusable("--%s is empty: give a name, or leave the flag out to cover all", name)
+			}
+		}
+		client, err := remote.client()
+		if err != nil {
+			return err
+		}
+		var list api.FreezeList
+		if only, _ := cmd.Flags().GetBool("list"); only {
+			err = client.Do(cmd.Context(), http.MethodGet, "/freezes", nil, &list)
+		} else {
+			err = client.Do(cmd.Context(), http.MethodPost, route, scope, &list)
+		}
+		if err != nil {
+			return err
+		}
+		if remote.json {
+			return printJSON(cmd.OutOrStdout(), list)
+		}
+		printFreezes(cmd.OutOrStdout(), list.Freezes)
+		return nil
+	}
+}
+
+func printFreezes(w io.Writer, freezes []api.Freeze) {
+	if len(freezes) == 0 {
+		fmt.Fprintln(w, "Nothing is frozen.")
+	}
+	for _, f := range freezes {
+		scope := "everything"
+		switch {
+		case f.Gate != "" && f.Agent != "":
+			scope = "agent " + f.Agent + " at gate " + f.Gate
+		case f.Gate != "":
+			scope = "gate " + f.Gate
+		case f.Agent != "":
+			scope = "agent " + f.Agent
+		}
+		line := fmt.Sprintf("Frozen: %s, by %s since %s", scope, f.By, f.At.UTC().Format(time.RFC3339))
+		if f.Reason != "" {
+			line += ": " + f.Reason
+		}
+		fmt.Fprintln(w, visible.Line(line))
+	}
+}
