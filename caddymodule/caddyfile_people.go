@@ -1,11 +1,9 @@
 package caddymodule
 
 import (
-	"fmt"
 	"maps"
 	"strings"
 
-	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/countersign-proxy/countersign/internal/identity"
@@ -47,24 +45,9 @@ func parsePeopleOption(d *caddyfile.Dispenser, cfg *identity.Config) (handled bo
 }
 
 // checkPeople finds mistakes while their lines are still known. A Caddyfile
-// may be adapted far from its secrets, so a placeholder with no value here
-// gets a stand-in, and files are left for the server to read.
+// may be adapted far from its secrets, so missing ones are left to the server.
 func checkPeople(cfg identity.Config) error {
-	repl := caddy.NewReplacer()
-	cfg = cfg.Expand(func(text string) string {
-		value := repl.ReplaceKnown(text, "")
-		if value == "" && text != "" || strings.Contains(value, "{file.") {
-			return fmt.Sprintf("https://stand-in.invalid/%x", text)
-		}
-		return value
-	})
-	if cfg.OIDC != nil {
-		cfg.OIDC.CAFile = ""
-	}
-	for i := range cfg.JWTIssuers {
-		cfg.JWTIssuers[i].CAFile = ""
-	}
-	_, err := identity.New(cfg)
+	_, err := identity.New(cfg.Expand(expand).Offline())
 	return err
 }
 

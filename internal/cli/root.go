@@ -60,6 +60,7 @@ New here? Run "countersign demo".`,
 		demoCommand(runner),
 		serveCommand(runner),
 		initCommand(),
+		explainCommand(runner),
 		tokenCommand(),
 	)...)
 	add(groupDecide, "Decide on calls:",
@@ -76,6 +77,8 @@ New here? Run "countersign demo".`,
 		auditRepliesCommand(),
 	)
 	add(groupOperate, "Operate:",
+		freezeCommand(),
+		unfreezeCommand(),
 		rotateKeyCommand(),
 		versionCommand(),
 	)

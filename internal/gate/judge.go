@@ -31,12 +31,22 @@ func (g *Gate) Judge(a *store.Arguments) Judgement {
 	return g.judgement(a.Binding.Agent, g.verdict(a, false))
 }
 
+// Explain is Judge, with the rules that it tried.
+func (g *Gate) Explain(a *store.Arguments) (Judgement, []policy.Step) {
+	verdict, steps := g.Policy.Explain(g.input(a, false))
+	return g.judgement(a.Binding.Agent, verdict), steps
+}
+
 func (g *Gate) verdict(a *store.Arguments, hinted bool) policy.Verdict {
+	return g.Policy.Judge(g.input(a, hinted))
+}
+
+func (g *Gate) input(a *store.Arguments, hinted bool) policy.Input {
 	tool, name := g.Protocol.Match(g.Policy, &a.Binding)
-	return g.Policy.Judge(policy.Input{
+	return policy.Input{
 		Tool: tool, Name: name, Agent: a.Binding.Agent, RawQuery: a.Binding.Query,
 		ContentType: contentTypeOf(&a.Binding), Args: a.Body, BodyUnknown: a.Unseen, Hinted: hinted,
-	})
+	}
 }
 
 func (g *Gate) judgement(agent string, v policy.Verdict) Judgement {

@@ -20,13 +20,21 @@ const (
 	maxTarget = 16 << 10 // bytes of host, path and query
 )
 
-func (g *Gate) authenticate(r *http.Request) (identity.Principal, *api.Problem) {
+func (x *exchange) authenticate() (identity.Principal, *api.Problem) {
+	g, r := x.gate, x.r
 	var who identity.Principal
 	var err error
 	if name := g.providedAgent(r); name != "" {
 		who, err = g.People.ProviderAgent(name)
 	} else {
 		who, err = g.People.Agent(r)
+	}
+	if errors.Is(err, identity.ErrUnavailable) {
+		// A 401 would tell the agent to give up on a credential that may be good.
+		x.runtime.Log.Warn("an agent's JWT could not be checked", "gate", g.Name, "error", err)
+		p := Problem(NotSent, "The gate can't reach the issuer of this JWT to check it, so nothing was sent. It is safe to send the same request again shortly.")
+		p.Status = http.StatusServiceUnavailable
+		return identity.Principal{}, p
 	}
 	if err != nil {
 		return identity.Principal{}, Problem(Unauthenticated, "The gate does not know this agent: "+err.Error()+

@@ -83,7 +83,7 @@ func (x *exchange) prepare() *api.Problem {
 	var p *api.Problem
 	var public bool
 	if x.r, public = g.Protocol.Greet(x.r); !public {
-		if agent, p = g.authenticate(x.r); p != nil {
+		if agent, p = x.authenticate(); p != nil {
 			return p
 		}
 	}

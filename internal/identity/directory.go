@@ -121,6 +121,24 @@ func (c Config) Expand(expand func(string) string) Config {
 	return c
 }
 
+// Offline returns a copy of c that [New] can check far from its secrets and
+// files: each placeholder that is left gets a stand-in. Never serve with it.
+func (c Config) Offline() Config {
+	c = c.Expand(func(text string) string {
+		if strings.Contains(text, "{env.") || strings.Contains(text, "{file.") {
+			return fmt.Sprintf("https://stand-in.invalid/%x", text) // fit for a token or a URL
+		}
+		return text
+	})
+	if c.OIDC != nil {
+		c.OIDC.CAFile = ""
+	}
+	for i := range c.JWTIssuers {
+		c.JWTIssuers[i].CAFile = ""
+	}
+	return c
+}
+
 // checkFilled refuses a placeholder that [Config.Expand] had no value for.
 func checkFilled(texts ...string) error {
 	for _, text := range texts {

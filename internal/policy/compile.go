@@ -58,6 +58,16 @@ func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
 // Digest identifies the policy: SHA-256 of its JSON form, in hex.
 func (p *Policy) Digest() string { return p.digest }
 
+// Rules returns the names of all rules, in order.
+func (p *Policy) Rules() (names []string) {
+	for _, t := range p.tools {
+		for _, r := range t.rules {
+			names = append(names, r.Name)
+		}
+	}
+	return names
+}
+
 // checkTool compiles the tool's route and checks it against the earlier tools.
 func (p *Policy) checkTool(t *Tool) (err error) {
 	if err := checkName(t.Name); err != nil {

@@ -43,9 +43,11 @@ type Verdict struct {
 	// Effect is evidence.Allow, Ask or Deny, or Forward, Failed or Ambiguous.
 	Effect evidence.Effect
 
-	Tool     string // the tool's name, or Unlisted; for MCP, the name that was called
-	ReadOnly bool   // the tool is declared read-only, whatever the effect
-	Rule     string // empty if no rule matched
+	Tool      string // the tool's name, or Unlisted; for MCP, the name that was called
+	ReadOnly  bool   // the tool is declared read-only, whatever the effect
+	Rule      string // empty if no rule matched
+	Unlisted  bool   // no tool matched
+	Lookalike bool   // the tool is the one that a lenient server would run: see [Policy.Match]
 
 	// Message tells the agent why it is refused. It may quote the request, so
 	// it does not belong in evidence or a log.
@@ -90,6 +92,7 @@ func (p *Policy) judge(in Input, steps *[]Step) Verdict {
 	// A rule's requirement is stricter than the default of the same size.
 	if order := cmp.Compare(other.strictness(), v.strictness()); order > 0 || order == 0 && v.Rule == "" && other.Rule != "" {
 		v = other
+		v.Lookalike = true
 	}
 	v.Provisional = provisional && v.Effect == evidence.Ask
 	return v
@@ -117,7 +120,7 @@ func (p *Policy) judgeTool(t *Tool, in Input, steps *[]Step) Verdict {
 		ApprovalTTL: p.config.ApprovalTTL.Or(DefaultApprovalTTL),
 	}
 	if t == nil || t.unmatched {
-		v.Tool = cmp.Or(in.Name, Unlisted)
+		v.Tool, v.Unlisted = cmp.Or(in.Name, Unlisted), true
 		switch {
 		case p.config.Unlisted == evidence.Deny:
 			return v.refuse(evidence.Deny, "This gate allows only the tools that it lists, and this is not one of them.")

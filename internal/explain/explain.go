@@ -1,0 +1,281 @@
+// Package explain judges requests against a config, with no server, store or
+// secrets. It builds real gates, so its answers are theirs.
+package explain
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/mcp"
+	"github.com/countersign-proxy/countersign/internal/policy"
+	"github.com/countersign-proxy/countersign/internal/strictjson"
+)
+
+// Config is the gates of one config.
+type Config struct {
+	gates  map[string]*loaded
+	agents []string
+}
+
+// handler is the JSON form of a gate.
+type handler struct {
+	Handler      string          `json:"handler"`
+	Name         string          `json:"name"`
+	MCP          *mcp.Config     `json:"mcp"`
+	ReverseProxy json.RawMessage `json:"reverse_proxy"`
+	policy.Config
+	gate.Options
+}
+
+type loaded struct {
+	*gate.Gate
+	handler handler
+}
+
+// Load finds the gates in a Caddy config in JSON.
+func Load(config []byte) (*Config, error) {
+	if err := strictjson.Check(config, strictjson.Limits{}); err != nil {
+		return nil, err
+	}
+	var people identity.Config
+	if err := json.Unmarshal([]byte(cmp.Or(gjson.GetBytes(config, "apps.countersign").Raw, "{}")), &people); err != nil {
+		return nil, err
+	}
+	directory, err := identity.New(people.Offline())
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{gates: map[string]*loaded{}}
+	for _, agent := range people.Agents {
+		c.agents = append(c.agents, agent.Name)
+	}
+	slices.Sort(c.agents)
+	c.agents = slices.Compact(c.agents)
+
+	sources := map[string]string{}
+	for _, found := range findGates(nil, gjson.GetBytes(config, "apps.http")) {
+		name, source := found.Get("name").Str, found.Get("@ugly").Raw
+		if earlier, ok := sources[name]; ok && earlier != source {
+			return nil, fmt.Errorf("gate %s: another gate has this name: give each its own", name)
+		}
+		sources[name] = source
+		if c.gates[name], err = loadGate(source, directory); err != nil {
+			return nil, fmt.Errorf("gate %s: %w", name, err)
+		}
+	}
+	if len(c.gates) == 0 {
+		return nil, errors.New("it has no countersign gate")
+	}
+	return c, nil
+}
+
+func findGates(found []gjson.Result, in gjson.Result) []gjson.Result {
+	if in.IsObject() && in.Get("handler").Str == "countersign" {
+		return append(found, in)
+	}
+	if in.Type == gjson.JSON {
+		for _, member := range in.ForEach {
+			found = findGates(found, member)
+		}
+	}
+	return found
+}
+
+func loadGate(source string, people *identity.Directory) (g *loaded, err error) {
+	g = new(loaded)
+	if err := decodeStrictly([]byte(source), &g.handler); err != nil {
+		return nil, err
+	}
+	h := &g.handler
+	spec := gate.Spec{Name: h.Name, Options: h.Options, People: people}
+	if h.MCP != nil {
+		if spec.Protocol, err = mcp.New(*h.MCP); err != nil {
+			return nil, err
+		}
+	}
+	if spec.Policy, err = policy.Compile(h.Config, h.MCP != nil, people); err != nil {
+		return nil, err
+	}
+	g.Gate, err = gate.New(spec)
+	return g, err
+}
+
+func decodeStrictly(data []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
+	}
+	return nil
+}
+
+// Request is what an agent might send.
+type Request struct {
+	Gate        string          `json:"gate"`  // optional if there is only one
+	Agent       string          `json:"agent"` // likewise
+	Method      string          `json:"method"`
+	URL         string          `json:"url"`  // or only its path and query
+	Tool        string          `json:"tool"` // MCP
+	ContentType *string         `json:"content_type"`
+	Args        json.RawMessage `json:"args"`
+	Body        *string         `json:"body"` // in place of Args, and needn't be JSON
+}
+
+// Answer is what a gate would make of a request.
+type Answer struct {
+	Gate   string `json:"gate"`
+	Agent  string `json:"agent"`
+	Shadow bool   `json:"shadow,omitempty"` // the gate only records its refusals
+	Tool   string `json:"tool,omitempty"`   // absent if the request is refused before the policy
+	Effect string `json:"effect"`           // read_only, allow, ask, deny, or a refusal's code
+	Rule   string `json:"rule,omitempty"`
+	Why    string `json:"why"`
+
+	Message     string   `json:"message,omitempty"` // what a deny rule tells the agent
+	Approvals   int      `json:"approvals,omitempty"`
+	From        []string `json:"from,omitempty"`
+	NotOwner    string   `json:"not_owner,omitempty"` // the person who is excluded
+	Notify      []string `json:"notify,omitempty"`
+	PendingTTL  string   `json:"pending_ttl,omitempty"`
+	ApprovalTTL string   `json:"approval_ttl,omitempty"`
+
+	Tried []Step `json:"tried,omitempty"`
+}
+
+// Step is one rule that was tried.
+type Step struct {
+	Rule   string `json:"rule"`
+	Effect string `json:"effect"`
+	If     string `json:"if,omitempty"`
+	Result string `json:"result"` // match, no match or error
+}
+
+// Explain judges a request. An error means that it is not one that this config could get.
+func (c *Config) Explain(r Request) (Answer, error) {
+	g, described, err := c.describe(r)
+	if err != nil {
+		return Answer{}, err
+	}
+	a := Answer{Gate: g.Name, Agent: described.Agent, Shadow: g.Options.Mode == gate.Shadow}
+	args, problem := g.Expect(described)
+	if problem != nil {
+		a.Effect, a.Why = problem.Code, strings.Replace(problem.Detail, "The approval is", "The request is", 1)
+		return a, nil
+	}
+
+	j, steps := g.Explain(args)
+	v := j.Verdict
+	a.Tool, a.Effect, a.Rule, a.Why = v.Tool, string(v.Effect), v.Rule, g.why(v, steps)
+	switch v.Effect {
+	case evidence.Deny:
+		a.Message = v.Message
+	case evidence.Ask:
+		a.Approvals, a.From, a.NotOwner, a.Notify = v.Approvals, v.From, j.Terms.Excluded, v.Notify
+		a.PendingTTL, a.ApprovalTTL = short(v.PendingTTL), short(v.ApprovalTTL)
+	}
+	for _, s := range steps {
+		step := Step{Rule: s.Rule.Name, Effect: string(s.Rule.Effect), If: s.Rule.If, Result: "no match"}
+		if s.Err != nil {
+			step.Result = "error"
+		} else if s.Matched {
+			step.Result = "match"
+		}
+		a.Tried = append(a.Tried, step)
+	}
+	return a, nil
+}
+
+// describe puts a request as an advance approval would, which a gate can bind.
+func (c *Config) describe(r Request) (*loaded, *api.Approval, error) {
+	names := slices.Sorted(maps.Keys(c.gates))
+	if len(names) == 1 {
+		r.Gate = cmp.Or(r.Gate, names[0])
+	}
+	if len(c.agents) == 1 {
+		r.Agent = cmp.Or(r.Agent, c.agents[0])
+	}
+	g := c.gates[r.Gate]
+	switch {
+	case g == nil:
+		return nil, nil, choose("gate", r.Gate, names)
+	case !g.Admits(r.Agent):
+		return nil, nil, choose("agent", r.Agent, c.agents)
+	case r.Args != nil && r.Body != nil:
+		return nil, nil, errors.New("give args or body, not both")
+	case g.handler.MCP != nil && (r.Tool == "" || r.Method != ""):
+		return nil, nil, fmt.Errorf("%s is an MCP gate: give a tool's name, and no method", g.Name)
+	case g.handler.MCP != nil:
+		r.Method, r.URL = http.MethodPost, cmp.Or(r.URL, g.handler.MCP.Path, mcp.DefaultPath)
+	case r.Method == "" || r.URL == "" || r.Tool != "":
+		return nil, nil, fmt.Errorf("%s is an HTTP gate: give a method and a URL, and no tool", g.Name)
+	}
+	if strings.HasPrefix(r.URL, "/") {
+		r.URL = "http://gate" + r.URL
+	} else if !strings.Contains(r.URL, "://") {
+		return nil, nil, fmt.Errorf("%.80q is neither a URL nor a path that begins with /", r.URL)
+	}
+	if r.Body != nil {
+		r.Args = []byte(*r.Body)
+	}
+	return g, &api.Approval{
+		Agent: r.Agent, CallID: "explain", Method: strings.ToUpper(r.Method), URL: r.URL, Tool: r.Tool,
+		ContentType: r.ContentType, Body: append([]byte{}, r.Args...),
+	}, nil
+}
+
+func choose(what, given string, names []string) error {
+	if given == "" {
+		return fmt.Errorf("say which %s: the config has [%s]", what, strings.Join(names, ", "))
+	}
+	return fmt.Errorf("there is no %s named %.80q: the config has [%s]", what, given, strings.Join(names, ", "))
+}
+
+func (g *loaded) why(v policy.Verdict, steps []policy.Step) string {
+	switch {
+	case v.Effect == policy.Failed, v.Effect == policy.Ambiguous:
+		return strings.ToUpper(v.Message[:1]) + v.Message[1:] + "."
+	case v.Rule == policy.OddPathRule:
+		return "A path with a semicolon or an escaped slash always needs a person."
+	case v.Lookalike:
+		return "Some servers would take this for the listed tool, so the stricter verdict of the two stands."
+	case v.Rule != "":
+		return "Rule " + v.Rule + " is the first that matches."
+	case v.Effect == policy.Forward:
+		return "The tool is read_only."
+	case v.Effect == evidence.Deny:
+		return "No tool matches, and the gate says `unlisted deny`."
+	case v.Unlisted && g.handler.MCP != nil && g.handler.MCP.TrustReadOnlyHints:
+		return "No tool matches, so it needs one approval, unless the server says that it is read-only."
+	case v.Unlisted:
+		return "No tool matches, so it needs one approval."
+	case len(steps) == 0:
+		return "The tool has no rules, so it needs one approval."
+	}
+	return "No rule matches, so it needs one approval."
+}
+
+// short writes 24h, not 24h0m0s.
+func short(d time.Duration) string {
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
