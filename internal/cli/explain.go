@@ -94,7 +94,7 @@ func readBounded(r io.Reader) ([]byte, error) {
 }
 
 func openOrStdin(cmd *cobra.Command, path string) (io.ReadCloser, error) {
-	if path == "-" {
+	if path == stdio {
 		return io.NopCloser(cmd.InOrStdin()), nil
 	}
 	return os.Open(path)
