@@ -1,0 +1,55 @@
+package bench
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/countersign-proxy/countersign/internal/testkit"
+)
+
+func BenchmarkScale(b *testing.B) {
+	t := newTool(b)
+	few, many := testkit.Start(b, t.config("")), testkit.Start(b, t.config(""))
+	for filled := 0; filled < *stored; filled += *stored / 10 {
+		t.receives(b, allowed(many, *stored/10))
+	}
+	t.receives(b, allowed(few, *stored/10))
+	busy := megabytes(b, many.PID(), "RssAnon")
+
+	var startup series
+	for range *rounds {
+		many.Kill()
+		start := time.Now()
+		many.Start(b)
+		t.receives(b, allowed(many, 1))
+		startup = append(startup, time.Since(start).Seconds())
+	}
+	file, err := os.Stat(filepath.Join(many.DataDir, "countersign.db"))
+	if err != nil {
+		b.Fatal(err)
+	}
+	idle := megabytes(b, many.PID(), "RssAnon")
+	table(fmt.Sprintf("With %d calls stored, each with a random ID:", *stored), "Figure", "Value")
+	row("From start after a crash to the first call's answer, s", startup.spread(2))
+	row("Memory of its own after start, MB", fmt.Sprintf("%.0f", idle))
+	row("Memory of its own under load, MB", fmt.Sprintf("%.0f, or %.0f bytes a call", busy, busy*1e6/float64(*stored)))
+	row("Disk for each call, bytes", fmt.Sprint(file.Size()/int64(*stored)))
+
+	// Rounds are short, so that the small store stays small.
+	n := *requests / 4
+	var all []*contender
+	for _, g := range []*testkit.Gate{few, many} {
+		all = append(all,
+			&contender{name: "`allow` with a condition", pid: g.PID(), prepare: func() load { return allowed(g, n) }},
+			&contender{name: "Approved in advance", pid: g.PID(), prepare: func() load { return approved(b, g, n) }})
+	}
+	interleave(b, t, all)
+	for i, c := range all[2:] {
+		row(fmt.Sprintf("%s: throughput, of that with %d stored", c.name, *stored/10), c.rates.over(all[i].rates).spread(2))
+	}
+	verify(b, few)
+	verify(b, many)
+}
