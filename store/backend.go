@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -25,6 +26,9 @@ const (
 	nodesTable                // node → nodeRow, in a shared store
 	tableCount
 )
+
+// maxKey fits an index of either back end.
+const maxKey = 2048
 
 var tableNames = [tableCount]string{"meta", "events", "calls", "ids", "twins", "open", "pending", "records", "expiry", "nodes"}
 
@@ -130,6 +134,20 @@ func (t *txn) scan(in table, from []byte, dir direction, visit func(key, value [
 		value := t.verified(in, key, stored)
 		return value != nil && visit(key, value)
 	})
+}
+
+// page visits a bounded number of rows, and returns the key of the next, or nil.
+func (t *txn) page(in table, from []byte, visit func(key, value []byte)) (next []byte) {
+	read := 0
+	t.scan(in, from, forward, func(key, value []byte) bool {
+		if read++; read > sweepPage {
+			next = bytes.Clone(key)
+			return false
+		}
+		visit(key, value)
+		return true
+	})
+	return next
 }
 
 func (t *txn) verified(in table, key, stored []byte) []byte {

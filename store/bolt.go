@@ -144,6 +144,13 @@ func (b *boltTx) delete(t table, key []byte) {
 	}
 }
 
+// drop deletes all that a table holds, without reading it.
+func (b *boltTx) drop(t table) {
+	if b.bucket(t, false) != nil {
+		b.buckets[t], b.failure = nil, b.tx.DeleteBucket([]byte(tableNames[t]))
+	}
+}
+
 func (b *boltTx) want(table, []byte) {}
 func (b *boltTx) announce([]string)  {}
 func (b *boltTx) err() error         { return b.failure }

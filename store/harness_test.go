@@ -262,8 +262,6 @@ func equal[T comparable](tb testing.TB, got, want T) {
 	}
 }
 
-func second[T any](_ T, err error) error { return err }
-
 const patience = time.Minute
 
 func eventually(tb testing.TB, what string, holds func() bool) {

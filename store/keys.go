@@ -53,7 +53,7 @@ func loadKeys(dir string, fresh bool) (*keyring, error) {
 	}
 	k.signer.Store(signer)
 	if fresh {
-		if err := writeFile(k.path(publicKeyFile), []byte(signer.PublicKey()+"\n"), 0o644); err != nil {
+		if err := k.publish(signer.PublicKey()); err != nil {
 			return nil, err
 		}
 	}
@@ -101,6 +101,18 @@ func (k *keyring) read(name string, create bool, generate func() (string, error)
 		return "", err
 	}
 	return line, writeFile(k.path(name), []byte(line+"\n"), 0o600)
+}
+
+// publish adds a key to the public key file. The old ones stay: they verify old exports.
+func (k *keyring) publish(public string) error {
+	known, err := os.ReadFile(k.path(publicKeyFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if strings.Contains(string(known), public) {
+		return nil
+	}
+	return writeFile(k.path(publicKeyFile), []byte(public+"\n"+strings.TrimPrefix(string(known), "\ufeff")), 0o644)
 }
 
 // newOrigin names a log that the key has never signed.

@@ -68,7 +68,8 @@ func (t *txn) enforce(gates map[string]Gate, by approval.Person) {
 	}
 	t.setControl(gates, was.Freezes)
 	if t.store.cluster != nil && len(was.Gates) > 0 {
-		past := append(t.superseded(), fingerprint(was.Gates))
+		now := fingerprint(gates)
+		past := append(slices.DeleteFunc(t.superseded(), func(d approval.Digest) bool { return d == now }), fingerprint(was.Gates))
 		var row []byte
 		for _, digest := range past[max(0, len(past)-maxSuperseded):] {
 			row = append(row, digest[:]...)

@@ -20,8 +20,8 @@ const (
 	replyKind     = ".reply"
 )
 
-// maxRecordKey fits an index of either back end, and a notice between nodes.
-const maxRecordKey = 1024
+// maxRecordKey also fits a notice between nodes.
+const maxRecordKey = maxKey / 2
 
 var forever time.Time
 

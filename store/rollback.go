@@ -82,7 +82,7 @@ func (s *Store) checkFileIsThere() error {
 	return s.checkUnused()
 }
 
-var errMoved = errors.New("this store was moved to PostgreSQL by `countersign migrate`: set `postgres` in the configuration")
+var errMoved = errors.New("this store was moved to PostgreSQL by `countersign migrate`: set `postgres` in the configuration, or run that command again if it failed")
 
 // checkUnused refuses to begin a store in a data directory that has had one.
 func (s *Store) checkUnused() error {
@@ -99,9 +99,6 @@ func (s *Store) checkUnused() error {
 
 // checkCurrent refuses a store that does not hold all that its last checkpoint covers.
 func (s *Store) checkCurrent(t *txn) error {
-	if t.get(metaTable, movedKey) != nil {
-		return errMoved
-	}
 	last, err := s.lastCheckpoint()
 	if err != nil {
 		return err

@@ -3,9 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"strings"
 
 	"github.com/countersign-proxy/countersign/evidence"
 )
@@ -131,20 +129,13 @@ func (k *keyring) signerIn(name, public string) *evidence.Signer {
 	return nil
 }
 
-// promote completes a committed rotation, if one is waiting. The public key file
-// gains the new key and keeps the old ones, which verify old exports.
+// promote completes a committed rotation, if one is waiting.
 func (k *keyring) promote(public string) error {
 	if k.signerIn(nextKeyFile, public) == nil {
 		return nil
 	}
-	known, err := os.ReadFile(k.path(publicKeyFile))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := k.publish(public); err != nil {
 		return err
-	}
-	if !strings.Contains(string(known), public) {
-		if err := writeFile(k.path(publicKeyFile), append([]byte(public+"\n"), known...), 0o644); err != nil {
-			return err
-		}
 	}
 	if err := os.Rename(k.path(nextKeyFile), k.path(signingKeyFile)); err != nil {
 		return err

@@ -155,7 +155,12 @@ func (s *Store) start() error {
 		s.queue.shut()
 		return s.view(s.identify)
 	}
-	if err := s.alone(s.identify); err != nil {
+	if err := s.alone(func(t *txn) error {
+		if t.get(metaTable, movedKey) != nil {
+			return errMoved
+		}
+		return s.identify(t)
+	}); err != nil {
 		s.queue.shut()
 		return err
 	}

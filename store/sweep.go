@@ -66,22 +66,16 @@ func (s *Store) sweepCalls() (err error) {
 // dueCalls reads one page of the open calls, and says where the next begins.
 func (s *Store) dueCalls(from []byte, now time.Time) (due []string, next []byte, err error) {
 	err = s.view(func(t *txn) error {
-		read := 0
-		t.scan(openTable, from, forward, func(ref, stored []byte) bool {
-			if read++; read > sweepPage {
-				next = slices.Clone(ref)
-				return false
-			}
+		next = t.page(openTable, from, func(ref, stored []byte) {
 			var open openCall
 			if !t.decoded(openTable, ref, stored, &open) {
-				return false
+				return
 			}
 			if now.Before(open.due) && !slices.ContainsFunc(open.nodes, t.gone) {
 				s.expect(open.due.UnixNano())
 			} else {
 				due = append(due, string(ref))
 			}
-			return true
 		})
 		return nil
 	})

@@ -1,0 +1,214 @@
+package store
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+// A backup is the same for both back ends. It is one line that names the
+// format; then for each row its table's name, its key and its value, each after
+// its length as a uvarint; then an empty name; then a signed checkpoint of the
+// log, whose header is the SHA-256 of all that comes before it.
+const (
+	backupFamily = "countersign-backup/"
+	backupFormat = backupFamily + "1\n"
+)
+
+// ErrBadBackup is wrapped by the error for a file that is not a whole backup.
+var ErrBadBackup = errors.New("not a usable backup")
+
+// Backup writes the store as it stands, while it serves. The keys are not in
+// it. A backup that fails part of the way has no ending, and is never accepted.
+//
+// It needs room in the data directory for a copy of all but the events, so that
+// a slow reader does not hold a transaction open.
+func (s *Store) Backup(ctx context.Context, w io.Writer) error {
+	spool, err := os.CreateTemp(s.opts.Dir, ".backup.*")
+	if err != nil {
+		return err
+	}
+	if os.Remove(spool.Name()) != nil { // where an open file can be, so that a crash leaves nothing
+		defer os.Remove(spool.Name())
+	}
+	defer spool.Close()
+
+	var (
+		signer *evidence.Signer
+		log    evidence.Checkpoint
+		first  int64
+	)
+	err = s.viewSigned(func(t *txn, current *evidence.Signer) error {
+		signer, log, first = current, t.checkpoint(), t.pruned().Size()
+		out := bufio.NewWriterSize(spool, 64<<10)
+		_, _ = out.WriteString(backupFormat) // a bufio.Writer gives the same error again
+		err := t.copyRows(ctx, func(in table, key, value []byte) error {
+			_, err := out.Write(appendRow(out.AvailableBuffer(), in, key, value))
+			return err
+		}, eventsTable)
+		return errors.Join(err, out.Flush())
+	})
+	if err != nil {
+		return err
+	}
+
+	digest := sha256.New()
+	out := io.MultiWriter(w, digest)
+	if _, err := spool.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	if _, err := io.Copy(out, spool); err != nil {
+		return err
+	}
+	if err := s.backUpEvents(ctx, out, first, log.Size); err != nil {
+		return err
+	}
+	if _, err := out.Write([]byte{0}); err != nil {
+		return err
+	}
+	log.Header = hex.EncodeToString(digest.Sum(nil))
+	signed, err := signer.Sign(log)
+	if err == nil {
+		_, err = io.WriteString(w, signed)
+	}
+	return err
+}
+
+// backUpEvents needs no snapshot, since an event never changes.
+func (s *Store) backUpEvents(ctx context.Context, w io.Writer, next, end int64) error {
+	for page := []byte{}; next < end; page = page[:0] {
+		err := s.view(func(t *txn) error {
+			t.scan(eventsTable, seqKey(next), forward, func(key, value []byte) bool {
+				if !bytes.Equal(key, seqKey(next)) {
+					return false
+				}
+				page = appendRow(page, eventsTable, key, value)
+				next++
+				return next < end && len(page) < exportPage
+			})
+			if len(page) == 0 && t.pruned().Size() > next {
+				return errors.New("the log was pruned during the backup: make it again")
+			} else if len(page) == 0 {
+				t.damaged(eventsTable, seqKey(next))
+			}
+			return ctx.Err()
+		})
+		if err != nil {
+			return err
+		}
+		if _, err := w.Write(page); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A rowFunc takes one row of a store, which is valid only until it returns.
+type rowFunc func(in table, key, value []byte) error
+
+// copyRows gives each row that belongs in a copy of the store, but for those of some tables.
+func (t *txn) copyRows(ctx context.Context, each rowFunc, except ...table) (err error) {
+	for in := range tableCount {
+		if err != nil || in == nodesTable || slices.Contains(except, in) {
+			continue
+		}
+		t.scan(in, nil, forward, func(key, value []byte) bool {
+			if err = ctx.Err(); err == nil && (in != metaTable || !bytes.Equal(key, movedKey)) {
+				err = each(in, key, value)
+			}
+			return err == nil
+		})
+	}
+	return err
+}
+
+func appendRow(dst []byte, in table, key, value []byte) []byte {
+	for _, part := range [][]byte{[]byte(tableNames[in]), key, value} {
+		dst = append(binary.AppendUvarint(dst, uint64(len(part))), part...)
+	}
+	return dst
+}
+
+// VerifyBackup reads a backup to its end, and returns the checkpoint of its log.
+// It shows that the backup is whole, and not whose it is.
+func VerifyBackup(r io.Reader) (evidence.Checkpoint, error) {
+	return readBackup(r, func(table, []byte, []byte) error { return nil })
+}
+
+// readBackup gives each row before anything is known of the backup as a whole.
+func readBackup(r io.Reader, each rowFunc) (evidence.Checkpoint, error) {
+	bad := func(why string) (evidence.Checkpoint, error) {
+		return evidence.Checkpoint{}, fmt.Errorf("%w: %s", ErrBadBackup, why)
+	}
+	in := bufio.NewReaderSize(r, 64<<10)
+	switch line, err := in.ReadSlice('\n'); {
+	case string(line) == backupFormat:
+	case err != nil && err != io.EOF && !errors.Is(err, bufio.ErrBufferFull):
+		return evidence.Checkpoint{}, err
+	case strings.TrimSpace(string(line))+"\n" == backupFormat:
+		return bad("it was cut short, or copied as text, which changed its line ends")
+	case bytes.HasPrefix(line, []byte(backupFamily)):
+		return evidence.Checkpoint{}, fmt.Errorf("%w: it was %w, so upgrade this one", ErrBadBackup, ErrNewer)
+	case bytes.HasPrefix(line, []byte{0x1f, 0x8b}):
+		return bad("it is compressed, so run it through gunzip")
+	default:
+		return bad("it was not made by `countersign backup`")
+	}
+
+	digest := sha256.New()
+	_, _ = io.WriteString(digest, backupFormat)
+	var name, key, value bytes.Buffer
+	var public string
+	for row := []byte{}; ; {
+		if err := readPart(in, &name); err == nil && name.Len() == 0 {
+			break
+		} else if err = errors.Join(err, readPart(in, &key), readPart(in, &value)); err != nil {
+			return bad("it is cut short or damaged")
+		}
+		i := slices.Index(tableNames[:], name.String())
+		if i < 0 || key.Len() == 0 || key.Len() > maxKey {
+			return bad("it is damaged")
+		}
+		if table(i) == metaTable && bytes.Equal(key.Bytes(), signerKey) {
+			public = value.String()
+		}
+		row = appendRow(row[:0], table(i), key.Bytes(), value.Bytes())
+		_, _ = digest.Write(row)
+		if err := each(table(i), key.Bytes(), value.Bytes()); err != nil {
+			return evidence.Checkpoint{}, err
+		}
+	}
+	_, _ = digest.Write([]byte{0})
+
+	signed, err := io.ReadAll(io.LimitReader(in, 16<<10))
+	if err != nil {
+		return evidence.Checkpoint{}, err
+	}
+	keys, _ := evidence.NewKeys(public) // with none, nothing verifies
+	log, err := keys.Open(string(signed))
+	if err != nil || log.Header != hex.EncodeToString(digest.Sum(nil)) {
+		return bad("it is cut short, or was changed after it was signed")
+	}
+	return log, nil
+}
+
+// readPart allocates only as the bytes come, whatever length they claim.
+func readPart(in *bufio.Reader, part *bytes.Buffer) error {
+	part.Reset()
+	n, err := binary.ReadUvarint(in)
+	if err == nil {
+		_, err = io.CopyN(part, in, int64(min(n, 1<<31)))
+	}
+	return err
+}

@@ -1,0 +1,342 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+// Restoration says what to restore from.
+type Restoration struct {
+	Backup  io.Reader // nil takes the store as it is, such as one that was rolled back
+	Exports []Export  // made after the backup: the call IDs in them stay used
+	NewKeys bool      // make any key that is missing, and accept keys that are not the store's
+	By      approval.Person
+}
+
+// Export is a signed export, and what to call it in an error.
+type Export struct {
+	Name string
+	io.Reader
+}
+
+// Restored is what a restore did.
+type Restored struct {
+	Origin    string `json:"origin"` // of the new log
+	PublicKey string `json:"public_key"`
+
+	OldOrigin string `json:"old_origin"`
+	Events    int64  `json:"events"`  // of the old log, in the store that was restored
+	Learned   int64  `json:"learned"` // the old log is accounted for up to here, counting the exports
+	Reached   int64  `json:"reached"` // the most events that the old log is known to have had
+
+	CallIDs int `json:"call_ids"` // learned from the exports
+	Revoked int `json:"revoked"`
+	Unknown int `json:"unknown"` // calls that were running
+
+	Archive  string `json:"archive"`             // the file that now holds the old log
+	SetAside string `json:"set_aside,omitempty"` // the bbolt file that was replaced
+}
+
+// Restore puts a store back in service that has forgotten what happened after
+// some point. Every open call ends, everything is frozen, and a new log begins
+// that cites the old one, so that the key never signs two histories under one
+// name. The old log is written to a file in the data directory.
+//
+// The store is replaced in one step, at the end. No server may have a bbolt store
+// open, and a backup goes only into an empty PostgreSQL database.
+func Restore(ctx context.Context, opts Options, from Restoration) (*Restored, error) {
+	target, err := newStore(opts)
+	if err != nil {
+		return nil, err
+	}
+	defer target.disconnect()
+	if err := target.connectToReplace(from.Backup == nil); err != nil {
+		return nil, err
+	}
+	draft, err := target.draft()
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(draft.path(draftFile))
+	defer draft.disconnect()
+
+	r := &restore{Store: draft, from: from}
+	var replaced []byte // the head of the store in place, if that is the source
+	if from.Backup != nil {
+		err = r.fill(func(each rowFunc) error { return second(readBackup(from.Backup, each)) })
+	} else {
+		err = target.view(func(t *txn) error {
+			if t.get(metaTable, movedKey) != nil {
+				return errMoved
+			}
+			if t.empty() {
+				return fmt.Errorf("there is no store in %s: name a backup to restore", target.place())
+			}
+			replaced = bytes.Clone(t.get(metaTable, headKey))
+			return r.fill(func(each rowFunc) error { return t.copyRows(ctx, each) })
+		})
+	}
+	for _, step := range []func(context.Context) error{r.adoptKeys, r.learn, r.archive, r.beginLog} {
+		if err == nil {
+			err = step(ctx)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if opts.Postgres != "" {
+		err = r.installInPostgres(ctx, target, replaced)
+	} else {
+		err = r.installFile(target)
+	}
+	if err == nil {
+		err = r.saveCheckpoint()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &r.done, nil
+}
+
+func second[T any](_ T, err error) error { return err }
+
+// A restore works on a draft of the store, in a bbolt file of its own.
+type restore struct {
+	*Store
+	done    Restored
+	from    Restoration
+	trusted evidence.Keys
+	origins []string // of the logs that the new one replaces
+	cited   string   // the old log's signed checkpoint
+}
+
+const draftFile = boltFile + ".restoring"
+
+// connectToReplace opens whatever is there, however far behind. A bbolt file too
+// damaged to open matters only if it is the source.
+func (s *Store) connectToReplace(isSource bool) error {
+	if s.opts.Postgres != "" {
+		db, err := openPostgres(s.opts, s.node, nil)
+		if err != nil {
+			return err
+		}
+		s.db = db
+		if isSource {
+			return nil
+		}
+		return s.view(func(t *txn) error { return t.checkReplaceable(false, nil) })
+	}
+	err := checkBoltFile(s.path(boltFile))
+	if err == nil || errors.Is(err, errMetaPage) {
+		var db *boltBackend
+		if db, err = openBoltUnchecked(s.path(boltFile), false); err == nil {
+			s.db = db
+		}
+	}
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && isSource:
+		return fmt.Errorf("there is no store in %s: name a backup to restore", s.place())
+	case !isSource && (missing || errors.Is(err, ErrDamaged)):
+		return nil
+	}
+	return err
+}
+
+// checkReplaceable refuses to overwrite rows that the restore has not read.
+func (t *txn) checkReplaceable(isSource bool, head []byte) error {
+	switch {
+	case !isSource && !t.empty():
+		return errors.New("the database already holds a store: restore the backup into an empty database or schema")
+	case isSource && !bytes.Equal(t.get(metaTable, headKey), head):
+		return errors.New("the store changed during the restore: stop every node, and run it again")
+	}
+	return nil
+}
+
+func (s *Store) disconnect() {
+	if s.db != nil {
+		_ = s.db.close() // whatever mattered was committed
+		s.db = nil
+	}
+}
+
+func (s *Store) draft() (*Store, error) {
+	draft, err := newStore(s.opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(s.path(draftFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	db, err := openBoltUnchecked(s.path(draftFile), false)
+	if err != nil {
+		return nil, err
+	}
+	db.db.NoSync = true // until it is installed
+	draft.db = db
+	return draft, nil
+}
+
+// fill writes into the draft all the rows that source gives.
+func (r *restore) fill(source func(rowFunc) error) error {
+	type pendingRow struct {
+		in         table
+		key, value []byte
+	}
+	var rows []pendingRow
+	var size int
+	flush := func() error {
+		defer func() { rows, size = rows[:0], 0 }()
+		return r.alone(func(t *txn) error {
+			for _, row := range rows {
+				t.put(row.in, row.key, row.value)
+			}
+			return nil
+		})
+	}
+	err := source(func(in table, key, value []byte) error {
+		rows = append(rows, pendingRow{in, bytes.Clone(key), bytes.Clone(value)})
+		if size += len(key) + len(value); size > 8<<20 || len(rows) == 8*sweepPage {
+			return flush()
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
+}
+
+// adoptKeys ties the draft to the keys in the data directory. The signing key
+// need not be the backup's, since a rotation destroys the one before.
+func (r *restore) adoptKeys(context.Context) error {
+	return r.alone(func(t *txn) (err error) {
+		if err := t.checkFormat(); err != nil {
+			return err
+		}
+		log, signer := t.checkpoint(), string(t.get(metaTable, signerKey))
+		r.done.OldOrigin, r.done.Events, r.done.Learned, r.done.Reached = log.Origin, log.Size, log.Size, log.Size
+		r.origins = append(t.replaced(), log.Origin)
+		if last, err := r.lastCheckpoint(); err == nil && last.Origin == log.Origin {
+			r.done.Reached = max(r.done.Reached, last.Size)
+		} else if last.Origin != "" {
+			r.origins = append(r.origins, last.Origin)
+		}
+
+		if r.keys, err = loadKeys(r.opts.Dir, r.from.NewKeys); err != nil {
+			return fmt.Errorf("%w; if it is lost for good, add --new-keys", err)
+		}
+		if err := r.keys.promote(signer); err != nil {
+			return err
+		}
+		_, _ = r.keys.signerFor(signer) // it takes up a key that promote has just moved
+		r.done.PublicKey = r.keys.signer.Load().PublicKey()
+		known, _ := os.ReadFile(r.path(publicKeyFile)) // a node may have none
+		_, unsealErr := r.keys.unseal(t.get(metaTable, sealerKey), sealerKey)
+		switch {
+		case r.from.NewKeys:
+		case signer != r.done.PublicKey && !bytes.Contains(known, []byte(signer)):
+			return fmt.Errorf("the store is signed by %s, which is neither %s nor in %s: bring its keys, or add --new-keys",
+				signer, r.path(signingKeyFile), r.path(publicKeyFile))
+		case unsealErr != nil:
+			return fmt.Errorf("%s is not the key that the store was encrypted with: bring that one, or add --new-keys", r.path(argumentsKeyFile))
+		}
+		if r.trusted, err = evidence.ReadKeys(strings.NewReader(string(known) + "\n" + signer + "\n" + r.done.PublicKey)); err != nil {
+			return fmt.Errorf("%s: %w", r.path(publicKeyFile), err)
+		}
+		t.forgetRecords(unsealErr == nil)
+		r.keys.claim(t)
+		return errors.Join(r.keys.publish(signer), r.keys.publish(r.done.PublicKey))
+	})
+}
+
+// forgetRecords drops those of the store's users: a sign-in may have been ended
+// since, a link used, and a cursor points into the old log.
+func (t *txn) forgetRecords(keepOwn bool) {
+	var keys [][]byte
+	t.scan(recordsTable, nil, forward, func(key, _ []byte) bool {
+		if !keepOwn || key[0] != '.' {
+			keys = append(keys, bytes.Clone(key))
+		}
+		return true
+	})
+	for _, key := range keys {
+		t.delete(recordsTable, key)
+	}
+}
+
+// archive writes the old log to a file, and reads it back.
+func (r *restore) archive(ctx context.Context) error {
+	r.done.Archive = r.path(fmt.Sprintf("evidence-%s-%d.jsonl", path.Base(r.done.OldOrigin), r.done.Events))
+	if _, err := os.Stat(r.done.Archive); err == nil {
+		r.done.Archive = strings.TrimSuffix(r.done.Archive, ".jsonl") + "-" + randomName() + ".jsonl"
+	}
+	if err := replaceFile(r.done.Archive, 0o600, func(w io.Writer) error { return r.Export(ctx, w, Range{}) }); err != nil {
+		return fmt.Errorf("exporting the old log: %w", err)
+	}
+	f, err := os.Open(r.done.Archive)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	r.cited, err = evidence.ReadCheckpoint(f)
+	return err
+}
+
+func (r *restore) installInPostgres(ctx context.Context, target *Store, head []byte) error {
+	return target.alone(func(to *txn) error {
+		if err := to.checkReplaceable(r.from.Backup == nil, head); err != nil {
+			return err
+		}
+		for in := range tableCount {
+			to.clear(in)
+		}
+		return r.copyTo(ctx, to)
+	})
+}
+
+// clear deletes all that a table holds.
+func (t *txn) clear(in table) {
+	for from := []byte{}; from != nil; {
+		var keys [][]byte
+		from = t.page(in, from, func(key, _ []byte) { keys = append(keys, bytes.Clone(key)) })
+		for _, key := range keys {
+			t.delete(in, key)
+		}
+	}
+}
+
+func (s *Store) copyTo(ctx context.Context, to *txn) error {
+	return s.view(func(from *txn) error {
+		return from.copyRows(ctx, func(in table, key, value []byte) error {
+			to.put(in, key, value)
+			return to.kv.err()
+		})
+	})
+}
+
+func (r *restore) installFile(target *Store) error {
+	if err := r.db.(*boltBackend).db.Sync(); err != nil {
+		return err
+	}
+	r.disconnect()
+	target.disconnect() // some systems can't rename an open file
+	aside := r.path(boltFile + ".replaced-" + r.now().Format("20060102T150405.000000Z"))
+	if err := os.Rename(r.path(boltFile), aside); err == nil {
+		r.done.SetAside = aside
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return cmp.Or(os.Rename(r.path(draftFile), r.path(boltFile)), syncDir(r.opts.Dir))
+}
