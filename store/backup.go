@@ -3,6 +3,8 @@ package store
 import (
 	"bufio"
 	"bytes"
+	"cmp"
+	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -140,7 +142,8 @@ func appendRow(dst []byte, in table, key, value []byte) []byte {
 	return dst
 }
 
-// VerifyBackup reads a backup to its end, and returns the checkpoint of its log.
+// VerifyBackup reads a backup, which may be compressed with gzip, to its end,
+// and returns the checkpoint of its log.
 // It shows that the backup is whole, and not whose it is.
 func VerifyBackup(r io.Reader) (evidence.Checkpoint, error) {
 	return readBackup(r, func(table, []byte, []byte) error { return nil })
@@ -152,6 +155,13 @@ func readBackup(r io.Reader, each rowFunc) (evidence.Checkpoint, error) {
 		return evidence.Checkpoint{}, fmt.Errorf("%w: %s", ErrBadBackup, why)
 	}
 	in := bufio.NewReaderSize(r, 64<<10)
+	if magic, _ := in.Peek(2); bytes.Equal(magic, []byte{0x1f, 0x8b}) {
+		unzipped, err := gzip.NewReader(in)
+		if err != nil {
+			return bad("it is cut short or damaged")
+		}
+		in = bufio.NewReaderSize(unzipped, 64<<10)
+	}
 	switch line, err := in.ReadSlice('\n'); {
 	case string(line) == backupFormat:
 	case err != nil && err != io.EOF && !errors.Is(err, bufio.ErrBufferFull):
@@ -160,8 +170,6 @@ func readBackup(r io.Reader, each rowFunc) (evidence.Checkpoint, error) {
 		return bad("it was cut short, or copied as text, which changed its line ends")
 	case bytes.HasPrefix(line, []byte(backupFamily)):
 		return evidence.Checkpoint{}, fmt.Errorf("%w: it was %w, so upgrade this one", ErrBadBackup, ErrNewer)
-	case bytes.HasPrefix(line, []byte{0x1f, 0x8b}):
-		return bad("it is compressed, so run it through gunzip")
 	default:
 		return bad("it was not made by `countersign backup`")
 	}
@@ -173,8 +181,8 @@ func readBackup(r io.Reader, each rowFunc) (evidence.Checkpoint, error) {
 	for row := []byte{}; ; {
 		if err := readPart(in, &name); err == nil && name.Len() == 0 {
 			break
-		} else if err = errors.Join(err, readPart(in, &key), readPart(in, &value)); err != nil {
-			return bad("it is cut short or damaged")
+		} else if err = cmp.Or(err, readPart(in, &key), readPart(in, &value)); err != nil {
+			return bad("it is cut short or damaged: " + err.Error())
 		}
 		i := slices.Index(tableNames[:], name.String())
 		if i < 0 || key.Len() == 0 || key.Len() > maxKey {

@@ -66,7 +66,7 @@ func checkBoltFile(path string) error {
 	case info.Size() < need:
 		return fmt.Errorf("%w: %s is truncated, to %d of %d bytes; restore a backup with `countersign restore FILE`", ErrDamaged, path, info.Size(), need)
 	case !firstValid || !secondValid:
-		return fmt.Errorf("%w: %s: %w; run `countersign restore` to go on from what is left", ErrDamaged, path, errMetaPage)
+		return fmt.Errorf("%w: %s: %w; run `countersign restore --in-place` to go on from what is left", ErrDamaged, path, errMetaPage)
 	}
 	return nil
 }

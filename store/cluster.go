@@ -101,7 +101,7 @@ func (c *cluster) begin(t *txn, batch []change) {
 	case origin != s.origin:
 		t.failure = fmt.Errorf("%w: the database now holds the log %s, not %s; if it was restored, restart this node", ErrBehind, origin, s.origin)
 	case !t.extends(tip):
-		t.failure = fmt.Errorf("%w: the database has lost commits that this node saw; stop every node and run `countersign restore`", ErrBehind)
+		t.failure = fmt.Errorf("%w: the database has lost commits that this node saw; stop every node and run `countersign restore --in-place`", ErrBehind)
 	default:
 		c.resolve(t)
 	}

@@ -66,7 +66,7 @@ func (s *Store) lastCheckpoint() (evidence.Checkpoint, error) {
 	clean := strings.TrimSpace(strings.NewReplacer("\ufeff", "", "\r\n", "\n").Replace(string(text)))
 	c, err := evidence.ParseCheckpoint(clean + "\n")
 	if err != nil {
-		return c, fmt.Errorf("%w: %s is not a checkpoint, so a rollback can't be ruled out; run `countersign restore`", ErrDamaged, s.path(checkpointFile))
+		return c, fmt.Errorf("%w: %s is not a checkpoint, so a rollback can't be ruled out; run `countersign restore --in-place`", ErrDamaged, s.path(checkpointFile))
 	}
 	return c, nil
 }
@@ -103,7 +103,7 @@ func (s *Store) checkCurrent(t *txn) error {
 	if err != nil {
 		return err
 	}
-	const advice = "it may have forgotten that approvals were spent, so run `countersign restore`"
+	const advice = "it may have forgotten that approvals were spent, so run `countersign restore --in-place`"
 	switch size := t.head().tree.Size(); {
 	case last.Size == 0, slices.Contains(t.replaced(), last.Origin):
 	case last.Origin != s.origin:

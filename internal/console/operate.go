@@ -1,0 +1,90 @@
+package console
+
+import (
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// operate adds the routes that look after the store.
+func (a *API) operate() {
+	a.route("GET /backup", a.backup)
+	a.route("GET /prune", reply(a.prunable))
+	a.route("POST /prune", reply(a.prune))
+	a.route("GET /nodes", reply(a.nodes))
+	a.route("POST /nodes/{id}/enforce", reply(a.enforce))
+}
+
+func (a *API) backup(r *request) error {
+	if err := require(r.who, operators); err != nil {
+		return err
+	}
+	a.Log.Info("a backup was asked for", "by", r.who.Name)
+	return STREAM
+}
+
+func (a *API) prunable(r *request) (api.Prunable, error) {
+	err := require(r.who, operators)
+	if err != nil {
+		return api.Prunable{}, err
+	}
+	var until time.Time
+	if text := r.URL.Query().Get("until"); text != "" {
+		if until, err = time.Parse(time.RFC3339, text); err != nil {
+			return api.Prunable{}, badRequest("until must be a time such as 2026-01-02T15:04:05Z.")
+		}
+	}
+	p, err := a.Store.Prunable(until)
+	return api.Prunable{FirstSeq: p.From, Events: p.Before - p.From, HeldBy: p.HeldBy}, err
+}
+
+func (a *API) prune(r *request) (api.Pruned, error) {
+	var export api.Prune
+	if err := require(r.who, operators); err != nil {
+		return api.Pruned{}, err
+	}
+	if err := r.decode(&export); err != nil {
+		return api.Pruned{}, err
+	}
+	p, err := a.Store.Prune(r.Context(), export.Header, export.Checkpoint, person(r.who))
+	if errors.Is(err, store.ErrNotPrunable) {
+		err = refusal(http.StatusConflict, "not_prunable", "Refused, and %.300s.", err)
+	}
+	return api.Pruned(p), err
+}
+
+func (a *API) nodes(r *request) (api.NodeList, error) {
+	if err := require(r.who, readers); err != nil {
+		return api.NodeList{}, err
+	}
+	nodes, err := a.Store.Nodes()
+	list := api.NodeList{Nodes: []api.Node{}}
+	for _, n := range nodes {
+		policies := map[string]string{}
+		for name, g := range n.Gates {
+			policies[name] = g.Policy
+		}
+		list.Nodes = append(list.Nodes, api.Node{
+			ID: n.ID, Host: n.Host, StartedAt: n.Started, SeenAt: n.Seen, Self: n.Self,
+			Policies: policies, Lagging: append([]string{}, n.Differs...),
+		})
+	}
+	return list, err
+}
+
+func (a *API) enforce(r *request) (api.NodeList, error) {
+	err := require(r.who, operators)
+	if err == nil {
+		err = a.Store.Enforce(r.PathValue("id"), person(r.who))
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		err = refusal(http.StatusNotFound, "not_found", "No running node has that ID, so no policy was changed.")
+	}
+	if err != nil {
+		return api.NodeList{}, err
+	}
+	return a.nodes(r)
+}
