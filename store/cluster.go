@@ -49,7 +49,7 @@ func (s *Store) heard(topics []string) {
 // follow commits at least once a beat. That shows the others that this node
 // lives, brings it their freezes and policies, and finds the end of an outage.
 func (s *Store) follow() {
-	beats := time.NewTicker(beatEvery)
+	beats := time.NewTicker(s.opts.beat)
 	defer beats.Stop()
 	for {
 		var retry <-chan time.Time

@@ -49,11 +49,13 @@ func Migrate(ctx context.Context, opts Options) (log evidence.Checkpoint, err er
 		return log, err
 	}
 
-	db, err := openPostgres(opts, from.node, nil)
+	to, err := newStore(opts)
+	if err == nil {
+		err = to.connectAlone()
+	}
 	if err != nil {
 		return log, err
 	}
-	to := &Store{opts: from.opts, db: db}
 	defer to.disconnect()
 	err = to.alone(func(t *txn) error {
 		if !t.empty() {

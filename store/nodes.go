@@ -9,13 +9,10 @@ import (
 	"time"
 )
 
-// beatEvery is how often a node commits when it has nothing else to. Tests shorten it.
-var beatEvery = time.Second
-
 // deadAfter is how many beats in a row one node must commit, while another
 // commits nothing, to strike that one off. No clocks are compared, and an
 // outage of the database counts against nobody.
-var deadAfter = 15
+const deadAfter = 15
 
 // Node is one process that has a shared store open.
 type Node struct {

@@ -14,9 +14,6 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// pgTimeout bounds each exchange with the server. Tests shorten it.
-var pgTimeout = 10 * time.Second
-
 // pgReaders is the size of the readers' pool, unless the connection string has pool_max_conns.
 const pgReaders = 4
 
@@ -34,12 +31,12 @@ type pgBackend struct {
 // openPostgres connects, and makes the tables if there are none. Heard is given
 // the topics that other nodes announce.
 func openPostgres(opts Options, node string, heard func(topics []string)) (*pgBackend, error) {
-	config, err := pgConfig(opts.Postgres, opts.ReadOnly)
+	config, err := pgConfig(opts.Postgres, opts.ReadOnly, opts.timeout)
 	if err != nil {
 		return nil, err
 	}
 	ctx, hangUp := context.WithCancel(context.Background())
-	p := &pgBackend{timeout: pgTimeout, node: node, hangUp: hangUp}
+	p := &pgBackend{timeout: opts.timeout, node: node, hangUp: hangUp}
 	if p.readers, err = pgxpool.NewWithConfig(ctx, config.Copy()); err != nil {
 		hangUp()
 		return nil, err
@@ -59,7 +56,7 @@ func openPostgres(opts Options, node string, heard func(topics []string)) (*pgBa
 	return p, nil
 }
 
-func pgConfig(dsn string, readOnly bool) (*pgxpool.Config, error) {
+func pgConfig(dsn string, readOnly bool, timeout time.Duration) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(dsn)
 	if err != nil {
 		// The parser's own words may quote the password.
@@ -69,12 +66,11 @@ func pgConfig(dsn string, readOnly bool) (*pgxpool.Config, error) {
 		config.MaxConns = pgReaders
 	}
 	conn := config.ConnConfig
-	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, pgTimeout/2)
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, timeout/2)
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "countersign")
 	if !readOnly {
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite // find the primary among several hosts
 	}
-	timeout := pgTimeout
 	config.PingTimeout = timeout / 2
 	config.AfterConnect = func(ctx context.Context, c *pgx.Conn) error {
 		ctx, cancel := context.WithTimeout(ctx, timeout)

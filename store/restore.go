@@ -127,13 +127,8 @@ const draftFile = boltFile + ".restoring"
 // damaged to open matters only if it is the source.
 func (s *Store) connectToReplace(isSource bool) error {
 	if s.opts.Postgres != "" {
-		db, err := openPostgres(s.opts, s.node, nil)
-		if err != nil {
+		if err := s.connectAlone(); err != nil || isSource {
 			return err
-		}
-		s.db = db
-		if isSource {
-			return nil
 		}
 		return s.view(func(t *txn) error { return t.checkReplaceable(false, nil) })
 	}

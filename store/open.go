@@ -1,0 +1,188 @@
+package store
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Open opens the store, making it and its keys if there are none. Calls that
+// were running when it was last open become unknown.
+func Open(opts Options) (*Store, error) {
+	s, err := newStore(opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.connect(); err != nil {
+		return nil, err
+	}
+	if err := s.start(); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening the store in %s: %w", s.place(), err), s.Close())
+	}
+	return s, nil
+}
+
+// newStore returns a store that has no back end yet.
+func newStore(opts Options) (*Store, error) {
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+	opts.beat, opts.timeout = cmp.Or(opts.beat, time.Second), cmp.Or(opts.timeout, 10*time.Second)
+	if opts.Logger == nil {
+		opts.Logger = slog.New(slog.DiscardHandler)
+	}
+	if !opts.ReadOnly {
+		if err := os.MkdirAll(opts.Dir, 0o700); err != nil {
+			return nil, fmt.Errorf("making the data directory: %w", err)
+		}
+	}
+	s := &Store{opts: opts, node: randomName(), stop: make(chan struct{})}
+	s.queue.init()
+	return s, nil
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:12]) }
+
+func (s *Store) path(name string) string { return filepath.Join(s.opts.Dir, name) }
+
+func (s *Store) place() string {
+	if s.opts.Postgres != "" {
+		return "PostgreSQL"
+	}
+	return s.opts.Dir
+}
+
+func (s *Store) connect() (err error) {
+	switch {
+	case s.opts.Postgres == "":
+		if err := s.checkFileIsThere(); err != nil {
+			return err
+		}
+		s.db, err = openBolt(s.path(boltFile), s.opts.ReadOnly)
+	case s.opts.ReadOnly:
+		err = s.connectAlone()
+	default:
+		s.cluster = &cluster{changed: make(chan struct{}, 1)}
+		s.cluster.init(s.now())
+		s.db, err = openPostgres(s.opts, s.node, s.heard)
+	}
+	return err
+}
+
+// connectAlone connects to PostgreSQL without becoming a node.
+func (s *Store) connectAlone() error {
+	db, err := openPostgres(s.opts, s.node, nil)
+	if err == nil {
+		s.db = db
+	}
+	return err
+}
+
+func (s *Store) start() error {
+	if s.opts.ReadOnly {
+		s.queue.shut()
+		return s.view(s.identify)
+	}
+	if err := s.alone(func(t *txn) error {
+		if t.get(metaTable, movedKey) != nil {
+			return errMoved
+		}
+		return s.identify(t)
+	}); err != nil {
+		s.queue.shut()
+		return err
+	}
+	s.workers.Go(s.write)
+	if s.cluster != nil {
+		if err := s.attend(probe); err != nil {
+			return err
+		}
+		s.workers.Go(s.follow)
+	}
+	if err := errors.Join(s.sweepCalls(), s.saveCheckpoint()); err != nil {
+		return err
+	}
+	s.workers.Go(s.sweep)
+	s.workers.Go(s.keepCheckpoint)
+	return nil
+}
+
+// alone commits one transaction of a store whose writer is not running.
+func (s *Store) alone(fn func(*txn) error) error {
+	return s.db.update(func(kv tx) error {
+		t := s.begin(kv)
+		t.step.Now = s.now()
+		err := fn(t)
+		t.saveHead()
+		return cmp.Or(t.err(), err)
+	})
+}
+
+// identify checks the store's format, log and keys, or sets up a new store.
+func (s *Store) identify(t *txn) error {
+	fresh := t.get(metaTable, formatKey) == nil
+	if fresh && (s.opts.ReadOnly || !t.empty()) {
+		return cmp.Or(t.err(), fmt.Errorf("%w: it has no format version", ErrDamaged))
+	}
+	if err := t.err(); err != nil {
+		return err
+	}
+	if fresh {
+		if err := s.create(t); err != nil {
+			return err
+		}
+	}
+	if err := t.checkFormat(); err != nil {
+		return err
+	}
+	s.origin = string(t.get(metaTable, originKey))
+	s.control.Store(t.control())
+	s.tip.Store(&t.head().tree)
+	if !s.opts.ReadOnly {
+		if err := s.checkCurrent(t); err != nil {
+			return err
+		}
+	}
+	var err error
+	if s.keys, err = loadKeys(s.opts.Dir, false); err != nil {
+		return err
+	}
+	return s.keys.check(t)
+}
+
+func (s *Store) create(t *txn) error {
+	if err := s.checkUnused(); err != nil {
+		return err
+	}
+	_, err := os.Stat(s.path(signingKeyFile))
+	keyIsOld := err == nil
+	keys, err := loadKeys(s.opts.Dir, true)
+	if err != nil {
+		return err
+	}
+	origin := keys.signer.Load().Name()
+	if keyIsOld { // it may have signed another log
+		origin = keys.newOrigin()
+	}
+	t.put(metaTable, formatKey, []byte(strconv.Itoa(format)))
+	t.put(metaTable, originKey, []byte(origin))
+	keys.claim(t)
+	return nil
+}
+
+func (t *txn) checkFormat() error {
+	switch stored := t.get(metaTable, formatKey); {
+	case stored == nil:
+		return fmt.Errorf("%w: it has no format version", ErrDamaged)
+	case string(stored) != strconv.Itoa(format):
+		return fmt.Errorf("it has format %s, %w; this one reads format %d, so upgrade it", stored, ErrNewer, format)
+	}
+	return nil
+}
