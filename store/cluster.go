@@ -93,6 +93,7 @@ func (c *cluster) begin(t *txn, batch []change) {
 		change.wantMore(t)
 	}
 	t.control()
+	grown := t.extends(tip)
 
 	switch err := t.checkFormat(); {
 	case t.err() != nil:
@@ -100,7 +101,7 @@ func (c *cluster) begin(t *txn, batch []change) {
 		t.failure = err
 	case origin != s.origin:
 		t.failure = fmt.Errorf("%w: the database now holds the log %s, not %s; if it was restored, restart this node", ErrBehind, origin, s.origin)
-	case !t.extends(tip):
+	case !grown:
 		t.failure = fmt.Errorf("%w: the database has lost commits that this node saw; stop every node and run `countersign restore --in-place`", ErrBehind)
 	default:
 		c.resolve(t)

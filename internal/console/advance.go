@@ -56,6 +56,9 @@ func (s *Service) Advance(who identity.Principal, a api.Approval) (api.Call, err
 }
 
 func (s *Service) gateFor(a *api.Approval) (*gate.Gate, error) {
+	if s.Lags(a.Gate) {
+		return nil, store.ErrPolicyChanged
+	}
 	g := s.Config().Gates[a.Gate]
 	if g == nil {
 		return nil, badRequest("There is no gate named %.80q.", a.Gate)

@@ -52,6 +52,7 @@ func NewAPI(s *Service, resolve func(r *http.Request, placeholder string) string
 	a.route("POST /unfreeze", post(s.Unfreeze))
 	a.route("POST /sign-in-links", post(s.SignInLink))
 	a.evidenceRoutes()
+	a.operatorRoutes()
 	a.route("/", a.noRoute)
 	return a
 }

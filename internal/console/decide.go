@@ -49,6 +49,9 @@ func (s *Service) approve(p approval.Person, ref string, seen approval.Digest, d
 	case args.Binding.Digest() != seen:
 		return c, approval.ErrStale
 	}
+	if s.Lags(c.Gate) {
+		return nil, store.ErrPolicyChanged
+	}
 	g := s.Config().Gates[c.Gate]
 	if g == nil {
 		return nil, refusal(http.StatusConflict, "gate_removed", "The gate %s is no longer configured, so this call can only be rejected.", c.Gate)

@@ -101,11 +101,16 @@ func (a *API) export(r *request) error {
 	} else {
 		err = a.Export(r.Context(), r.who, out, span)
 	}
+	return a.endDownload(r, out, "an export", err)
+}
+
+// endDownload returns err if the answer can still be a problem.
+func (a *API) endDownload(r *request, out *download, what string, err error) error {
 	if err == nil || !out.begun {
 		return err
 	}
 	if r.Context().Err() == nil {
-		a.Log.Error("an export broke off", "error", err)
+		a.Log.Error(what+" broke off", "error", err)
 	}
 	panic(http.ErrAbortHandler) // ending the answer in good order would say that it is whole
 }

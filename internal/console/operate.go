@@ -9,8 +9,8 @@ import (
 	"github.com/countersign-proxy/countersign/store"
 )
 
-// operate adds the routes that look after the store.
-func (a *API) operate() {
+// operatorRoutes adds the routes that look after the store.
+func (a *API) operatorRoutes() {
 	a.route("GET /backup", a.backup)
 	a.route("GET /prune", reply(a.prunable))
 	a.route("POST /prune", reply(a.prune))
@@ -23,7 +23,8 @@ func (a *API) backup(r *request) error {
 		return err
 	}
 	a.Log.Info("a backup was asked for", "by", r.who.Name)
-	return STREAM
+	out := &download{w: r.w, contentType: "application/octet-stream"}
+	return a.endDownload(r, out, "a backup", evidenceProblem(a.Store.Backup(r.Context(), out)))
 }
 
 func (a *API) prunable(r *request) (api.Prunable, error) {

@@ -96,6 +96,9 @@ func (s *Service) Problem(err error) *api.Problem {
 		return refusal(http.StatusServiceUnavailable, "identity_unavailable", "The identity provider can't be reached. Try again shortly.")
 	case errors.Is(err, store.ErrNotFound):
 		return refusal(http.StatusNotFound, "not_found", "There is no such call.")
+	case errors.Is(err, store.ErrPolicyChanged):
+		return refusal(http.StatusServiceUnavailable, string(gate.StoreUnavailable),
+			"This node's policy is not the one in force, so nothing was recorded. Try again, or tell an operator.")
 	case errors.Is(err, store.ErrUnavailable):
 		return refusal(http.StatusServiceUnavailable, string(gate.StoreUnavailable),
 			"The store is unavailable, so this may not have been recorded. Try again, or tell an operator.")

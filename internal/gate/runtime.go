@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -88,6 +89,10 @@ func (rt *Runtime) Install(c *Config) error {
 	return nil
 }
 
+// Lags reports whether another node's policy is in force for that gate. This
+// node's must then judge no call, or it could void votes or shorten lifetimes.
+func (rt *Runtime) Lags(gate string) bool { return slices.Contains(rt.Store.Lagging(), gate) }
+
 // settled returns the config in force once any Install under way has ended.
 func (rt *Runtime) settled() *Config {
 	rt.installing.RLock()
@@ -115,7 +120,7 @@ func (rt *Runtime) reassessAll(c *Config) error {
 
 func (rt *Runtime) reassess(c *Config, call *approval.Call) error {
 	g := c.Gates[call.Gate]
-	if g == nil || rt.stopping.Err() != nil {
+	if g == nil || rt.stopping.Err() != nil || rt.Lags(call.Gate) {
 		return nil
 	}
 	args, err := rt.Store.Arguments(call.Ref, 0)
