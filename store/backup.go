@@ -166,8 +166,8 @@ func readBackup(r io.Reader, each rowFunc) (evidence.Checkpoint, error) {
 	case string(line) == backupFormat:
 	case err != nil && err != io.EOF && !errors.Is(err, bufio.ErrBufferFull):
 		return evidence.Checkpoint{}, err
-	case strings.TrimSpace(string(line))+"\n" == backupFormat:
-		return bad("it was cut short, or copied as text, which changed its line ends")
+	case strings.Trim(string(line), "\ufeff\r\n")+"\n" == backupFormat:
+		return bad("it was cut short, or copied as text, which changed its bytes")
 	case bytes.HasPrefix(line, []byte(backupFamily)):
 		return evidence.Checkpoint{}, fmt.Errorf("%w: it was %w, so upgrade this one", ErrBadBackup, ErrNewer)
 	default:
