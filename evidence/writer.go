@@ -16,6 +16,7 @@ type Writer struct {
 	tree       Tree
 	checkpoint Checkpoint
 	hashes     []tlog.Hash
+	err        error
 }
 
 // NewWriter begins an export of the log named origin, which has logSize events.
@@ -29,7 +30,7 @@ func NewWriter(w io.Writer, origin string, before Tree, logSize int64) *Writer {
 func newWriter(w io.Writer, h header, tree Tree) *Writer {
 	line := h.line()
 	out := &Writer{out: bufio.NewWriterSize(w, 64<<10), tree: tree, checkpoint: Checkpoint{Origin: h.Origin, Header: hexDigest(line)}}
-	_ = out.write(line) // a bufio.Writer gives the same error again
+	_ = out.write(line) // the next write gives the same error
 	return out
 }
 
@@ -61,11 +62,14 @@ func (w *Writer) finish(signer *Signer, size int64, root tlog.Hash) error {
 }
 
 func (w *Writer) write(line []byte) error {
-	if len(line) > MaxLine {
-		return fmt.Errorf("a line of %d bytes is over the limit of %d", len(line), MaxLine)
+	if w.err == nil && len(line) > MaxLine {
+		w.err = fmt.Errorf("a line of %d bytes is over the limit of %d", len(line), MaxLine)
 	}
-	_, _ = w.out.Write(line)
-	return w.out.WriteByte('\n')
+	if w.err == nil {
+		_, _ = w.out.Write(line) // WriteByte gives the same error
+		w.err = w.out.WriteByte('\n')
+	}
+	return w.err
 }
 
 // Inclusion is one event of a receipt, with the proof that the log holds it.
@@ -76,19 +80,12 @@ type Inclusion struct {
 }
 
 // WriteReceipt writes the events of one call, in order, each followed by its
-// proof, and then the checkpoint that they are proved against. If a proof does
-// not hold it writes nothing.
+// proof, and then the checkpoint that they are proved against.
 func WriteReceipt(w io.Writer, signer *Signer, log Checkpoint, ref string, events []Inclusion) error {
 	h := gateHeader(log.Origin, log.Size)
 	h.Receipt = &receiptHeader{Ref: ref}
 	for _, e := range events {
-		if err := tlog.CheckRecord(e.Proof, log.Size, log.Root, e.Seq, tlog.RecordHash(e.Line)); err != nil {
-			return fmt.Errorf("event %d is not in the log's tree: %w", e.Seq, err)
-		}
 		h.Receipt.Seqs = append(h.Receipt.Seqs, e.Seq)
-	}
-	if len(h.line()) > MaxLine {
-		return errors.New("the call has too many events for a receipt: export a range")
 	}
 	out := newWriter(w, h, Tree{})
 	for _, e := range events {

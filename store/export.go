@@ -116,10 +116,14 @@ func (s *Store) Receipt(w io.Writer, ref string) error {
 			return fmt.Errorf("%w: the call has over %d events, too many for a receipt, so export a range", ErrRange, maxTimeline)
 		}
 		slices.Reverse(events)
-		for i := 0; i < len(events) && err == nil; i++ {
-			events[i].Proof, err = tlog.ProveRecord(log.Size, events[i].Seq, tlog.HashReaderFunc(t.storedHashes))
+		for i := range events {
+			e := &events[i]
+			e.Proof, err = tlog.ProveRecord(log.Size, e.Seq, tlog.HashReaderFunc(t.storedHashes))
+			if err != nil || tlog.CheckRecord(e.Proof, log.Size, log.Root, e.Seq, tlog.RecordHash(e.Line)) != nil {
+				t.damaged(eventsTable, seqKey(e.Seq))
+			}
 		}
-		return err
+		return nil
 	})
 	if err != nil {
 		return err
