@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
@@ -87,14 +89,31 @@ func (p *Policy) judge(in Input, steps *[]Step) Verdict {
 	if in.Tool == nil || in.Tool.lookalike == nil {
 		return v
 	}
-	other := p.judgeTool(in.Tool.lookalike, in, steps)
-	provisional := v.Provisional || other.Provisional
-	// A rule's requirement is stricter than the default of the same size.
+	lookalike := p.judgeTool(in.Tool.lookalike, in, steps)
+	lookalike.Lookalike = true
+	return stricter(v, lookalike)
+}
+
+// stricter returns a verdict that is at least as strict as both.
+func stricter(v, other Verdict) Verdict {
+	// Of two that are alike, one that a rule gave explains more.
 	if order := cmp.Compare(other.strictness(), v.strictness()); order > 0 || order == 0 && v.Rule == "" && other.Rule != "" {
-		v = other
-		v.Lookalike = true
+		v, other = other, v
 	}
-	v.Provisional = provisional && v.Effect == evidence.Ask
+	if v.Effect != evidence.Ask || other.Effect != evidence.Ask {
+		return v
+	}
+	v.NotOwner, v.Provisional = v.NotOwner || other.NotOwner, v.Provisional || other.Provisional
+	v.PendingTTL, v.ApprovalTTL = min(v.PendingTTL, other.PendingTTL), min(v.ApprovalTTL, other.ApprovalTTL)
+	switch {
+	case len(v.From) == 0:
+		v.From = other.From
+	case len(other.From) > 0:
+		v.From = slices.DeleteFunc(slices.Clone(v.From), func(group string) bool { return !slices.Contains(other.From, group) })
+		if len(v.From) == 0 {
+			return v.refuse(Ambiguous, "spelled so, it could be either of two tools, which need different approvers")
+		}
+	}
 	return v
 }
 
@@ -102,15 +121,10 @@ func (v Verdict) strictness() int {
 	switch v.Effect {
 	case Forward:
 		return -1
-	case evidence.Allow:
-		return 0
-	case evidence.Ask:
-		if len(v.From) > 0 || v.NotOwner {
-			return 2*v.Approvals + 1
-		}
-		return 2 * v.Approvals
+	case evidence.Allow, evidence.Ask:
+		return v.Approvals
 	}
-	return 1 << 30
+	return math.MaxInt
 }
 
 func (p *Policy) judgeTool(t *Tool, in Input, steps *[]Step) Verdict {

@@ -76,6 +76,23 @@ func TestMatchingHTTP(t *testing.T) {
 	}
 }
 
+func TestLookalikeMeetsBothRequirements(t *testing.T) {
+	ask := func(approvals int, from ...string) policy.Rule {
+		return policy.Rule{Effect: evidence.Ask, Approvals: approvals, From: from, NotOwner: approvals == 1}
+	}
+	for want, rest := range map[string]policy.Rule{
+		"ask 2 [security legal] true": ask(2),
+		"ask 2 [legal] true":          ask(2, "finance", "legal"),
+		"bad_request 0 [] true":       ask(2, "finance"),
+	} {
+		p := compile(t, false, post("keys", "/keys", ask(1, "security", "legal")), post("rest", "/**", rest))
+		v := p.Judge(policy.Input{Tool: p.Match("POST", "/Keys")})
+		if got := fmt.Sprint(v.Effect, " ", v.Approvals, " ", v.From, " ", v.NotOwner); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestMatchingMCP(t *testing.T) {
 	tools := []policy.Tool{
 		{Name: "get_secret", Rules: []policy.Rule{deny}},
