@@ -48,6 +48,7 @@ func TestBadInputLeavesEvidenceAndReachesNoTool(t *testing.T) {
 		"an escaped dot segment": {get("/orders/%2e%2E/admin"), 400, "bad_request", "dot segment"},
 		"a doubled slash":        {get("/orders//1"), 400, "bad_request", "doubled slash"},
 		"an escaped double":      {get("/orders/%2f1"), 400, "bad_request", "doubled slash"},
+		"a raw byte in a query":  {get("/orders/1?q=\xff"), 400, "bad_request", "escaped"},
 		"an upgrade":             {with(with(get("/orders/1"), "Upgrade", "websocket"), "Connection", "Upgrade"), 400, "bad_request", "upgraded"},
 
 		"too large":      {request{Body: `"` + strings.Repeat("x", 999) + `"`}, 413, "too_large", "1000 bytes"},

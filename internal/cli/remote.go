@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/visible"
 )
 
 // remote is the flags of a command that talks to a running console.
@@ -49,12 +50,17 @@ func (r *remote) client() (*api.Client, error) {
 	return &api.Client{URL: strings.TrimSuffix(strings.TrimRight(address, "/"), api.Prefix), Token: token}, nil
 }
 
-// printJSON is what --json prints.
+// printJSON is what --json prints. It too may end up on a terminal.
 func printJSON(w io.Writer, v any) error {
-	enc := json.NewEncoder(w)
+	var text strings.Builder
+	enc := json.NewEncoder(&text)
 	enc.SetEscapeHTML(false)
 	enc.SetIndent("", "  ")
-	return enc.Encode(v)
+	if err := enc.Encode(v); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, visible.JSON(text.String()))
+	return err
 }
 
 // isTerminal reports whether a command's input or output is a terminal.

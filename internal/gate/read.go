@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -82,6 +83,8 @@ func checkTarget(host string, u *url.URL) error {
 		return errors.New("its path must start with a slash")
 	case strings.ContainsAny(u.RawQuery, "# "):
 		return errors.New("a space or # in its query must be escaped")
+	case !utf8.ValidString(u.RawQuery):
+		return errors.New("bytes in its query that are not UTF-8 must be escaped, or an approver could not be shown them")
 	}
 	path := strings.ReplaceAll(u.Path, `\`, "/")
 	if strings.Contains(path, "//") {

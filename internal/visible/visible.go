@@ -10,6 +10,7 @@ import (
 	"iter"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -138,6 +139,23 @@ var oneLine = strings.NewReplacer("\n", "‹U+000A›", "\t", "‹U+0009›")
 
 // Line is [Text] for a table cell or a label: it can't start a line or a column.
 func Line(s string) string { return oneLine.Replace(Text(s)) }
+
+// JSON writes the unseen characters of an encoded JSON text as escapes, which
+// leaves its value the same.
+func JSON(encoded string) string {
+	var b strings.Builder
+	b.Grow(len(encoded))
+	for seg := range Segments(encoded) {
+		if seg.Kind == Plain || seg.Kind == MixedScript {
+			b.WriteString(seg.Raw)
+			continue
+		}
+		for _, unit := range utf16.Encode([]rune(seg.Raw)) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
+}
 
 // Kinds returns the kinds, other than Plain, that the texts hold, each once.
 func Kinds(texts ...string) []Kind {

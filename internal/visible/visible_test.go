@@ -47,6 +47,13 @@ func TestText(t *testing.T) {
 	}
 }
 
+func TestJSON(t *testing.T) {
+	got := JSON("{\n\t\"é\": \"\u009b\u202e\U000e0041\"}")
+	if want := "{\n\t\"é\": " + `"\u009b\u202e\udb40\udc41"}`; got != want {
+		t.Errorf("JSON = %q, want %q", got, want)
+	}
+}
+
 func FuzzNothingIsLostOrHidden(f *testing.F) {
 	f.Add("a\u202e\xff\n\tp\u0430y ‹")
 	f.Fuzz(func(t *testing.T, s string) {
