@@ -104,6 +104,9 @@ func TestServe(t *testing.T) {
 	// The same tokens work after a restart.
 	u.run(t, "cp 'my data/agent.token' first.token")
 	p.Stop(t)
+	if output := p.Output(); !strings.HasPrefix(output, "The gate is up") || output != advice {
+		t.Errorf("serve printed more than its advice:\n%s", output)
+	}
 	u.serve(t, serve)
 	u.run(t, `curl -si -H "Authorization: Bearer $(cat first.token)" `+gateURL+"/orders/1").Want(t, 0, "Countersign-Status: forwarded")
 }
@@ -128,6 +131,7 @@ func TestInit(t *testing.T) {
 	flags, _ := addresses(t)
 	advice := u.run(t, "countersign init --upstream "+tool.Addr+flags).Want(t, 0, "countersign run").Stdout
 	u.run(t, "countersign init").Want(t, 1, "Caddyfile here already")
+	u.run(t, "cat countersign-data/.gitignore").Want(t, 0, "*")
 	u.run(t, "countersign fmt >/dev/null").Want(t, 0)
 	u.run(t, "grep -f countersign-data/agent.token Caddyfile").Want(t, 1)
 

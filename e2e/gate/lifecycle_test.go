@@ -149,7 +149,8 @@ func TestSecretsAreNeverWrittenInTheClear(t *testing.T) {
 	}
 	for _, file := range files {
 		places[file.Name()] = string(readFile(t, filepath.Join(g.DataDir, file.Name())))
-		if info, _ := file.Info(); file.Name() != "log.pub" && info.Mode().Perm() != 0o600 {
+		public := file.Name() == "log.pub" || file.Name() == "checkpoint"
+		if info, _ := file.Info(); !public && info.Mode().Perm() != 0o600 {
 			t.Errorf("%s has mode %v", file.Name(), info.Mode())
 		}
 	}

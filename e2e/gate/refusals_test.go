@@ -29,9 +29,7 @@ func TestBadInputLeavesEvidenceAndReachesNoTool(t *testing.T) {
 		"a wrong token":       {request{Agent: "stranger"}, 401, "unauthenticated", "Bearer"},
 		"an approver's token": {request{Agent: "dana"}, 401, "unauthenticated", "agent"},
 
-		"an unlisted tool":           {request{Path: "/other"}, 403, "denied", "Do not send"},
-		"read-only with a semicolon": {get("/orders/1;delete"), 403, "denied", "Do not send"},
-		"read-only with a slash":     {get("/orders/1%2Fdelete"), 403, "denied", "Do not send"},
+		"an unlisted tool": {request{Path: "/other"}, 403, "denied", "Do not send"},
 
 		"a long call ID":       {request{CallID: strings.Repeat("x", 201)}, 400, "bad_request", "200"},
 		"a space in a call ID": {request{CallID: "a b"}, 400, "bad_request", "ASCII"},
@@ -81,6 +79,13 @@ func TestBadInputLeavesEvidenceAndReachesNoTool(t *testing.T) {
 			g.tool.Want(t, "")
 		})
 	}
+
+	t.Run("an odd path is never read-only", func(t *testing.T) {
+		for _, path := range []string{"/orders/1;delete", "/orders/1%2Fdelete"} {
+			g.Send(t, get(path)).Want(t, 428, "pending")
+		}
+		g.tool.Want(t, "")
+	})
 
 	t.Run("at the limits", func(t *testing.T) {
 		for _, body := range []string{`"` + strings.Repeat("x", 998) + `"`, strings.Repeat("[", 200) + strings.Repeat("]", 200)} {

@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httptrace"
@@ -143,6 +144,7 @@ func TestEitherHTTPVersionOnEitherSideOverTLS(t *testing.T) {
 	tool := testkit.NewTool(t, nil)
 	secure := httptest.NewUnstartedServer(tool)
 	secure.EnableHTTP2 = true
+	secure.Config.ErrorLog = log.New(t.Output(), "", 0)
 	secure.StartTLS()
 	defer secure.Close()
 

@@ -110,8 +110,14 @@ func (g *localGate) checkFlags() error {
 
 // keepTokens reads the tokens from the data directory, and makes those that are missing.
 func (g *localGate) keepTokens() (err error) {
-	if err := os.MkdirAll(g.DataDir, 0o700); err != nil {
-		return err
+	if _, err := os.Stat(g.DataDir); err != nil {
+		if err := os.MkdirAll(g.DataDir, 0o700); err != nil {
+			return err
+		}
+		// It will hold secrets, and may be inside a repository.
+		if err := createFile(filepath.Join(g.DataDir, ".gitignore"), []byte("*\n"), 0o644); err != nil {
+			return err
+		}
 	}
 	for role, a := range map[string]*account{"agent": &g.Agent, "approver": &g.Approver, "operator": &g.Operator} {
 		a.File = filepath.Join(g.DataDir, role+".token")
