@@ -57,7 +57,7 @@ func (s *Service) approve(p approval.Person, ref string, seen approval.Digest, d
 		return nil, refusal(http.StatusConflict, "gate_removed", "The gate %s is no longer configured, so this call can only be rejected.", c.Gate)
 	}
 	if d.Body != nil {
-		edited, problem := g.WithBody(args, d.Body)
+		edited, problem := g.Edited(args, d.Body)
 		if problem != nil {
 			return nil, problem
 		}

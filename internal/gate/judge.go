@@ -1,7 +1,9 @@
 package gate
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -83,7 +85,18 @@ func (j *Judgement) Subject(b *approval.Binding, callID string, tls bool) approv
 	}
 }
 
-// WithBody returns the arguments with another body, as an approver's edit gives them.
+// Edited returns the arguments with an approver's edit. For MCP, compact
+// arguments stay compact: a client writes them again for each request, so it
+// could never send the approver's spaces.
+func (g *Gate) Edited(a *store.Arguments, body []byte) (*store.Arguments, *api.Problem) {
+	var was, edit bytes.Buffer
+	if g.IsMCP() && json.Compact(&edit, body) == nil && (json.Compact(&was, a.Body) != nil || was.Len() == len(a.Body)) {
+		body = edit.Bytes()
+	}
+	return g.WithBody(a, body)
+}
+
+// WithBody returns the arguments with another body.
 func (g *Gate) WithBody(a *store.Arguments, body []byte) (*store.Arguments, *api.Problem) {
 	if int64(len(body)) > g.Options.MaxBody {
 		return nil, g.tooLarge()
