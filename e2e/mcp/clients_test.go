@@ -1,0 +1,125 @@
+package mcp_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
+
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/testkit"
+)
+
+type refund struct {
+	Amount int    `json:"amount"`
+	Order  string `json:"order"`
+}
+
+// sdkServer is a server made with the Go SDK. Its tools have an output schema,
+// which strict clients hold every result against.
+func sdkServer(stateless bool, tools ...string) http.Handler {
+	server := mcp.NewServer(&mcp.Implementation{Name: "shop", Version: "1"}, nil)
+	for _, name := range tools {
+		mcp.AddTool(server, &mcp.Tool{Name: name}, func(_ context.Context, _ *mcp.CallToolRequest, in refund) (*mcp.CallToolResult, refund, error) {
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: fmt.Sprint("refunded ", in.Amount)}}}, in, nil
+		})
+	}
+	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: stateless})
+}
+
+// Each client is given a URL and nothing else.
+func TestOfficialClients(t *testing.T) {
+	for _, tc := range []struct{ language, major, revision string }{
+		{"Go", "1", "2025-11-25"}, {"Go", "1", "2026-07-28"},
+		{"TypeScript", "1", "2025-11-25"}, {"TypeScript", "2", "2025-11-25"}, {"TypeScript", "2", "2026-07-28"},
+		{"Python", "1", "2025-11-25"}, {"Python", "2", "2025-11-25"}, {"Python", "2", "2026-07-28"},
+	} {
+		t.Run(tc.language+tc.major+"/"+tc.revision, func(t *testing.T) {
+			t.Parallel()
+			g := start(t, sdkServer(tc.revision == "2026-07-28", "refund"), "token_in_url\nhold 100ms")
+			url := g.URL + "/mcp?countersign_token=" + testkit.Token("bot")
+			var c *client
+			switch tc.language {
+			case "Go":
+				c = goClient(t, &mcp.StreamableClientTransport{Endpoint: url})
+			case "TypeScript":
+				c = typeScriptClient(t, tc.major, url, "auto")
+			case "Python":
+				c = pythonClient(t, tc.major, url, "auto")
+			}
+			exercise(t, g, c)
+
+			for _, r := range g.server.Received("") {
+				if got := r.Header.Get("Mcp-Protocol-Version"); gjson.Get(r.Body, "method").Str == "tools/call" && got != tc.revision {
+					t.Errorf("the client spoke %s", got)
+				}
+				if strings.Contains(fmt.Sprint(r), testkit.Token("bot")) {
+					t.Errorf("the server was given the agent's token: %+v", r)
+				}
+			}
+			if checks := g.Check(t); checks["result_correlated"] != "PASS" {
+				t.Errorf("checks: %v", checks)
+			}
+		})
+	}
+}
+
+// exercise takes a client through pending, approval, edit, rejection and cancellation.
+func exercise(t *testing.T, g rig, c *client) {
+	amount := func(n int) string { return fmt.Sprintf(`{"amount":%d,"order":"A1"}`, n) }
+
+	c.begin("refund", amount(1))
+	ref := g.awaitHold(t, amount(1), false)
+	c.want(t, true, "did not run", g.Call(t, "audit", ref).ReviewURL, "same arguments")
+	g.Approve(t, "dana", ref)
+	g.ran(t, "refund")
+	c.begin("refund", amount(1))
+	c.want(t, false, "refunded 1")
+
+	g.Reload(t, config(g.server.Addr, "token_in_url\nhold 5m"))
+
+	c.begin("refund", amount(2))
+	g.Approve(t, "dana", g.awaitHold(t, amount(2), true))
+	c.want(t, false, "refunded 2")
+
+	c.begin("refund", amount(300))
+	g.Decide(t, "dana", g.awaitHold(t, amount(300), true), api.Decision{Decision: "approve", Body: []byte(amount(3))})
+	c.want(t, true, "did not run", amount(3))
+	c.begin("refund", amount(3))
+	c.want(t, false, "refunded 3")
+
+	c.begin("refund", amount(4))
+	g.Reject(t, "dana", g.awaitHold(t, amount(4), true), "wrong order")
+	c.want(t, true, "did not run", "wrong order")
+
+	c.begin("refund", amount(5))
+	g.awaitHold(t, amount(5), true)
+	c.cancel()
+	if e := c.end(t); e.Error == "" {
+		t.Fatalf("a cancelled call ended with %+v", e)
+	}
+	g.Approve(t, "dana", g.awaitHold(t, amount(5), false))
+	g.ran(t, "refund", amount(1), amount(2), amount(3))
+	c.begin("refund", amount(5))
+	c.want(t, false, "refunded 5")
+	g.ran(t, "refund", amount(1), amount(2), amount(3), amount(5))
+}
+
+func TestStdioServerBehindABridge(t *testing.T) {
+	bridge, server := testkit.Need(t, "mcp-proxy"), everythingServer(t)
+	addr := listen(t, func(port int) *exec.Cmd {
+		return exec.Command(bridge, "--host", "127.0.0.1", "--port", fmt.Sprint(port), "--", server)
+	})
+	g := testkit.Start(t, config(addr, "token_in_url"))
+	c := goClient(t, &mcp.StreamableClientTransport{Endpoint: g.URL + "/mcp?countersign_token=" + testkit.Token("bot")})
+	c.begin("test_simple_text", `{}`)
+	ref := rig{Gate: g}.awaitHold(t, `{}`, true)
+	g.Approve(t, "dana", ref)
+	c.want(t, false, "simple text")
+	g.AwaitState(t, ref, "responded")
+}
