@@ -53,9 +53,10 @@ type Call struct {
 	UpdatedAt time.Time `json:"updated_at,omitzero"`
 	ExpiresAt time.Time `json:"expires_at,omitzero"` // while pending or approved
 
-	Waiting   bool   `json:"waiting,omitempty"`   // a request from the agent is being held
-	Twin      *Twin  `json:"twin,omitempty"`      // an identical call that has already started
-	Continues string `json:"continues,omitempty"` // the ref of the MCP round before this one
+	Waiting   bool   `json:"waiting,omitempty"`       // a request from the agent is being held
+	Twin      *Twin  `json:"twin,omitempty"`          // an identical call that has already started
+	Continues string `json:"continues,omitempty"`     // the ref of the MCP round before this one
+	Earlier   *Round `json:"earlier_round,omitempty"` // that round; absent from lists, and once it has been pruned
 
 	Attempts []Attempt `json:"attempts,omitempty"`
 	Refusals []Refusal `json:"refusals,omitempty"`
@@ -80,6 +81,13 @@ type Twin struct {
 	StartedAt time.Time `json:"started_at"`
 }
 
+// Round is a call that an MCP server answered with input_required.
+type Round struct {
+	SHA256    string    `json:"sha256"`
+	Approvers []string  `json:"approvers,omitempty"` // absent if a rule allowed it
+	StartedAt time.Time `json:"started_at"`
+}
+
 // Attempt is one spend of a call's approval.
 type Attempt struct {
 	Attempt      int       `json:"attempt"` // from 1
@@ -88,6 +96,8 @@ type Attempt struct {
 	Outcome      string    `json:"outcome,omitempty"` // responded, not_sent or unknown; absent while running
 	Status       int       `json:"status,omitempty"`  // the tool's HTTP status
 	ResultSHA256 string    `json:"result_sha256,omitempty"`
+	IsError      bool      `json:"is_error,omitempty"` // the MCP reply is an error
+	Accepted     bool      `json:"accepted,omitempty"` // the MCP reply only accepts a task
 }
 
 // Refusal is a request that named the call and did not reach the tool.

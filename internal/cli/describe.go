@@ -61,10 +61,25 @@ func (d *description) facts(c api.Call, now time.Time) {
 	d.row("Gate", c.Gate)
 	d.row("Tool", cmp.Or(c.Tool, "(unlisted)"))
 	d.row("Opened", moment(c.CreatedAt))
-	d.row("Continues", c.Continues)
+	d.row("Continues", earlierRound(c))
 	d.row("Rule", c.Rule)
 	d.row("Needs", needs(c))
 	d.row("Review", c.ReviewURL)
+}
+
+func earlierRound(c api.Call) string {
+	r := c.Earlier
+	if r == nil {
+		return c.Continues
+	}
+	arguments, by := "the same", "allowed by a rule"
+	if r.SHA256 != c.SHA256 {
+		arguments = "OTHER"
+	}
+	if len(r.Approvers) > 0 {
+		by = "approved by " + strings.Join(r.Approvers, ", ")
+	}
+	return fmt.Sprintf("%s, which ran at %s with %s arguments, %s, and asked for more input", c.Continues, moment(r.StartedAt), arguments, by)
 }
 
 func needs(c api.Call) string {
@@ -96,7 +111,13 @@ func (d *description) history(c api.Call) {
 		d.row("Refused", fmt.Sprintf("%s at %s: %s", counted(max(r.Count, 1), "request"), moment(r.At), r.Code))
 	}
 	for _, a := range c.Attempts {
-		d.row("Attempt", fmt.Sprintf("%d at %s: %s", a.Attempt, moment(a.StartedAt), outcome(cmp.Or(a.Outcome, "running"), a.Status)))
+		text := outcome(cmp.Or(a.Outcome, "running"), a.Status)
+		if a.IsError {
+			text += ", with an error"
+		} else if a.Accepted {
+			text += ", accepted as a task whose result was not seen"
+		}
+		d.row("Attempt", fmt.Sprintf("%d at %s: %s", a.Attempt, moment(a.StartedAt), text))
 	}
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/mcp"
 )
 
 // Where "serve" and "init" put things unless they are told otherwise.
@@ -95,6 +97,9 @@ func (g *localGate) checkFlags() error {
 		return unusable("--upstream can't hold a password or a query: give the tool its credential in a header")
 	}
 	g.Upstream, g.Path = u.Scheme+"://"+u.Host, strings.TrimSuffix(u.EscapedPath(), "/")
+	if g.MCP { // the endpoint's path is exact, with any final slash
+		g.Path = cmp.Or(u.EscapedPath(), mcp.DefaultPath)
+	}
 
 	for _, address := range []*string{&g.Listen, &g.Console} {
 		host, port, err := net.SplitHostPort(*address)

@@ -59,7 +59,7 @@ func (s *Service) call(who identity.Principal, ref string, withArguments bool) (
 	if args != nil {
 		addArguments(&out, args)
 	}
-	if err := s.addTwin(&out, c); err != nil {
+	if err := errors.Join(s.addTwin(&out, c), s.addEarlierRound(&out)); err != nil {
 		return api.Call{}, err
 	}
 	events, err := s.Store.Timeline(ref)
@@ -73,6 +73,23 @@ func (s *Service) addTwin(out *api.Call, c *approval.Call) error {
 		out.Twin = &api.Twin{Ref: twin.Ref, State: string(twin.State), Status: twin.Outcome.Status, StartedAt: twin.StartedAt}
 	}
 	return err
+}
+
+func (s *Service) addEarlierRound(out *api.Call) error {
+	if out.Continues == "" {
+		return nil
+	}
+	c, err := s.Store.Call(out.Continues)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	out.Earlier = &api.Round{SHA256: c.Current.SHA256.String(), StartedAt: c.StartedAt}
+	for _, v := range c.Votes {
+		out.Earlier.Approvers = append(out.Earlier.Approvers, v.Name)
+	}
+	return nil
 }
 
 // show returns a call and, if they are kept, the arguments of the same revision.
@@ -158,6 +175,7 @@ func addHistory(out *api.Call, events []evidence.Event) {
 			if i := slices.IndexFunc(out.Attempts, func(a api.Attempt) bool { return a.Attempt == e.Attempt }); i >= 0 {
 				a := &out.Attempts[i]
 				a.FinishedAt, a.Outcome, a.Status, a.ResultSHA256 = e.At, string(e.Outcome), e.Status, e.ResultSHA256
+				a.IsError, a.Accepted = e.IsError, e.Accepted
 			}
 		case evidence.Refused:
 			if e.By == "" { // a request's, not a late decision's

@@ -105,7 +105,14 @@ func (x *exchange) callProblem(a store.Answer) *api.Problem {
 	case c.State.Started():
 		if p.Reason = ""; c.State == approval.Responded {
 			p.ToolStatus = c.Outcome.Status
-			p.Detail += fmt.Sprintf(" The tool answered with status %d.", p.ToolStatus)
+			switch {
+			case c.Outcome.IsError:
+				p.Detail += " The tool answered with an error."
+			case c.Outcome.Accepted:
+				p.Detail += " The tool accepted it as a task, whose result the gate did not see."
+			default:
+				p.Detail += fmt.Sprintf(" The tool answered with status %d.", p.ToolStatus)
+			}
 		}
 		if other {
 			p.Detail += " This request differs from the one that was sent under this call ID: these bytes did not run."
