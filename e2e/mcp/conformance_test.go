@@ -88,11 +88,14 @@ func TestConformance(t *testing.T) {
 
 			for effect, options := range map[string]string{"allow": "tool * {\nallow\n}", "ask": ""} {
 				t.Run(effect, func(t *testing.T) {
-					g := testkit.Start(t, config(server(t), "token_in_url\n"+options))
+					// The suite can't be given a header, and some scenarios drop the URL's query.
+					c := config(server(t), options)
+					c.Site = `request_header Countersign-Token {{token "bot"}}` + "\n" + c.Site
+					g := testkit.Start(t, c)
 					if effect == "ask" {
 						approveAll(t, g)
 					}
-					gated := score(t, g.URL+"/mcp?countersign_token="+testkit.Token("bot"), revision)
+					gated := score(t, g.URL+"/mcp", revision)
 					if diff := cmp.Diff(direct, gated); diff != "" {
 						t.Errorf("the score differs through the gate (-direct +gated):\n%s", diff)
 					}

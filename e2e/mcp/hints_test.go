@@ -37,7 +37,7 @@ func TestReadOnlyHints(t *testing.T) {
 				hinted = append(hinted, fmt.Sprint(e.Gate, " ", e.Tool, " ", e.ReadOnly))
 			}
 		}
-		if got := fmt.Sprint(hinted); got != "[tools look true tools listed true]" {
+		if got := fmt.Sprint(hinted); got != "[tools listed true tools look true]" {
 			t.Errorf("hinted: %s", got)
 		}
 		report := g.Run(t, "", "check", g.WriteFile(t, "export", g.Export(t)), "--key", g.WriteFile(t, "key", g.Key(t)), "--json").Want(t, 1)

@@ -135,7 +135,7 @@ func TestServe(t *testing.T) {
 	g := rig{testkit.New(t, testkit.Config{}), server}
 	serve := testkit.Spawn(t, g.Command(t, "", "serve", "--mcp", "--upstream", server.URL+"/api/mcp/", "--read-only", "get_*",
 		"--data-dir", g.DataDir, "--listen", strings.TrimPrefix(g.URL, "http://"), "--console", strings.TrimPrefix(g.ConsoleURL, "http://")))
-	endpoint := serve.Await(t, `(http://\S+\?countersign_token=)`)[1]
+	endpoint := serve.Await(t, `(http://\S+\?countersign_token=)'`)[1]
 	token := func(role string) string {
 		text, err := os.ReadFile(filepath.Join(g.DataDir, role+".token"))
 		if err != nil {

@@ -69,7 +69,7 @@ func TestRounds(t *testing.T) {
 			if shown.Continues != first {
 				t.Errorf("the approver was shown %+v", shown)
 			}
-			says(t, g.Run(t, "dana", "show", ref).Stdout, first, "requestState", `"accept"`)
+			says(t, g.Run(t, "dana", "show", ref).Stdout, first, "the same arguments, approved by dana", "requestState", `"accept"`)
 
 			if other := g.Send(t, round(2, tool, `{}`, state, `"inputResponses":{"q":{"action":"decline"}}`)); other.Status == "executed" {
 				t.Error("other inputs ran")

@@ -100,10 +100,8 @@ func verdict(c *api.Call) moment {
 	case approval.Responded:
 		m.What, m.Detail = "The tool answered", m.What+"."
 		if n := len(c.Attempts); n > 0 {
-			m.What += fmt.Sprint(" ", c.Attempts[n-1].Status)
-			if c.Attempts[n-1].Status >= 400 {
-				m.Tone = "warn"
-			}
+			a := c.Attempts[n-1]
+			m.Tone, m.What, _ = outcome(evidence.Event{Outcome: evidence.Responded, Status: a.Status, IsError: a.IsError, Accepted: a.Accepted})
 		}
 	case approval.Unknown:
 		m.What = "Nobody saw how this ended"

@@ -14,16 +14,17 @@ from importlib.metadata import version
 import mcp
 from mcp.client.streamable_http import streamable_http_client
 
+OLD = version("mcp").startswith("1.")
+
 
 async def connect(stack, url, mode, token):
-    old = version("mcp").startswith("1.")
     http = None
     if token:
-        httpx = __import__("httpx" if old else "httpx2")
+        httpx = __import__("httpx" if OLD else "httpx2")
         http = httpx.AsyncClient(headers={"Countersign-Token": token})
         await stack.enter_async_context(http)
     transport = streamable_http_client(url, http_client=http)
-    if not old:
+    if not OLD:
         return await stack.enter_async_context(mcp.Client(transport, mode=mode))
     read, write, _ = await stack.enter_async_context(transport)
     session = await stack.enter_async_context(mcp.ClientSession(read, write))
@@ -41,6 +42,12 @@ async def call(client, command):
     print(json.dumps(end), flush=True)
 
 
+async def tell_of_cancellation(session):
+    """Version 1 leaves this to its caller, and keeps the request open."""
+    params = mcp.types.CancelledNotificationParams(requestId=session._request_id - 1)
+    await session.send_notification(mcp.types.ClientNotification(mcp.types.CancelledNotification(params=params)))
+
+
 async def main(url, mode, token=None):
     async with AsyncExitStack() as stack:
         client = await connect(stack, url, mode, token)
@@ -50,6 +57,8 @@ async def main(url, mode, token=None):
         while line := await asyncio.to_thread(sys.stdin.readline):
             if line.strip() == "cancel":
                 task.cancel()
+                if OLD:
+                    await tell_of_cancellation(client)
             else:
                 task = asyncio.create_task(call(client, json.loads(line)))
 
