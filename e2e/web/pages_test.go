@@ -87,6 +87,7 @@ func TestInChromium(t *testing.T) {
 	t.Run("lists and keys", w.lists)
 	t.Run("evidence and freeze", w.evidence)
 	w.Check(t)
+	t.Run("the demo's link", w.demo)
 }
 
 func (w *world) approveHeld(t *testing.T) {
@@ -140,11 +141,11 @@ func (w *world) edit(t *testing.T) {
 	b.open("/calls/" + w.pending(t, call))
 	b.follow("#edit")
 	b.follow("#review")
-	b.sees("[role=alert]", "nothing was changed")
+	b.sees("[role=alert]", "Nothing was changed")
 	b.fill("#field-0", "ninety")
 	b.fill("#field-4", `<"very"> late`)
 	b.follow("#review")
-	b.sees("[role=alert]", "amount: write a JSON value")
+	b.sees("[role=alert]", "In amount, write a JSON value")
 	b.inspect("edit")
 	b.fill("#field-0", "90.00")
 	b.follow("#review")
@@ -187,14 +188,17 @@ func (w *world) rejectAndRevoke(t *testing.T) {
 }
 
 func (w *world) twoPeople(t *testing.T, provider *idp.Provider) {
-	call := testkit.Request{Path: "/payouts/two", CallID: "two", Body: `{"amount":4800,"to":"Northwind Freight"}`}
+	call := testkit.Request{
+		Path: "/payouts/two", CallID: "two", Header: map[string]string{"Host": "tools.example.com"},
+		Body: `{"amount":4800.00,"currency":"EUR","payee":{"name":"Northwind Freight","iban":"DE89370400440532013000"},"invoice":"INV-2291"}`,
+	}
 	ref := w.pending(t, call)
-	call.Header = held
+	call.Header["Prefer"] = held["Prefer"]
 	reply := w.Go(t, call)
 
 	outsider := w.tab(t).signIn("omar")
 	outsider.open("/calls/" + ref)
-	outsider.sees("#why-not", "finance")
+	outsider.sees("#why-not", "other groups")
 	outsider.lacks("#approve")
 
 	first := w.tab(t).signIn("dana")
@@ -266,9 +270,9 @@ func (w *world) deceptive(t *testing.T) {
 	b.follow(`a[href$="view=whole"]`)
 	noMarkup()
 	b.inspect("edit-whole")
-	b.fill("#whole", `{"payee":"`+markup+`"}`)
+	b.fill("#whole", "{\n  \"payee\": \""+markup+"\"\n}")
 	b.follow("#review")
-	b.sees(".added", "<img")
+	b.sees(".added", `{"payee":"<img`) // a compact body stays compact
 	noMarkup()
 	b.open("/calls/" + ref + "?view=exact")
 	b.sees("#body", markup, `\u202e`, "U+200B")
@@ -286,6 +290,7 @@ func (w *world) unknown(t *testing.T) {
 	b := w.tab(t).signIn("dana")
 	b.open("/calls/" + w.pending(t, call))
 	b.sees("#body", "89 50 4e 47 0d 0a 1a 0a", ".PNG")
+	b.sees("h1", "POST /hang-up")
 	b.sees("#twin", "already run", "may have taken effect")
 	b.lacks("#edit")
 	b.inspect("call-binary")
@@ -317,7 +322,9 @@ func (w *world) lists(t *testing.T) {
 		refs = append(refs, w.pending(t, testkit.Request{Agent: "bot2", Path: "/refunds/many", Body: fmt.Sprintf(`{"n":%d}`, i)}))
 	}
 	b.open("/")
-	b.load(chromedp.KeyEvent("/bot2" + kb.Enter))
+	run(b, chromedp.KeyEvent("/"))
+	b.fill(":focus", "bot2")
+	b.load(chromedp.KeyEvent(kb.Enter))
 	if n := b.count("[data-row]"); n != 25 {
 		t.Errorf("the first page has %d calls", n)
 	}
@@ -366,4 +373,16 @@ func (w *world) evidence(t *testing.T) {
 	w.tool.Want(t, "/refunds/frozen")
 	operator.follow(".unfreeze")
 	w.Send(t, call).Want(t, 200, "executed")
+}
+
+func (w *world) demo(t *testing.T) {
+	demo := testkit.Spawn(t, w.Command(t, "", "demo", "--once=false"))
+	link := demo.Await(t, `(http://\S+)(/sign-in/link#\w+)\n`)
+	b := newTab(t, w.browser, link[1])
+	b.open(link[2])
+	b.inspect("sign-in-link")
+	b.follow("#continue")
+	b.sees("#calls", "A-1003", "Look closely")
+	demo.Stop(t)
+	b.sees("#offline:not([hidden])", "not answering")
 }

@@ -198,6 +198,13 @@ func (w *world) singleUse(t *testing.T) {
 	want(t, second.post(path, "secret", secret), 401, "has been used")
 	want(t, second.get("/"), 303)
 	w.Run(t, "bot", "sign-in").Want(t, 1, "agent")
+
+	serve := testkit.Spawn(t, w.Command(t, "", "serve", "--upstream", w.tool.URL, "--listen", "127.0.0.1:0", "--console", "127.0.0.1:0"))
+	printed := serve.Await(t, `(http://\S+)/sign-in/link#(\w+)\n`)
+	v := newVisitor(t, printed[1])
+	v.get(path)
+	want(t, v.post(path, "secret", printed[2]), 303)
+	want(t, v.get("/"), 200, "No call needs a decision")
 }
 
 func (w *world) provider(t *testing.T) {

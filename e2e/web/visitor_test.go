@@ -13,14 +13,14 @@ import (
 
 // visitor uses the pages without a browser, so it can send what a browser would not.
 type visitor struct {
-	t      *testing.T
+	t      testing.TB
 	base   string
 	client *http.Client
 	header http.Header
 	csrf   string // of the last page that had a form
 }
 
-func newVisitor(t *testing.T, base string) *visitor {
+func newVisitor(t testing.TB, base string) *visitor {
 	client := testkit.NewClient(t)
 	client.Jar, _ = cookiejar.New(nil)
 	return &visitor{t: t, base: base, client: client, header: http.Header{}}
@@ -84,7 +84,7 @@ func (v *visitor) cookies() string {
 	return strings.Join(pairs, "; ")
 }
 
-func want(t *testing.T, r testkit.Reply, status int, texts ...string) testkit.Reply {
+func want(t testing.TB, r testkit.Reply, status int, texts ...string) testkit.Reply {
 	t.Helper()
 	_, main, _ := strings.Cut(r.Body, "<main")
 	if r.Code != status {

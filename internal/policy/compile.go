@@ -58,6 +58,18 @@ func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
 // Digest identifies the policy: SHA-256 of its JSON form, in hex.
 func (p *Policy) Digest() string { return p.digest }
 
+// Condition returns the condition of the rule with that name, or "" if it has none.
+func (p *Policy) Condition(name string) string {
+	for _, tool := range p.tools {
+		for _, r := range tool.rules {
+			if r.Name == name {
+				return r.If
+			}
+		}
+	}
+	return ""
+}
+
 // Rules returns the names of all rules, in order.
 func (p *Policy) Rules() (names []string) {
 	for _, t := range p.tools {

@@ -221,7 +221,7 @@ func (ws *warnings) scanBody(b payload.Body, name string) map[int]bool {
 	twins := map[int]bool{}
 	for _, t := range b.Keys(func(k payload.Key) { ws.scan(k.Name, named(k.Name)) }) {
 		twins[t.First.At], twins[t.Second.At] = true, true
-		ws.add("Keys that differ only in case, or not at all, so that the tool may read either:", func() string {
+		ws.add("Keys that differ only in case, so the tool may read either:", func() string {
 			return clip(38, t.First.Name) + " / " + clip(38, t.Second.Name)
 		})
 	}

@@ -32,12 +32,13 @@ type callData struct {
 	Withheld  string // why there is no body to show
 
 	// The live regions.
-	Verdict  moment
-	Refused  *refusals
-	Timeline []moment
-	Can      struct{ Approve, Edit, Reject, Revoke, Note, MoveOn bool }
-	WhyNot   string
-	Stale    bool
+	Verdict   moment
+	Condition string // of the rule, while the call is under today's policy
+	Refused   *refusals
+	Timeline  []moment
+	Can       struct{ Approve, Edit, Reject, Revoke, Note, MoveOn bool }
+	WhyNot    string
+	Stale     bool
 }
 
 // onScreen is what a page has shown of the request. A refresh of its live
@@ -78,6 +79,9 @@ func (h *Handler) callPage(r *request) error {
 		d.onScreen, d.Stale = readOnScreen(r), r.FormValue("binding") != c.Binding
 	} else {
 		d.drawRequest(r)
+	}
+	if g := h.service.Config().Gates[c.Gate]; g != nil && d.Unspent {
+		d.Condition = g.Policy.Condition(c.Rule)
 	}
 	h.offer(d, r.who)
 	events, err := h.service.Timeline(r.who, c.Ref)
@@ -215,6 +219,7 @@ func refused(c *api.Call) *refusals {
 
 // displayed loads a call with its arguments, if they are still the ones that the visitor's page showed.
 func (h *Handler) displayed(r *request) (*api.Call, error) {
+	// First without them, so that bytes which are not sent are not recorded as shown.
 	for _, load := range []func(identity.Principal, string) (api.Call, error){h.service.Status, h.service.Call} {
 		c, err := load(r.who, r.PathValue("ref"))
 		if err != nil {

@@ -10,15 +10,28 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/policy"
 )
 
 func callPath(ref string) string { return "/calls/" + url.PathEscape(ref) }
 
-// callName is the call's tool or, where no tool is listed, its method and path.
+// callName is the call's tool or, where no tool is listed, its route.
 func callName(c *api.Call) string {
-	if c.Tool != "" {
-		return c.Tool
+	if c.Tool == "" || c.Tool == policy.Unlisted && !c.MCP {
+		return route(c)
 	}
+	return c.Tool
+}
+
+// routeBeside is the route, where it says more than the call's name: a path often holds an argument.
+func routeBeside(c *api.Call) string {
+	if c.MCP || callName(c) == route(c) {
+		return ""
+	}
+	return clip(80, route(c))
+}
+
+func route(c *api.Call) string {
 	address, _, _ := strings.Cut(c.URL, "?")
 	if _, rest, found := strings.Cut(address, "//"); found {
 		address = rest
@@ -129,7 +142,7 @@ var refusalReasons = map[string]string{
 
 func whyRefused(code string) string { return cmp.Or(refusalReasons[code], code) }
 
-func shortDigest(digest string) string { return clip(12, digest) }
+func shortDigest(digest string) string { return digest[:min(len(digest), 12)] }
 
 // narrate puts one event of a call's evidence into words.
 func narrate(e evidence.Event) moment {
@@ -153,7 +166,7 @@ func narrate(e evidence.Event) moment {
 		if e.Disposition == evidence.Modified {
 			m.What = "Approved as edited by " + who
 		}
-		m.Detail = fmt.Sprintf("Bytes %s, revision %d. Identity: %s.", shortDigest(e.SHA256), e.Revision, e.IdentitySource)
+		m.Detail = fmt.Sprintf("Digest %s, revision %d. Identity: %s.", shortDigest(e.SHA256), e.Revision, e.IdentitySource)
 	case evidence.Rejected, evidence.Revoked:
 		m.Tone, m.What = "bad", m.What+" by "+who
 	case evidence.Expired:
@@ -161,7 +174,7 @@ func narrate(e evidence.Event) moment {
 	case evidence.Refused:
 		m.Tone, m.What = "warn", "Refused "+plural(max(e.Count, 1), "request")+": "+whyRefused(e.Code)
 		if e.SHA256 != "" {
-			m.Detail = "Bytes " + shortDigest(e.SHA256) + "."
+			m.Detail = "Digest " + shortDigest(e.SHA256) + "."
 		}
 		if who != "" {
 			m.What = who + " tried to stop it while it was running"
@@ -173,7 +186,7 @@ func narrate(e evidence.Event) moment {
 		if e.Shadow {
 			m.What = "Let through to the tool by shadow mode"
 		}
-		m.Detail = fmt.Sprintf("Bytes %s, attempt %d.", shortDigest(e.SHA256), e.Attempt)
+		m.Detail = fmt.Sprintf("Digest %s, attempt %d.", shortDigest(e.SHA256), e.Attempt)
 	case evidence.Finished:
 		m.Tone, m.What, m.Detail = outcome(e)
 	case evidence.Replayed:
@@ -200,9 +213,9 @@ func outcome(e evidence.Event) (tone, what, detail string) {
 	case e.Accepted:
 		return "info", "The tool accepted it as a task", "The gate did not see the task’s result."
 	case e.IsError:
-		return "warn", "The tool answered with an error", "Result " + shortDigest(e.ResultSHA256) + "."
+		return "warn", "The tool answered with an error", "Digest of the answer: " + shortDigest(e.ResultSHA256) + "."
 	case e.Status >= 400:
 		tone = "warn"
 	}
-	return cmp.Or(tone, "ok"), fmt.Sprint("The tool answered ", e.Status), "Result " + shortDigest(e.ResultSHA256) + "."
+	return cmp.Or(tone, "ok"), fmt.Sprint("The tool answered ", e.Status), "Digest of the answer: " + shortDigest(e.ResultSHA256) + "."
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -153,6 +154,12 @@ func (d *editData) fill(r *request, b payload.Body) ([]byte, error) {
 		if d.Text = r.PostFormValue("body"); !bytes.Contains(b.Bytes, []byte("\r\n")) {
 			d.Text = typed(d.Text)
 		}
+		// An agent that writes compact JSON may be unable to send any other.
+		if was, _ := compact(b.Bytes); b.Format == payload.JSON && bytes.Equal(was, b.Bytes) {
+			if edited, ok := compact([]byte(d.Text)); ok {
+				return edited, nil
+			}
+		}
 		return []byte(d.Text), nil
 	}
 	var edits []payload.Edit
@@ -164,6 +171,12 @@ func (d *editData) fill(r *request, b payload.Body) ([]byte, error) {
 		}
 	}
 	return b.Apply(edits)
+}
+
+func compact(data []byte) ([]byte, bool) {
+	var b bytes.Buffer
+	err := json.Compact(&b, data)
+	return b.Bytes(), err == nil
 }
 
 // reviewEdit shows the difference that the form makes. It decides nothing.
@@ -184,7 +197,7 @@ func (h *Handler) reviewEdit(r *request) error {
 	}
 	form := page{Template: "edit", Title: "Edit", Section: "Inbox", Data: d}
 	if err != nil {
-		form.Status, d.Failure = http.StatusUnprocessableEntity, "Not ready to review: "+err.Error()+"."
+		form.Status, d.Failure = http.StatusUnprocessableEntity, sentence(err)
 	}
 	if err != nil || r.PostForm.Has("again") {
 		return h.render(r, form)

@@ -46,18 +46,16 @@ type page struct {
 
 // frame is what surrounds every page of a person who has signed in.
 type frame struct {
-	Name, Roles string
-	CanSignOut  bool
-	Sections    []section
-	Pending     int
-	Freezes     []api.Freeze
+	Name, Role, Groups string
+	CanSignOut         bool
+	Sections           []section
+	Pending            int
+	Freezes            []api.Freeze
 }
 
 func (h *Handler) frame(r *request) *frame {
-	f := &frame{Name: r.who.Name, Roles: label(r.who.Role), CanSignOut: r.who.Source != identity.SourceProvider}
-	if len(r.who.Groups) > 0 {
-		f.Roles += " · " + strings.Join(r.who.Groups, ", ")
-	}
+	f := &frame{Name: r.who.Name, Role: label(r.who.Role), Groups: strings.Join(r.who.Groups, ", ")}
+	f.CanSignOut = r.who.Source != identity.SourceProvider
 	for _, s := range sections {
 		if s.roles == nil || slices.Contains(s.roles, r.who.Role) {
 			f.Sections = append(f.Sections, s)
@@ -125,7 +123,8 @@ func (h *Handler) parseTemplates() map[string]*template.Template {
 			return h.root() + at, err
 		},
 		"icon": icon, "text": text, "clip": clip, "count": count, "plural": plural, "label": label, "tone": tone,
-		"ago": ago, "left": left, "stamp": stamp, "callName": callName, "pips": pips, "decidedBy": decidedBy,
+		"ago": ago, "left": left, "stamp": stamp,
+		"callName": callName, "routeBeside": routeBeside, "pips": pips, "decidedBy": decidedBy,
 	}).ParseFS(files, shared...))
 	names, _ := fs.Glob(files, "templates/*.html") // the pattern is sound
 	pages := map[string]*template.Template{}

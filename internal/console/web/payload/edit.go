@@ -2,6 +2,7 @@ package payload
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ func (b Body) Apply(edits []Edit) ([]byte, error) {
 		}
 		if err != nil {
 			path, _ := Cut(e.Field.Path(), 200)
-			return nil, fmt.Errorf("%s: %w", path, err)
+			return nil, fmt.Errorf("in %s, %w", cmp.Or(path, "the value"), err)
 		}
 	}
 	return out, nil
@@ -73,7 +74,7 @@ func set(body []byte, f Field, raw []byte) ([]byte, error) {
 	// name. An edit stands only if both lead to the same bytes.
 	got, err := sjson.SetRawBytes(body, f.sjsonPath(), raw)
 	if err != nil || !bytes.Equal(got, want) {
-		return nil, errors.New("its name does not single out this field, so edit the whole body instead")
+		return nil, errors.New("the name does not single out one field, so edit the whole body instead")
 	}
 	return got, nil
 }

@@ -90,11 +90,11 @@ func TestApply(t *testing.T) {
 		{jsonBody("{ \"a\" : 1.10,\r\n\"b\":\"\\u0041\",\"n\":5}"), 2, "6.00", true, "{ \"a\" : 1.10,\r\n\"b\":\"\\u0041\",\"n\":6.00}"},
 		{jsonBody(`{"s":"x"}`), 0, "<é>\n\"", false, `{"s":"<é>\n\""}`},
 		{jsonBody(`{"l":[]}`), 0, "[ 1, 2 ]", true, `{"l":[1,2]}`},
-		{jsonBody(`{"n":1}`), 0, `1,"admin":true`, true, "error: n: write a JSON value"},
-		{jsonBody(`{"a":1,"a":2}`), 1, "3", true, "error: a: its name does not single out"},
+		{jsonBody(`{"n":1}`), 0, `1,"admin":true`, true, "error: in n, write a JSON value"},
+		{jsonBody(`{"a":1,"a":2}`), 1, "3", true, "error: in a, the name does not single out"},
 		{Query("a=%41&b=2&c"), 1, "x&y=z", false, "a=%41&b=x%26y%3Dz&c"},
 		{Query("a=1&c"), 1, "v", false, "a=1&c=v"},
-		{Query("a=1"), 0, "1&b=2", true, "error: a: write the value percent-encoded"},
+		{Query("a=1"), 0, "1&b=2", true, "error: in a, write the value percent-encoded"},
 	} {
 		out, err := c.body.Apply([]Edit{{slices.Collect(c.body.Fields())[c.field], c.value, c.spelled}})
 		if wantErr, ok := strings.CutPrefix(c.want, "error: "); ok {
