@@ -2,8 +2,10 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -53,9 +55,11 @@ and exits with 1 if any case fails.`,
 		if (f.cases == "") == (len(args) == 0) {
 			return unusable("give either a request, as in `explain POST /refunds`, or --cases FILE")
 		}
-		config, err := f.load(runner)
-		if err != nil {
-			return unusable("%s: %w", f.config, err)
+		config, err := readFile(f.config, func(r io.Reader) (*explain.Config, error) { return f.load(runner, r) })
+		if errors.Is(err, fs.ErrNotExist) {
+			return unusable("%w; name the config with --config", err)
+		} else if err != nil {
+			return exit(exitUnusable, err)
 		}
 		if f.cases != "" {
 			return f.test(cmd, config)
@@ -65,12 +69,7 @@ and exits with 1 if any case fails.`,
 	return cmd
 }
 
-func (f *explainFlags) load(runner Runner) (*explain.Config, error) {
-	file, err := os.Open(f.config)
-	if err != nil {
-		return nil, fmt.Errorf("%w; name the config with --config", err)
-	}
-	defer file.Close()
+func (f *explainFlags) load(runner Runner, file io.Reader) (*explain.Config, error) {
 	text, err := textio.Decode(file)
 	if err != nil {
 		return nil, err

@@ -117,7 +117,10 @@ func loadGate(source string, people *identity.Directory) (g *loaded, err error) 
 func decodeStrictly(data []byte, into any) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
+	err := decoder.Decode(into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s can't be this JSON %s", cmp.Or(wrong.Field, "it"), wrong.Value)
+	} else if err != nil {
 		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
 	}
 	return nil
@@ -251,7 +254,7 @@ func (g *loaded) why(v policy.Verdict, steps []policy.Step) string {
 	case v.Rule == policy.OddPathRule:
 		return "A path with a semicolon or an escaped slash always needs a person."
 	case v.Lookalike:
-		return "Some servers would take this for the listed tool, so the stricter verdict of the two stands."
+		return "Some servers would take this for the listed tool, so it must satisfy that tool's rules too."
 	case v.Rule != "":
 		return "Rule " + v.Rule + " is the first that matches."
 	case v.Effect == policy.Forward:
