@@ -37,6 +37,7 @@ type App struct {
 	ConsoleURL string `json:"console_url,omitempty"`
 
 	identity.Config
+	gate.Limits
 
 	ctx     caddy.Context
 	log     *slog.Logger
@@ -100,6 +101,9 @@ func checkConsoleURL(text string) error {
 // Start opens the store, or joins the config before this one in using it, and
 // puts the gates in force.
 func (a *App) Start() error {
+	if err := a.fit(); err != nil {
+		return err
+	}
 	s, err := join(a)
 	if err != nil {
 		return err
@@ -107,6 +111,12 @@ func (a *App) Start() error {
 	a.shared = s
 	close(a.started)
 	return nil
+}
+
+// fit sets the node's limits for the gates that have been provisioned so far.
+func (a *App) fit() error {
+	a.config.Limits = a.Limits
+	return a.config.Fit(a.config.Gates)
 }
 
 // Stop does nothing: requests outlive their config, so the work is Cleanup's.

@@ -35,6 +35,8 @@ func init() {
 //		data_dir    DIR
 //		postgres    DSN
 //		console_url URL
+//		max_in_flight SIZE
+//		max_held    N
 //		agent, approver, … see parsePeopleOption
 //	}
 func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
@@ -43,8 +45,10 @@ func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
 	}
 	app := new(App)
 	known := options{
-		"data_dir": func() error { return parseText(d, &app.DataDir, "a directory") },
-		"postgres": func() error { return parseText(d, &app.Postgres, "one connection string") },
+		"data_dir":      func() error { return parseText(d, &app.DataDir, "a directory") },
+		"postgres":      func() error { return parseText(d, &app.Postgres, "one connection string") },
+		"max_in_flight": func() error { return parseSize(d, &app.MaxInFlight) },
+		"max_held":      func() error { return parseCount(d, &app.MaxHeld) },
 		"console_url": func() error {
 			if err := parseText(d, &app.ConsoleURL, "a URL"); err != nil || strings.Contains(app.ConsoleURL, "{") {
 				return err
@@ -154,6 +158,7 @@ func gateOptions(d *caddyfile.Dispenser, o *gate.Options) options {
 		"hold":           func() error { return parseHold(d, &o.Hold) },
 		"max_hold":       func() error { return parseLifetime(d, &o.MaxHold) },
 		"answer_timeout": func() error { return parseLifetime(d, &o.AnswerTimeout) },
+		"body_timeout":   func() error { return parseLifetime(d, &o.BodyTimeout) },
 		"keep_arguments": func() error { return parseLifetime(d, &o.KeepArguments) },
 		"replay_results": func() error { return parseLifetime(d, &o.ReplayResults) },
 		"max_body":       func() error { return parseSize(d, &o.MaxBody) },

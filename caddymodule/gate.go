@@ -81,7 +81,7 @@ func (g *Gate) register(ctx caddy.Context) error {
 		return err
 	}
 	g.app.config.Gates[g.Name], g.app.sources[g.Name] = built, string(source)
-	return nil
+	return g.app.fit()
 }
 
 func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {

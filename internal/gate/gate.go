@@ -63,6 +63,9 @@ type Options struct {
 	// The largest request body, in bytes. Default: 10 MiB.
 	MaxBody int64 `json:"max_body,omitempty"`
 
+	// How long an agent has to send a whole body. Default: 1m.
+	BodyTimeout duration.Duration `json:"body_timeout,omitempty"`
+
 	// The deepest nesting of a JSON body. Default: 200.
 	MaxJSONDepth int `json:"max_json_depth,omitempty"`
 
@@ -168,7 +171,7 @@ func (o *Options) CheckGate(name string, agents bool) error {
 		return fmt.Errorf("a gate's name is 1 to 64 letters, digits, dots, dashes and underscores, not %q", name)
 	case o.AgentFrom == "" && !agents:
 		return errors.New("no agent could sign in: add `agent NAME TOKEN` to the global countersign block, or agent_from to the gate")
-	case min(hold, o.MaxHold, o.AnswerTimeout, o.KeepArguments, o.ReplayResults) < 0,
+	case min(hold, o.MaxHold, o.AnswerTimeout, o.BodyTimeout, o.KeepArguments, o.ReplayResults) < 0,
 		min(o.MaxBody, o.MaxReplay, int64(o.MaxJSONDepth), int64(o.MaxPending)) < 0:
 		return errors.New("a limit or a duration can't be negative")
 	case max(o.MaxBody, o.MaxReplay) > largestBody:
@@ -190,6 +193,7 @@ func (o *Options) fillDefaults() {
 	o.MaxHold = cmp.Or(o.MaxHold, duration.Duration(defaultMaxHold))
 	o.AnswerTimeout = cmp.Or(o.AnswerTimeout, duration.Duration(10*time.Minute))
 	o.MaxBody = cmp.Or(o.MaxBody, 10<<20)
+	o.BodyTimeout = cmp.Or(o.BodyTimeout, duration.Duration(time.Minute))
 	o.MaxJSONDepth = cmp.Or(o.MaxJSONDepth, strictjson.DefaultDepth)
 	o.MaxPending = cmp.Or(o.MaxPending, 1000)
 	o.MaxReplay = cmp.Or(o.MaxReplay, 1<<20)

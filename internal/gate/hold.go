@@ -12,6 +12,7 @@ import (
 // hold is a request's wait for a decision.
 type hold struct {
 	until     time.Time
+	place     share
 	watch     *store.Watch
 	cancelled func() bool // the protocol's, if it has a way to cancel
 }
@@ -24,7 +25,11 @@ func (x *exchange) wait(c *approval.Call) bool {
 		if d <= 0 {
 			return false
 		}
-		x.hold = &hold{until: time.Now().Add(d)}
+		h := &hold{until: time.Now().Add(d)}
+		if x.unheld = !x.runtime.places.take(&h.place, c.Agent, 1, int64(x.runtime.Config().MaxHeld)); x.unheld {
+			return false
+		}
+		x.hold = h
 		var topics []string
 		if x.message.Hold != nil {
 			topics, x.hold.cancelled = x.message.Hold()
@@ -60,6 +65,7 @@ func (x *exchange) endHold() {
 		return
 	}
 	x.hold.watch.Stop()
+	x.runtime.places.release(&x.hold.place)
 	x.runtime.countHeld(x.ref, -1)
 }
 

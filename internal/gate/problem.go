@@ -17,6 +17,8 @@ const (
 	TooLarge            approval.Code = "too_large"
 	UnsupportedEncoding approval.Code = "unsupported_encoding"
 	TooManyPending      approval.Code = "too_many_pending"
+	TooSlow             approval.Code = "too_slow"
+	Overloaded          approval.Code = "overloaded"
 	NotSent             approval.Code = "not_sent"
 	StoreUnavailable    approval.Code = "store_unavailable"
 	Frozen              approval.Code = "frozen"
@@ -53,6 +55,8 @@ var answers = map[approval.Code]struct {
 	TooLarge:            {413, ""},
 	UnsupportedEncoding: {415, ""},
 	TooManyPending:      {429, "This agent has too many calls waiting for approval, so this one was not opened. Wait until some are decided, then send it again."},
+	TooSlow:             {408, ""},
+	Overloaded:          {429, "This agent has its whole share of the gate's memory in use, so this request was not read or sent. Send it again shortly, with fewer requests at once."},
 	NotSent:             {502, "The tool could not be reached, so nothing was sent and no approval was used up. It is safe to send the same request again."},
 	StoreUnavailable:    {503, "The gate can't keep its record just now, so this request was not sent. Send the same request again later."},
 	Frozen:              {503, "An operator has frozen the gate, so this request was not sent. Tell the user, and send it again only once the freeze is lifted."},
@@ -92,6 +96,8 @@ func (x *exchange) callProblem(a store.Answer) *api.Problem {
 		p.ApprovedSHA256 = c.Current.SHA256.String()
 	}
 	switch {
+	case a.Code == approval.Wait && x.unheld:
+		p.Detail += " The gate is holding too many requests to keep this one open."
 	case a.Code == approval.Modified:
 		if n := len(c.Votes); n > 0 {
 			p.Reason = c.Votes[0].Reason
@@ -123,7 +129,7 @@ func (x *exchange) callProblem(a store.Answer) *api.Problem {
 
 func refusePlain(w http.ResponseWriter, p *api.Problem) {
 	switch approval.Code(p.Code) {
-	case approval.Wait, approval.InProgress:
+	case approval.Wait, approval.InProgress, Overloaded:
 		w.Header().Set("Retry-After", "2")
 	case TooManyPending, StoreUnavailable:
 		w.Header().Set("Retry-After", "10")

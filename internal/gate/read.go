@@ -3,7 +3,6 @@ package gate
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -103,37 +102,6 @@ func boundHost(host string, tls bool) string {
 		return strings.TrimSuffix(strings.ToLower(host), ":443")
 	}
 	return strings.TrimSuffix(strings.ToLower(host), ":80")
-}
-
-// readBody reads to the end, without which the server's read timeout would end a hold.
-func (g *Gate) readBody(r *http.Request) (body []byte, _ *api.Problem) {
-	var err error
-	switch {
-	case r.ContentLength > g.Options.MaxBody:
-		return nil, g.tooLarge()
-	case r.Body == nil || r.Body == http.NoBody:
-		return nil, nil
-	case r.ContentLength >= 0:
-		// The spare byte makes the last read see the end.
-		body = make([]byte, r.ContentLength+1)
-		n, end := io.ReadFull(r.Body, body)
-		if body = body[:n]; int64(n) != r.ContentLength {
-			err = errors.Join(end, io.ErrUnexpectedEOF)
-		}
-	default:
-		body, err = io.ReadAll(io.LimitReader(r.Body, g.Options.MaxBody+1))
-	}
-	if _, capped := errors.AsType[*http.MaxBytesError](err); capped || int64(len(body)) > g.Options.MaxBody {
-		return nil, g.tooLarge()
-	}
-	if err != nil {
-		return nil, Problem(BadRequest, "The body did not arrive whole, and nothing ran. Send the request again.")
-	}
-	return body, nil
-}
-
-func (g *Gate) tooLarge() *api.Problem {
-	return Problem(TooLarge, fmt.Sprintf("The body is over the limit, which for this gate is %d bytes. Send less.", g.Options.MaxBody))
 }
 
 // callID returns the request's call ID, or nothing if it has none.

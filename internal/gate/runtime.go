@@ -20,6 +20,7 @@ type Config struct {
 	Gates      map[string]*Gate // by name
 	People     *identity.Directory
 	ConsoleURL string // where approvers reach the console, if the operator said
+	Limits            // fitted to Gates
 }
 
 // ReviewURL is the page on which a call is decided, or nothing.
@@ -42,6 +43,9 @@ type Runtime struct {
 	stopping context.Context
 	stop     context.CancelFunc
 	busy     sync.RWMutex // read-held by each call from before its spend until its outcome
+
+	memory budget // bytes of requests in flight
+	places budget // held requests
 
 	heldMu sync.Mutex
 	held   map[string]int // requests held on this node, by ref

@@ -22,8 +22,10 @@ type exchange struct {
 	r       *http.Request
 	body    []byte
 	read    bool
+	memory  share
 	ref     string // of the call that it has joined, and stays with
 	hold    *hold
+	unheld  bool // there was no room to hold it
 
 	// As judged by one gate. A reload makes the exchange judge again.
 	gate    *Gate
@@ -38,6 +40,7 @@ type exchange struct {
 // Serve takes a request through the gate of that name.
 func (rt *Runtime) Serve(name string, w http.ResponseWriter, r *http.Request) {
 	x := &exchange{runtime: rt, name: name, w: w, r: r}
+	defer rt.memory.release(&x.memory)
 	defer x.endHold()
 	for {
 		if p := x.prepare(); p != nil {
@@ -92,10 +95,9 @@ func (x *exchange) prepare() *api.Problem {
 		return p
 	}
 	if !x.read {
-		if x.body, p = g.readBody(x.r); p != nil {
+		if p := x.readBody(); p != nil {
 			return p
 		}
-		x.read = true
 	}
 	if p := x.bind(agent); p != nil || x.message.Pass {
 		return p

@@ -15,7 +15,7 @@ const notStarted = new Set([
 // These speak only of the request that they answer.
 const refused = new Set([
   "denied", "policy_error", "bad_request", "unauthenticated", "too_large", "unsupported_encoding",
-  "too_many_pending", "store_unavailable", "frozen",
+  "too_many_pending", "too_slow", "overloaded", "store_unavailable", "frozen",
 ]);
 
 export interface Answer {

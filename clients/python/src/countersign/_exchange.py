@@ -23,7 +23,7 @@ _NOT_STARTED = {"pending", "modified", "rejected", "expired", "revoked", "not_se
 _NOT_STARTED |= {"digest_mismatch", "binding_mismatch"}
 # These speak only of the request that they answer.
 _REFUSED = {"denied", "policy_error", "bad_request", "unauthenticated", "too_large", "unsupported_encoding"}
-_REFUSED |= {"too_many_pending", "store_unavailable", "frozen"}
+_REFUSED |= {"too_many_pending", "too_slow", "overloaded", "store_unavailable", "frozen"}
 
 
 class Exchange:

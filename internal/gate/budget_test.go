@@ -1,0 +1,66 @@
+package gate
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+)
+
+func TestGreedyAgentsLeaveRoomForAnother(t *testing.T) {
+	const limit = 1200
+	for greedy := 1; greedy <= 5; greedy++ {
+		var b budget
+		shares := make([]share, greedy)
+		for range limit {
+			for i := range shares {
+				b.take(&shares[i], fmt.Sprint("agent", i), 1, limit)
+			}
+		}
+		fair := int64(limit / (greedy + 1))
+		for _, s := range shares {
+			if s.size != fair {
+				t.Errorf("one of %d greedy agents has %d, want %d", greedy, s.size, fair)
+			}
+		}
+		if !b.take(new(share), "modest", fair/2, limit) {
+			t.Errorf("%d greedy agents left no room for another", greedy)
+		}
+	}
+}
+
+func TestABudgetForgetsAgentsAndLosesNothing(t *testing.T) {
+	var b budget
+	var workers sync.WaitGroup
+	for range 8 {
+		workers.Go(func() {
+			for i := range 20 * keptAccounts {
+				var s share
+				b.take(&s, fmt.Sprint(i/4), 3, 20)
+				b.take(&s, fmt.Sprint(i/4), 3, 20)
+				b.release(&s)
+			}
+		})
+	}
+	workers.Wait()
+	accounts := 0
+	for _, a := range b.accounts.Range {
+		if accounts++; a.(*account).used.Load() != 0 {
+			t.Errorf("an idle agent has %d", a.(*account).used.Load())
+		}
+	}
+	if used := b.used.Load(); used != 0 || accounts > keptAccounts {
+		t.Errorf("%d is in use and %d accounts are open, with no request in flight", used, accounts)
+	}
+}
+
+func TestAKnownAgentIsChargedWithNoAllocation(t *testing.T) {
+	var b budget
+	agent := fmt.Sprint("agent", 1)
+	if n := testing.AllocsPerRun(100, func() {
+		var s share
+		b.take(&s, agent, 1, 10)
+		b.release(&s)
+	}); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
