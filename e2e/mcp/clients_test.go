@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"net/http"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
@@ -35,7 +37,7 @@ func sdkServer(stateless bool, tools ...string) http.Handler {
 // Each client is given a URL and nothing else.
 func TestOfficialClients(t *testing.T) {
 	for _, tc := range []struct{ language, major, revision string }{
-		{"Go", "1", "2025-11-25"}, {"Go", "1", "2026-07-28"},
+		{"Go", "1", "2025-03-26"}, {"Go", "1", "2025-06-18"}, {"Go", "1", "2025-11-25"}, {"Go", "1", "2026-07-28"},
 		{"TypeScript", "1", "2025-11-25"}, {"TypeScript", "2", "2025-11-25"}, {"TypeScript", "2", "2026-07-28"},
 		{"Python", "1", "2025-11-25"}, {"Python", "2", "2025-11-25"}, {"Python", "2", "2026-07-28"},
 	} {
@@ -46,11 +48,11 @@ func TestOfficialClients(t *testing.T) {
 			var c *client
 			switch tc.language {
 			case "Go":
-				c = goClient(t, &mcp.StreamableClientTransport{Endpoint: url})
+				c = goClient(t, &mcp.StreamableClientTransport{Endpoint: url}, tc.revision)
 			case "TypeScript":
-				c = typeScriptClient(t, tc.major, url, "auto")
+				c = typeScriptClient(t, tc.major, url)
 			case "Python":
-				c = pythonClient(t, tc.major, url, "auto")
+				c = pythonClient(t, tc.major, url)
 			}
 			exercise(t, g, c)
 
@@ -108,6 +110,25 @@ func exercise(t *testing.T, g rig, c *client) {
 	c.begin("refund", amount(5))
 	c.want(t, false, "refunded 5")
 	g.ran(t, "refund", amount(1), amount(2), amount(3), amount(5))
+}
+
+func TestAnSDKServerThatEndsItsStreamEarly(t *testing.T) {
+	server := mcp.NewServer(&mcp.Implementation{Name: "slow", Version: "1"}, nil)
+	mcp.AddTool(server, &mcp.Tool{Name: "slow"}, func(_ context.Context, r *mcp.CallToolRequest, _ any) (*mcp.CallToolResult, any, error) {
+		r.Extra.CloseSSEStream(mcp.CloseSSEStreamArgs{RetryAfter: 10 * time.Millisecond})
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "at last"}}}, nil, nil
+	})
+	options := &mcp.StreamableHTTPOptions{EventStore: mcp.NewMemoryEventStore(nil)}
+	g := start(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, options), "")
+	c := goClient(t, &mcp.StreamableClientTransport{Endpoint: g.URL + "/mcp", HTTPClient: &http.Client{Transport: asAgent("bot")}})
+	c.begin("slow", `{}`)
+	ref := g.awaitHold(t, `{}`, true)
+	g.Approve(t, "dana", ref)
+	c.want(t, false, "at last")
+	g.AwaitState(t, ref, "responded")
+	if !slices.ContainsFunc(g.server.Received(""), func(r testkit.Received) bool { return r.Header.Get("Last-Event-Id") != "" }) {
+		t.Error("no stream was resumed")
+	}
 }
 
 func TestStdioServerBehindABridge(t *testing.T) {

@@ -2,6 +2,7 @@ package mcp_test
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -52,9 +53,10 @@ func (c *client) want(t *testing.T, isError bool, texts ...string) {
 	says(t, e.Text, texts...)
 }
 
-func goClient(t *testing.T, transport *mcp.StreamableClientTransport) *client {
+func goClient(t *testing.T, transport *mcp.StreamableClientTransport, revision ...string) *client {
 	t.Helper()
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(t.Context(), transport, nil)
+	options := &mcp.ClientSessionOptions{ProtocolVersion: cmp.Or(revision...)}
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(t.Context(), transport, options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,18 +81,18 @@ func goClient(t *testing.T, transport *mcp.StreamableClientTransport) *client {
 	return c
 }
 
-func typeScriptClient(t *testing.T, major, url, mode string) *client {
+func typeScriptClient(t *testing.T, major, url string) *client {
 	t.Helper()
 	testkit.Need(t, "mcp-conformance") // it is installed with the clients
 	modules := filepath.Join(testkit.Cache(), "mcp", "node")
-	return drive(t, exec.Command(testkit.Need(t, "node"), "testdata/clients/client.mjs", modules, major, url, mode))
+	return drive(t, exec.Command(testkit.Need(t, "node"), "testdata/clients/client.mjs", modules, major, url))
 }
 
-func pythonClient(t *testing.T, major, url, mode string) *client {
+func pythonClient(t *testing.T, major, url string) *client {
 	t.Helper()
 	testkit.Need(t, "mcp-proxy") // it is installed with the clients
 	python := filepath.Join(testkit.Cache(), "mcp", "python"+major, "bin", "python")
-	return drive(t, exec.Command(python, "testdata/clients/client.py", url, mode))
+	return drive(t, exec.Command(python, "testdata/clients/client.py", url))
 }
 
 // drive runs one of the programs in testdata/clients.

@@ -178,7 +178,7 @@ func TestCluster(t *testing.T) {
 		}
 	}))
 	c := config(server.Addr, "hold 5m\ntool allowed {\nallow\n}")
-	c.App = fmt.Sprintf("postgres %q", pgtest.Start(t, "fsync=off").DSN(t))
+	c.App = fmt.Sprintf("postgres %q", pgtest.Start(t).DSN(t))
 	a, b := rig{testkit.Start(t, c), server}, rig{testkit.New(t, c), server}
 	if err := os.Mkdir(b.DataDir, 0o700); err != nil {
 		t.Fatal(err)

@@ -149,4 +149,12 @@ func TestRounds(t *testing.T) {
 	})
 
 	g.Check(t)
+
+	t.Run("a round that ran only in shadow mode spares no other", func(t *testing.T) {
+		g.Reload(t, config(g.server.Addr, "mode shadow"))
+		g.Send(t, call(1, "shadow", `{}`)).Want(t, 200, "shadowed")
+		g.Reload(t, config(g.server.Addr, ""))
+		refusal(t, g.Send(t, call(2, "shadow", `{}`, state)), "pending")
+		g.ran(t, "shadow", `{}`)
+	})
 }

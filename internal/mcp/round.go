@@ -32,7 +32,7 @@ type invitation struct {
 	Ref     string    `json:"ref"`               // of the call that got it
 	CallID  string    `json:"call_id,omitempty"` // as the agent gave it
 	Base    string    `json:"base"`              // see baseOf
-	Free    time.Time `json:"free"`              // until when it can spare a person
+	Free    time.Time `json:"free,omitzero"`     // until when it can spare a person
 	TakenBy string    `json:"taken_by,omitempty"`
 }
 
@@ -66,7 +66,10 @@ func (r *request) issue(ref string, state gjson.Result) {
 	if r.draft == nil {
 		return // only shadow mode let it through
 	}
-	next := invitation{Ref: ref, CallID: r.round.callID, Base: baseOf(*r.draft.Binding), Free: time.Now().Add(r.round.free)}
+	next := invitation{Ref: ref, CallID: r.round.callID, Base: baseOf(*r.draft.Binding)}
+	if r.Gate.Options.Mode != gate.Shadow { // or it may be that nobody approved the call
+		next.Free = time.Now().Add(r.round.free)
+	}
 	_ = r.Store.Swap(r.invitations(state), r.round.keep, func(old []byte) ([]byte, error) {
 		var list []invitation
 		_ = json.Unmarshal(old, &list) // there may be none

@@ -1,13 +1,13 @@
 // Drives the official TypeScript client for the tests in e2e/mcp.
 //
-// Usage: client.mjs DIR MAJOR URL MODE [TOKEN]. DIR holds node_modules, and MODE is
-// "auto" or "legacy". Each line of input is a tool call, or "cancel" for the
-// call under way. Each call's end is one line of output.
+// Usage: client.mjs DIR MAJOR URL, where DIR holds node_modules. Each line of
+// input is a tool call, or "cancel" for the call under way. Each call's end is
+// one line of output.
 import { createRequire } from "node:module";
 import process from "node:process";
 import { createInterface } from "node:readline";
 
-const [dir, major, url, mode, token] = process.argv.slice(2);
+const [dir, major, url] = process.argv.slice(2);
 const load = createRequire(`${dir}/`);
 const { Client, StreamableHTTPClientTransport } =
   major === "1"
@@ -19,9 +19,8 @@ const { Client, StreamableHTTPClientTransport } =
 
 const say = (end) => process.stdout.write(`${JSON.stringify(end)}\n`);
 
-const client = new Client({ name: "test", version: "1" }, major === "1" ? {} : { versionNegotiation: { mode } });
-const headers = token ? { "Countersign-Token": token } : {};
-await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } }));
+const client = new Client({ name: "test", version: "1" }, major === "1" ? {} : { versionNegotiation: { mode: "auto" } });
+await client.connect(new StreamableHTTPClientTransport(new URL(url)));
 await client.listTools();
 say({});
 

@@ -1,8 +1,7 @@
 """Drives the official Python client, version 1 or 2, for the tests in e2e/mcp.
 
-Usage: client.py URL MODE [TOKEN]. MODE is "auto" or "legacy". Each line of
-input is a tool call, or "cancel" for the call under way. Each call's end is
-one line of output.
+Usage: client.py URL. Each line of input is a tool call, or "cancel" for the
+call under way. Each call's end is one line of output.
 """
 
 import asyncio
@@ -17,16 +16,10 @@ from mcp.client.streamable_http import streamable_http_client
 OLD = version("mcp").startswith("1.")
 
 
-async def connect(stack, url, mode, token):
-    http = None
-    if token:
-        httpx = __import__("httpx" if OLD else "httpx2")
-        http = httpx.AsyncClient(headers={"Countersign-Token": token})
-        await stack.enter_async_context(http)
-    transport = streamable_http_client(url, http_client=http)
+async def connect(stack, url):
     if not OLD:
-        return await stack.enter_async_context(mcp.Client(transport, mode=mode))
-    read, write, _ = await stack.enter_async_context(transport)
+        return await stack.enter_async_context(mcp.Client(url))
+    read, write, _ = await stack.enter_async_context(streamable_http_client(url))
     session = await stack.enter_async_context(mcp.ClientSession(read, write))
     await session.initialize()
     return session
@@ -48,9 +41,9 @@ async def tell_of_cancellation(session):
     await session.send_notification(mcp.types.ClientNotification(mcp.types.CancelledNotification(params=params)))
 
 
-async def main(url, mode, token=None):
+async def main(url):
     async with AsyncExitStack() as stack:
-        client = await connect(stack, url, mode, token)
+        client = await connect(stack, url)
         await client.list_tools()
         print("{}", flush=True)
         task = None
