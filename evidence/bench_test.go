@@ -11,13 +11,15 @@ import (
 	"time"
 )
 
-var keepLog = flag.String("keep", "", "write the benchmark's export to this `file`, and leave it there")
+var (
+	benchCalls = flag.Int64("calls", 1_000_000, "in the benchmark's export")
+	keepLog    = flag.String("keep", "", "write the benchmark's export to this `file`, and leave it there")
+)
 
 // BenchmarkCheck checks a million calls, each proposed, shown, approved, started
-// and finished, with its own call ID and arguments: a file of about 1.4 GB.
+// and finished, with its own call ID and arguments: a file of about 1.5 GB.
 func BenchmarkCheck(b *testing.B) {
-	const calls = 1_000_000
-	path := *keepLog
+	calls, path := *benchCalls, *keepLog
 	if path == "" {
 		path = filepath.Join(b.TempDir(), "million.jsonl")
 	}

@@ -2,7 +2,6 @@ package evidence
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"fmt"
 )
 
@@ -99,5 +98,3 @@ func (a *approvedBody) nearMiss(held []byte) string {
 	}
 	return ""
 }
-
-func digestOf(data []byte) digest { return digest{sha256.Sum256(data), sha256.Size} }

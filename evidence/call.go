@@ -1,7 +1,6 @@
 package evidence
 
 import (
-	"encoding/hex"
 	"math"
 	"slices"
 	"strings"
@@ -187,72 +186,4 @@ func (s *settled) reopen(c *call) {
 	default:
 		c.tally = tally{people: int(s.people), digests: approved, line: int(s.approvedLine)}
 	}
-}
-
-// digests are what a revision is known by. Either may be absent.
-type digests struct{ sha256, binding digest }
-
-func digestsOf(e *Event) digests { return digests{parseDigest(e.SHA256), parseDigest(e.Binding)} }
-
-func (d digests) differ(other digests) bool {
-	return d.sha256.differs(other.sha256) || d.binding.differs(other.binding)
-}
-
-// digest is a SHA-256, or its first bytes, or absent.
-type digest struct {
-	bytes [32]byte
-	len   uint8
-}
-
-const shortDigest = 8
-
-var hexDigit = func() (table [256]bool) {
-	for _, c := range "0123456789abcdefABCDEF" {
-		table[c] = true
-	}
-	return table
-}()
-
-// isDigest reports whether s is a digest in hex, or empty.
-func isDigest(s string) bool {
-	for i := range len(s) {
-		if !hexDigit[s[i]] {
-			return false
-		}
-	}
-	return len(s) == 0 || len(s) == 64
-}
-
-func parseDigest(s string) (d digest) {
-	if len(s) == 64 {
-		var text [64]byte
-		copy(text[:], s)
-		if n, err := hex.Decode(d.bytes[:], text[:]); err == nil {
-			d.len = uint8(n)
-		}
-	}
-	return d
-}
-
-func fromShort(short [shortDigest]byte) (d digest) {
-	if short != [shortDigest]byte{} {
-		d.len = uint8(copy(d.bytes[:], short[:]))
-	}
-	return d
-}
-
-func (d digest) absent() bool             { return d.len == 0 }
-func (d digest) short() [shortDigest]byte { return [shortDigest]byte(d.bytes[:]) }
-
-// differs reports whether both are present and not the same.
-func (d digest) differs(other digest) bool {
-	n := min(d.len, other.len)
-	return string(d.bytes[:n]) != string(other.bytes[:n])
-}
-
-func (d digest) String() string {
-	if d.len == shortDigest {
-		return hex.EncodeToString(d.bytes[:d.len]) + "…"
-	}
-	return hex.EncodeToString(d.bytes[:d.len])
 }

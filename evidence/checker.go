@@ -59,7 +59,7 @@ func (k *checker) event(line int, e *Event) {
 	var rule func(*checker, *call, int, *Event)
 	switch e.Type {
 	case Restored:
-		k.restored = true
+		k.restored = k.restored || k.covered.Events == 1 // later on, it excuses nothing
 	case Configured:
 		k.questions.configured(e)
 	case Forwarded:

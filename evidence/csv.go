@@ -122,12 +122,19 @@ func (r *csvRow) cells() []string {
 		}
 		return string(appendTime(nil, t))
 	}
+	state := cmp.Or(r.state, "began earlier")
+	if state == notRun {
+		state = "pending"
+		if len(r.votes) >= max(r.needed, 1) || r.effect == string(Allow) {
+			state = "approved"
+		}
+	}
 	status := ""
 	if r.code != 0 {
 		status = strconv.Itoa(r.code)
 	}
 	cells := []string{
-		r.ref, r.agent, r.callID, r.gate, r.tool, cmp.Or(r.state, "began earlier"), r.effect, r.rule, strconv.Itoa(r.needed),
+		r.ref, r.agent, r.callID, r.gate, r.tool, state, r.effect, r.rule, strconv.Itoa(r.needed),
 		strings.Join(names, ", "), strings.Join(sources, ", "), strconv.FormatBool(r.revision > 1), r.by, r.reason,
 		strconv.Itoa(r.attempts), strconv.Itoa(r.refusals), strconv.FormatBool(r.shadow), status,
 		when(r.proposedAt), when(r.approvedAt), when(r.startedAt), when(r.endedAt),

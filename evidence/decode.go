@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 	"unicode/utf8"
 )
@@ -32,145 +31,148 @@ var (
 // decodeLine reads a line, and fills e if it is an event. Unlike encoding/json
 // it matches names exactly and refuses a member that comes twice, so no two
 // readers can take a line to mean different things. It is also much faster.
-func decodeLine(line string, e *Event) (lineKind, error) {
+//
+// A line is regular if nothing in its spelling suggests another writer than
+// [Event.AppendJSON]: no escape, no space, and the members in their order.
+func decodeLine(line string, e *Event) (kind lineKind, regular bool, err error) {
 	*e = Event{Seq: noSeq}
-	if !utf8.ValidString(line) {
-		return otherLine, errNotUTF8
+	in := newJSONReader(line)
+	if !in.plain && !utf8.ValidString(line) {
+		return otherLine, false, errNotUTF8
 	}
-	var (
-		kind    lineKind
-		seen    = make([]string, 0, 64)
-		invalid error
-	)
-	err := eachMember(line, func(name, value string) {
-		field := e.field(name)
+	var seen uint64 // a bit for each field
+	var invalid error
+	length := len("{")
+	regular = in.plain
+	for in.next() {
 		switch {
-		case name == "type":
+		case in.name == "type":
 			kind = eventLine
 		case kind == eventLine:
-		case name == "format":
+		case in.name == "format":
 			kind = headerLine
-		case name == "checkpoint":
+		case in.name == "checkpoint":
 			kind = checkpointLine
-		case name == "proof":
+		case in.name == "proof":
 			kind = proofLine
 		}
+		field, position := e.field(in.name)
 		if field == nil {
-			return
+			continue
 		}
-		for _, earlier := range seen {
-			if earlier == name {
-				invalid, e.Type = fmt.Errorf("%q comes twice", name), ""
-				return
-			}
+		if seen>>position&1 == 1 {
+			return kind, false, fmt.Errorf("%q comes twice", in.name)
 		}
-		seen = append(seen, name)
-		if want := setField(field, value); want != "" && invalid == nil {
-			invalid = fmt.Errorf("%q must be %s", name, want)
+		regular = regular && seen>>position == 0
+		seen |= 1 << position
+		length += len(`"":,`) + len(in.name) + len(in.value)
+		if want := in.store(field); want != "" && invalid == nil {
+			invalid = fmt.Errorf("%q must be %s", in.name, want)
 		}
-	})
-	switch {
-	case err != nil:
-		return otherLine, err
-	case kind != eventLine:
-		return kind, nil
-	case e.Type != "" && !e.Type.known():
-		return kind, nil // its members may mean anything
-	case invalid != nil:
-		return kind, invalid
 	}
-	return kind, e.validate()
+	regular = regular && length == len(line)
+	switch {
+	case in.err != nil:
+		return otherLine, false, in.err
+	case kind != eventLine, e.Type != "" && !e.Type.known(): // its members may mean anything
+		return kind, regular, nil
+	case invalid != nil:
+		return kind, regular, invalid
+	}
+	return kind, regular, e.validate()
 }
 
-// field returns a pointer to the field that a member names, or nil.
-func (e *Event) field(member string) any {
+// field returns a pointer to the field that a member names, or nil, and its
+// position in a line.
+func (e *Event) field(member string) (field any, position uint) {
 	switch member {
 	case "seq":
-		return &e.Seq
+		return &e.Seq, 0
 	case "at":
-		return &e.At
+		return &e.At, 1
 	case "type":
-		return (*string)(&e.Type)
+		return (*string)(&e.Type), 2
 	case "ref":
-		return &e.Ref
+		return &e.Ref, 3
 	case "agent":
-		return &e.Agent
+		return &e.Agent, 4
 	case "call_id":
-		return &e.CallID
+		return &e.CallID, 5
 	case "gate":
-		return &e.Gate
+		return &e.Gate, 6
 	case "tool":
-		return &e.Tool
+		return &e.Tool, 7
 	case "sha256":
-		return &e.SHA256
+		return &e.SHA256, 8
 	case "binding":
-		return &e.Binding
+		return &e.Binding, 9
 	case "body_sha256":
-		return &e.BodySHA256
+		return &e.BodySHA256, 10
 	case "revision":
-		return &e.Revision
+		return &e.Revision, 11
 	case "effect":
-		return (*string)(&e.Effect)
+		return (*string)(&e.Effect), 12
 	case "approvals_needed":
-		return &e.ApprovalsNeeded
+		return &e.ApprovalsNeeded, 13
 	case "rule":
-		return &e.Rule
+		return &e.Rule, 14
 	case "read_only":
-		return &e.ReadOnly
+		return &e.ReadOnly, 15
 	case "continues":
-		return &e.Continues
+		return &e.Continues, 16
 	case "voided":
-		return &e.Voided
+		return &e.Voided, 17
 	case "approver":
-		return &e.Approver
+		return &e.Approver, 18
 	case "identity_source":
-		return &e.IdentitySource
+		return &e.IdentitySource, 19
 	case "delegate":
-		return &e.Delegate
+		return &e.Delegate, 20
 	case "asserted":
-		return &e.Asserted
+		return &e.Asserted, 21
 	case "disposition":
-		return (*string)(&e.Disposition)
+		return (*string)(&e.Disposition), 22
 	case "by":
-		return &e.By
+		return &e.By, 23
 	case "reason":
-		return &e.Reason
+		return &e.Reason, 24
 	case "code":
-		return &e.Code
+		return &e.Code, 25
 	case "count":
-		return &e.Count
+		return &e.Count, 26
 	case "shadow":
-		return &e.Shadow
+		return &e.Shadow, 27
 	case "attempt":
-		return &e.Attempt
+		return &e.Attempt, 28
 	case "outcome":
-		return (*string)(&e.Outcome)
+		return (*string)(&e.Outcome), 29
 	case "status":
-		return &e.Status
+		return &e.Status, 30
 	case "result_sha256":
-		return &e.ResultSHA256
+		return &e.ResultSHA256, 31
 	case "is_error":
-		return &e.IsError
+		return &e.IsError, 32
 	case "accepted":
-		return &e.Accepted
+		return &e.Accepted, 33
 	case "trace_id":
-		return &e.TraceID
+		return &e.TraceID, 34
 	case "policy_sha256":
-		return &e.PolicySHA256
+		return &e.PolicySHA256, 35
 	case "mode":
-		return &e.Mode
+		return &e.Mode, 36
 	case "arguments_kept":
-		return &e.ArgumentsKept
+		return &e.ArgumentsKept, 37
 	case "handover":
-		return &e.Handover
+		return &e.Handover, 38
 	case "checkpoint":
-		return &e.Checkpoint
+		return &e.Checkpoint, 39
 	}
-	return nil
+	return nil, 0
 }
 
-// setField stores a valid JSON value, or returns what kind of value is wanted.
-func setField(field any, value string) (want string) {
+// store puts the current value in a field, or returns what kind of value is wanted.
+func (in *jsonReader) store(field any) (want string) {
+	value := in.value
 	if value == "null" {
 		return ""
 	}
@@ -179,7 +181,7 @@ func setField(field any, value string) (want string) {
 		if value[0] != '"' {
 			return "a string"
 		}
-		*p = unquote(value)
+		*p = in.unquote(value)
 	case *int:
 		n, err := strconv.ParseInt(value, 10, 32)
 		if err != nil || n < 0 {
@@ -202,7 +204,9 @@ func setField(field any, value string) (want string) {
 		}
 	case *time.Time:
 		// No verdict rests on a clock, so another recorder's way with time is no fault.
-		*p, _ = time.Parse(time.RFC3339, strings.Trim(value, `"`))
+		if value[0] == '"' {
+			*p, _ = time.Parse(time.RFC3339, in.unquote(value))
+		}
 	}
 	return ""
 }

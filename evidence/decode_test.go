@@ -17,8 +17,9 @@ func TestDecodeReadsWhatAppendJSONWrites(t *testing.T) {
 		want := anyEvent(t)
 		want.Type, want.Seq = "from a later version", want.Seq%maxTreeSize
 		var got Event
-		if _, err := decodeLine(string(want.AppendJSON(nil)), &got); err != nil {
-			t.Fatal(err)
+		line := string(want.AppendJSON(nil))
+		if _, regular, err := decodeLine(line, &got); err != nil || regular == strings.Contains(line, `\`) {
+			t.Fatalf("%s: regular is %v, %v", line, regular, err)
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Fatal(diff)
@@ -26,8 +27,16 @@ func TestDecodeReadsWhatAppendJSONWrites(t *testing.T) {
 	})
 }
 
-// FuzzEachMember holds the hand-written JSON reader to encoding/json's verdict and values.
-func FuzzEachMember(f *testing.F) {
+func TestTheGatesOwnLinesAreRegular(t *testing.T) {
+	for _, line := range reference().lines {
+		if _, regular, err := decodeLine(string(line), new(Event)); !regular || err != nil {
+			t.Errorf("%s would be read the slow way: %v", line, err)
+		}
+	}
+}
+
+// FuzzJSONReader holds the hand-written JSON reader to encoding/json's verdict and values.
+func FuzzJSONReader(f *testing.F) {
 	for _, seed := range []string{
 		`{}`, ` { "a" : 1 , "b":[1,{"c":"]"}] } `, `{"a":"\u00e9\"\\","\u0061b":-1.5e3}`, `{"a":01}`, `{"a":1 2}`, `{"a":tru}`, `{"a":truex}`,
 		`{"a":"x"y}`, `{"a":1,}`, `{,}`, `{"a"}`, `{1:2}`, `{"a":[}]}`, "{\"a\":\"\t\"}", `{"a":"\x"}`, `{"a":null}}`, `{"a\n"1:1}`,
@@ -39,7 +48,11 @@ func FuzzEachMember(f *testing.F) {
 			t.Skip()
 		}
 		got := map[string]json.RawMessage{}
-		err := eachMember(text, func(name, value string) { got[name] = json.RawMessage(value) })
+		in := newJSONReader(text)
+		for in.next() {
+			got[in.name] = json.RawMessage(in.value)
+		}
+		err := in.err
 		var want map[string]json.RawMessage
 		if valid := json.Unmarshal([]byte(text), &want) == nil && want != nil; valid != (err == nil) {
 			t.Fatalf("%q: got %v, but encoding/json says that valid is %v", text, err, valid)

@@ -4,7 +4,7 @@
 // The log is a sequence of [Event] lines. Each line's exact bytes are a leaf of
 // an RFC 6962 Merkle [Tree], whose root a [Signer] attests in a [Checkpoint].
 // An export, made by a [Writer], is JSON Lines: a header, an unbroken range of
-// events, and a checkpoint. docs/evidence.md specifies it.
+// events, and a checkpoint. docs/evidence-format.md specifies it.
 //
 // [Check] reads an export in one pass. It shares no logic with the state machine
 // that wrote the events, so a fault in one does not hide in the other, and it

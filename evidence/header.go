@@ -1,8 +1,6 @@
 package evidence
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -73,7 +71,4 @@ func parseHeader(line []byte) (header, error) {
 	return h, fmt.Errorf("%w %s: expected %s", errFormat, quote(h.Format), Format)
 }
 
-func hexDigest(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
-}
+func hexDigest(data []byte) string { return digestOf(data).String() }

@@ -106,7 +106,7 @@ func (in *integrity) header(line int, raw []byte, h header) {
 	in.watchAfter()
 }
 
-func (in *integrity) event(line int, raw []byte, e *Event) {
+func (in *integrity) event(line int, raw []byte, e *Event, regular bool) {
 	if in.part == nil {
 		in.part = &part{damaged: true}
 		if in.previous == nil {
@@ -121,12 +121,16 @@ func (in *integrity) event(line int, raw []byte, e *Event) {
 	if in.opts.Unsigned {
 		return
 	}
-	in.scratch = e.AppendJSON(in.scratch[:0])
-	if p.respelled == 0 && e.Seq != noSeq && string(in.scratch) != string(raw) {
+	mended := raw
+	if !regular && e.Seq != noSeq {
+		in.scratch = e.AppendJSON(in.scratch[:0])
+		mended = in.scratch
+	}
+	if p.respelled == 0 && string(mended) != string(raw) {
 		p.respelled, p.mended = line, p.tree.Clone()
 	}
 	if p.Receipt != nil {
-		in.receiptEvent(line, raw, e)
+		in.receiptEvent(line, raw, mended, e)
 		return
 	}
 	if e.Type == KeyRotated {
@@ -135,7 +139,7 @@ func (in *integrity) event(line int, raw []byte, e *Event) {
 	p.order.add(e.Seq, line)
 	in.hashes = p.tree.Append(in.hashes[:0], raw)
 	if p.respelled != 0 {
-		in.hashes = p.mended.Append(in.hashes[:0], in.scratch)
+		in.hashes = p.mended.Append(in.hashes[:0], mended)
 	}
 	in.watchAfter()
 }
@@ -286,26 +290,4 @@ func (in *integrity) finish(reflowed bool) {
 	case Fail:
 		in.Summary = "the checks describe this file as it is, not what was recorded"
 	}
-}
-
-// soleString returns the value of a line's only member. The line is not signed
-// as a whole, so anything else in it would pass for signed when it is not.
-func soleString(raw []byte, member string) (s string, err error) {
-	value, err := soleMember(raw, member)
-	if err == nil && value[0] != '"' {
-		err = errors.New(`"` + member + `" must be a string`)
-	}
-	if err != nil {
-		return "", err
-	}
-	return unquote(value), nil
-}
-
-func soleMember(raw []byte, member string) (value string, err error) {
-	members := 0
-	err = eachMember(string(raw), func(_, v string) { members, value = members+1, v })
-	if err == nil && members != 1 {
-		err = errors.New(`it must hold "` + member + `" and nothing else`)
-	}
-	return value, err
 }

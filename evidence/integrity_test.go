@@ -348,3 +348,15 @@ func TestAReceiptProvesPresenceAndNotAbsence(t *testing.T) {
 		t.Error(text(r))
 	}
 }
+
+func TestNoLineIsLostAtTheEdgeOfABatch(t *testing.T) {
+	l := newLog()
+	for _, lines := range []int{batchRecords - 1, batchRecords, batchRecords + 1, 2 * batchRecords, 3*batchRecords + 1} {
+		for len(l.lines)+2 < lines {
+			l.add(forward)
+		}
+		if r := checked(t, l.export(), trusting(firstKey)); r.Outcome != Pass || r.Range.Events != int64(lines-2) {
+			t.Errorf("%d lines:\n%s", lines, text(r))
+		}
+	}
+}

@@ -18,14 +18,14 @@ type inclusion struct {
 	proved       bool
 }
 
-func (in *integrity) receiptEvent(line int, raw []byte, e *Event) {
+func (in *integrity) receiptEvent(line int, raw, mended []byte, e *Event) {
 	p := in.part
 	if e.Ref != p.Receipt.Ref || len(p.proofs) == len(p.Receipt.Seqs) {
 		in.fail("inserted_line", at(e.Ref, line), "only the events that the header lists", "line %d is not an event of this receipt: it was inserted or changed", line)
 		p.damaged = true
 		return
 	}
-	p.proofs = append(p.proofs, inclusion{seq: e.Seq, line: line, leaf: tlog.RecordHash(raw), mended: tlog.RecordHash(in.scratch)})
+	p.proofs = append(p.proofs, inclusion{seq: e.Seq, line: line, leaf: tlog.RecordHash(raw), mended: tlog.RecordHash(mended)})
 }
 
 func (in *integrity) proof(line int, raw []byte) {

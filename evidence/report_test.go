@@ -97,7 +97,8 @@ func TestAFullPageSaysWhatItLeavesOut(t *testing.T) {
 
 func TestCSVHasOneSafeRowForEachCall(t *testing.T) {
 	export := reference().add(of("r5", with(ask(refund, 1), func(e *Event) { e.CallID = "=cmd|' /C calc'!A0" }),
-		Event{Type: Rejected, By: "@dana", Reason: "trop élevé,\n\"non\""})...).add(of("r1", Event{Type: Refused, Count: 3})...).export()
+		Event{Type: Rejected, By: "@dana", Reason: "trop élevé,\n\"non\""})...).add(of("r1", Event{Type: Refused, Count: 3})...).
+		add(of("r6", ask(refund, 2), approve("dana", refund))...).add(of("r7", ask(refund, 1), approve("dana", refund))...).export()
 	var b strings.Builder
 	must(0, WriteCSV(&b, strings.NewReader(export)))
 	rows := must(csv.NewReader(strings.NewReader(strings.TrimPrefix(b.String(), "\ufeff"))).ReadAll())
@@ -115,6 +116,8 @@ func TestCSVHasOneSafeRowForEachCall(t *testing.T) {
 		"r3|call-r3|responded|dana, erin|true|2|0|200||",
 		"r4|call-r4|responded||false|1|0|200||",
 		`r5|'=cmd|' /C calc'!A0|rejected||false|0|0||'@dana|trop élevé,‹U+000A›"non"`,
+		"r6|call-r6|pending|dana|false|0|0|||",
+		"r7|call-r7|approved|dana|false|0|0|||",
 	}
 	if !slices.Equal(got, want) || rows[3][slices.Index(rows[0], "sha256")] != sum(edited) {
 		t.Errorf("got\n%s", strings.Join(got, "\n"))

@@ -97,6 +97,7 @@ func TestHistories(t *testing.T) {
 		{"read-only, gated", one(readOnly(ask(refund, 1), "")), "-----F", "read_only_gated"},
 		{"read-only, gated by a rule", one(readOnly(ask(refund, 1), "args.secret")), "-----P", ""},
 
+		{"a restore that is not the first event", slices.Concat([]Event{forward, {Type: Restored}}, one(run, ok)), "-F?PPP", "not_approved nothing_approved"},
 		{"a call from before a restore", slices.Concat([]Event{{Type: Restored}}, of("a", Event{Type: Revoked}), of("b", finish(1, Unknown))), "?????-", "cut_by_range"},
 	} {
 		t.Run(test.name, func(t *testing.T) {

@@ -27,10 +27,12 @@ func newScan(opts *Options) *scan {
 
 func (s *scan) read(r io.Reader) error {
 	in := newRecords(r)
-	var e Event
-	for n := 0; (s.recognized || n < patience) && in.next(); n++ {
-		if err := s.line(in.line, in.bytes, &e); err != nil {
+	for rec := range in.decoded() {
+		if err := s.record(rec); err != nil {
 			return err
+		}
+		if !s.recognized && s.integrity.Failed >= patience {
+			break
 		}
 	}
 	switch {
@@ -52,13 +54,13 @@ func (s *scan) read(r io.Reader) error {
 	return nil
 }
 
-func (s *scan) line(number int, raw []byte, e *Event) error {
-	kind, err := decodeLine(string(raw), e)
+func (s *scan) record(rec *record) error {
+	number, raw, kind, e, err := rec.line, rec.raw, rec.kind, &rec.event, rec.err
 	s.recognized = s.recognized || kind != otherLine
 	switch {
 	case err != nil:
 	case kind == eventLine:
-		s.integrity.event(number, raw, e)
+		s.integrity.event(number, raw, e, rec.regular)
 		s.cover(e)
 		s.each(number, e)
 	case kind == headerLine:

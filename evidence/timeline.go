@@ -72,6 +72,8 @@ func (t *timelines) add(line int, e *Event) {
 	call.Steps = append(call.Steps, s)
 }
 
+const notRun = "not run"
+
 // stateAfter words where a call stands after an event, going by the record alone.
 func stateAfter(state string, e *Event) string {
 	ran := state == string(Responded) || state == string(Unknown)
@@ -85,7 +87,7 @@ func stateAfter(state string, e *Event) string {
 	case e.Type == Rejected || e.Type == Revoked || e.Type == Expired:
 		return strings.Clone(string(e.Type))
 	case e.Type == Finished || e.Type == Proposed && state == "":
-		return "not run"
+		return notRun
 	}
 	return state
 }

@@ -7,7 +7,10 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
+	"os/signal"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -66,6 +69,12 @@ A TIME is a date (2026-06-01, in UTC), an RFC 3339 time, or an age such as 90m o
 		if err != nil {
 			return err
 		}
+		// The first interrupt leaves no partial file or batch behind. A second is not caught.
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop)
+		cmd.SetContext(ctx)
+
 		if f.dataDir != "" {
 			return f.fromStore(cmd, r)
 		}

@@ -8,8 +8,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,8 +51,7 @@ func follow(cmd *cobra.Command, client *api.Client, start store.Range, path stri
 		f.write = func(batch []byte) error { return appendBatch(path, batch) }
 	}
 
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
+	ctx := cmd.Context()
 	for failing := false; ctx.Err() == nil; {
 		batch, err := f.fetch(ctx)
 		problem, refused := errors.AsType[*api.Problem](err)
