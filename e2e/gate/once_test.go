@@ -122,7 +122,7 @@ func TestADroppedConnectionIsNeverTriedAgain(t *testing.T) {
 func TestAnAnswerIsNeverTriedAgain(t *testing.T) {
 	g := start(t, setup{
 		proxy: "lb_retries 3\nlb_try_interval 1ms\nlb_retry_match `{rp.status_code} == 503`",
-		tool:  func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "busy", 503) },
+		tool:  func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "busy", http.StatusServiceUnavailable) },
 	})
 	call := newCall(t)
 	g.Approved(t, call)

@@ -191,7 +191,7 @@ func (t *Tour) check(ctx context.Context) error {
 	}
 	t.says(string(report.Integrity.Outcome), "integrity")
 	for _, c := range report.Checks {
-		t.says(string(c.Outcome), string(c.ID))
+		t.says(string(c.Outcome), c.ID)
 	}
 	if report.ExitStatus() != 0 {
 		return fmt.Errorf("the evidence should have passed, but its outcome is %s", report.Outcome)

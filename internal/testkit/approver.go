@@ -92,11 +92,11 @@ func (g *Gate) AwaitState(t testing.TB, ref, state string) (call api.Call) {
 }
 
 // WantProblem fails the test unless err is the console's refusal with this HTTP status.
-func WantProblem(t testing.TB, err error, status int) *api.Problem {
+func WantProblem(t testing.TB, err error, status int) api.Problem {
 	t.Helper()
 	p, ok := errors.AsType[*api.Problem](err)
 	if !ok || p.Status != status {
 		t.Fatalf("want a problem with status %d, got %#v", status, err)
 	}
-	return p
+	return *p
 }
