@@ -111,6 +111,7 @@ func (s *Store) view(fn func(*txn) error) error {
 		return t.err()
 	})
 	if err != nil {
+		s.readFailures.Do(func() { s.opts.Logger.Error("the store can't be read", "error", err) })
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	return refusal

@@ -45,6 +45,7 @@ func newStore(opts Options) (*Store, error) {
 	}
 	s := &Store{opts: opts, node: randomName(), stop: make(chan struct{})}
 	s.queue.init()
+	s.readFailures.Interval = time.Minute
 	return s, nil
 }
 

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/pgtest"
@@ -203,8 +205,14 @@ func TestUnsafeServerSettings(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Start(t, "synchronous_commit=off", "full_page_writes=off")
 	site := newSite(t, server.DSN(t))
+	standby, err := pgconn.Connect(t.Context(), site.opts.Postgres+"&replication=database")
+	check(t, err)
 	n := site.open()
-	equal(t, site.log.has("full_page_writes off"), true)
+	check(t, standby.Close(t.Context()))
+	equal(t, site.log.has("full_page_writes off") && site.log.has("synchronous_standby_names"), true)
+	readOnly := site.withSameKeys()
+	readOnly.opts.Postgres += "&default_transaction_read_only=on"
+	readOnly.refuses(nil, "read only")
 	check(t, pgtest.Exec(site.opts.Postgres, `
 		CREATE FUNCTION durable() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 			ASSERT current_setting('synchronous_commit') = 'on'; RETURN NULL;

@@ -22,6 +22,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/countersign-proxy/countersign/evidence"
 )
 
@@ -79,6 +81,8 @@ type Store struct {
 	lagging      atomic.Bool                     // as last logged
 	failure      atomic.Pointer[error]           // of the last commit
 	nextDue      atomic.Int64                    // no open call changes by itself before this Unix nanosecond
+
+	readFailures rate.Sometimes // are logged
 
 	stop    chan struct{}
 	workers sync.WaitGroup
