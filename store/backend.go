@@ -43,6 +43,7 @@ var (
 
 	supersededKey = []byte("superseded") // fingerprints of gates that are no longer in force
 	replacesKey   = []byte("replaces")   // the origins of the logs that restores ended, one a line
+	indexedKey    = []byte("indexed")    // the ids table is whole up to this ref; if absent, it is whole
 	movedKey      = []byte("moved")      // present in a bbolt file that was migrated
 )
 

@@ -126,11 +126,14 @@ func (t *txn) copyRows(ctx context.Context, each rowFunc, except ...table) (err 
 			continue
 		}
 		t.scan(in, nil, forward, func(key, value []byte) bool {
-			if err = ctx.Err(); err == nil && (in != metaTable || !bytes.Equal(key, movedKey)) {
+			if err = ctx.Err(); err == nil && (in != metaTable || !bytes.Equal(key, movedKey) && !bytes.Equal(key, indexedKey)) {
 				err = each(in, key, value)
 			}
 			return err == nil
 		})
+		if in == idsTable && err == nil {
+			err = t.copyRecentIDs(each)
+		}
 	}
 	return err
 }

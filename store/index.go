@@ -45,13 +45,13 @@ func idKey(agent, callID string) []byte {
 }
 
 func (t *txn) byID(agent, callID string) *entry {
-	ref := t.get(idsTable, idKey(agent, callID))
-	if ref == nil {
+	ref := t.refOf(idKey(agent, callID))
+	if ref == "" {
 		return nil
 	}
-	e := t.load(string(ref))
+	e := t.load(ref)
 	if e == nil || e.Agent != agent || e.CallID != callID {
-		t.damaged(callsTable, ref)
+		t.damaged(callsTable, []byte(ref))
 		return nil
 	}
 	return e
@@ -69,8 +69,8 @@ func (t *txn) pending(agent string) int {
 
 // index brings the other tables in line with a call that is about to be saved.
 func (t *txn) index(e *entry) {
-	if e.was == "" && e.CallID != "" {
-		t.put(idsTable, idKey(e.Agent, e.CallID), []byte(e.Ref))
+	if e.was == "" {
+		t.enterID(e)
 	}
 	t.indexTwins(e)
 

@@ -35,6 +35,7 @@ func newStore(opts Options) (*Store, error) {
 		opts.Now = time.Now
 	}
 	opts.beat, opts.timeout = cmp.Or(opts.beat, time.Second), cmp.Or(opts.timeout, 10*time.Second)
+	opts.recentCalls = cmp.Or(opts.recentCalls, recentCalls)
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -95,7 +96,11 @@ func (s *Store) start() error {
 		if t.get(metaTable, movedKey) != nil {
 			return errMoved
 		}
-		return s.identify(t)
+		err := s.identify(t)
+		if err == nil && s.cluster == nil {
+			s.loadRecent(t)
+		}
+		return err
 	}); err != nil {
 		s.queue.shut()
 		return err
@@ -106,6 +111,8 @@ func (s *Store) start() error {
 			return err
 		}
 		s.workers.Go(s.follow)
+	} else {
+		s.workers.Go(s.keepIndexing)
 	}
 	if err := errors.Join(s.sweepCalls(), s.saveCheckpoint()); err != nil {
 		return err

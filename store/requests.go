@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
@@ -41,7 +42,8 @@ func (s *Store) Arrive(r *Request) (a Answer, err error) {
 		}
 		return nil
 	})
-	if err != nil || a.Code != "" {
+	// A call whose ID is known but which is newer than the snapshot looks like damage.
+	if err != nil && !errors.Is(err, ErrDamaged) || a.Code != "" {
 		return a, err
 	}
 	return s.serve(r, false)

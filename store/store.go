@@ -56,6 +56,8 @@ type Options struct {
 	Logger   *slog.Logger     // nil discards
 	Now      func() time.Time // nil is time.Now
 
+	recentCalls int // only tests set it
+
 	// For a shared store; only tests set them.
 	beat    time.Duration // how often a node commits when it has nothing else to
 	timeout time.Duration // of each exchange with the database
@@ -68,8 +70,9 @@ type Store struct {
 	keys *keyring
 	node string // this opening of the store, as named in the attempts it starts
 
-	origin  string   // names the log
-	cluster *cluster // nil unless other nodes write too
+	origin  string     // names the log
+	recent  *recentIDs // nil if each ID is entered at once
+	cluster *cluster   // nil unless other nodes write too
 
 	queue        queue
 	watchers     watchers

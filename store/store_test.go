@@ -240,9 +240,11 @@ func TestADamagedRowLetsNothingOut(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, func(t *testing.T, site *site) {
+				site.opts.recentCalls = 1
 				n := site.open()
 				ref := n.run(allowed("a", "1"))
 				n.settle()
+				n.awaitEntered("a")
 				n.tamper(damage.in, damage.key(ref), damage.change)
 				a, err := n.Spend(allowed("a", "1"))
 				is(t, err, ErrDamaged)
@@ -255,8 +257,10 @@ func TestADamagedRowLetsNothingOut(t *testing.T) {
 
 func TestBoltStaysShutAfterAFailure(t *testing.T) {
 	site := newSite(t, "")
+	site.opts.recentCalls = 1
 	n := site.open()
 	ref := n.propose("a", "1")
+	n.awaitEntered("a")
 	w := n.Watch(ref)
 	defer w.Stop()
 	n.tamper(idsTable, idKey("bot", "a"), flip)

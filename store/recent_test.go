@@ -1,0 +1,73 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+func TestAnIDStaysSpentWhereverItIsKept(t *testing.T) {
+	t.Parallel()
+	const each, workers = 30, 8
+	s := newSite(t, "")
+	s.opts.recentCalls = 50
+	n := s.open()
+	forAll := func(do func(*Request)) {
+		var all sync.WaitGroup
+		for w := range workers {
+			all.Go(func() {
+				for i := range each {
+					do(allowed(fmt.Sprint(w, "-", i), "body"))
+				}
+			})
+		}
+		all.Wait()
+	}
+	again := func(r *Request) { n.spend(r, approval.AlreadyExecuted) }
+
+	forAll(func(r *Request) { n.run(r); again(r) }) // while IDs move into the table
+	eventually(t, "IDs are in the table", func() bool { return n.rows(idsTable) > each*workers-s.opts.recentCalls })
+	n.abandon()
+
+	s.opts.recentCalls = 1000
+	n = s.open()
+	n.run(allowed("last", "body"))
+	if entered := n.rows(idsTable); entered > each*workers {
+		t.Fatalf("%d IDs are in the table, so none is only recent", entered)
+	}
+	n.settle()
+	n.abandon()
+	n = s.open()
+	forAll(again)
+	again(allowed("last", "body"))
+
+	var backup bytes.Buffer
+	check(t, n.Backup(t.Context(), &backup))
+	ids := 0
+	_, err := readBackup(&backup, func(in table, _, _ []byte) error {
+		if in == idsTable {
+			ids++
+		}
+		return nil
+	})
+	check(t, err)
+	equal(t, ids, each*workers+1)
+}
+
+// awaitEntered waits until only the ids table has a call ID.
+func (n node) awaitEntered(id string) {
+	n.tb.Helper()
+	eventually(n.tb, "the ID is entered", func() bool {
+		if n.recent == nil {
+			return true
+		}
+		_, kept := n.recent.find(idKey("bot", id))
+		return !kept
+	})
+	n.Record(evidence.Event{Type: evidence.Forwarded})
+	n.settle() // the commit that dropped it from memory is over
+}
