@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/testkit"
 )
 
@@ -110,6 +111,19 @@ func TestCancellation(t *testing.T) {
 		g.ran(t, "hung_up")
 		g.Send(t, r).Want(t, 200, "executed")
 		g.ran(t, "hung_up", arguments)
+	})
+
+	t.Run("after the approval, while the proxy waits for the server", func(t *testing.T) {
+		g.Reload(t, config(g.server.Addr+" {\nlb_try_duration 5m\n}", "hold 5m"))
+		h := g.hold(t, "last_moment", 7, "bot", "s1")
+		g.server.Down()
+		g.Approve(t, "dana", h.ref)
+		g.event(t, h.ref, evidence.Finished) // the first try, which sent nothing
+		passed := g.Go(t, cancel(7, "s1"))
+		refusal(t, <-h.answer, "pending")
+		g.server.Up(t)
+		<-passed
+		g.ran(t, h.tool)
 	})
 
 	g.Check(t)

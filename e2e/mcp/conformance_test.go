@@ -106,6 +106,12 @@ func TestConformance(t *testing.T) {
 							responded++
 						}
 					}
+					for _, c := range g.Calls(t, api.Filter{}) {
+						// With no event store, that tool's server closes the stream and never replies.
+						if c.State != "responded" && c.Tool != "test_reconnection" {
+							t.Errorf("a call of %s is %s", c.Tool, c.State)
+						}
+					}
 					checks := g.Check(t)
 					t.Logf("%d scenarios, %d calls; %v", len(gated), responded, checks)
 					if responded < 10 || checks["bytes_identical"] != "PASS" || checks["at_most_once"] != "PASS" {

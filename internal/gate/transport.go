@@ -73,7 +73,10 @@ func (p *passage) authorize(req *http.Request) (_ *Attempt, ok bool) {
 		return nil, false
 	case !x.gated:
 		return nil, true
-	case !x.live() || p.Err() != nil:
+	case x.hold != nil && !x.live():
+		p.problem = Problem(approval.Wait, "") // as if the cancellation had been seen during the hold
+		return nil, false
+	case x.r.Context().Err() != nil || p.Err() != nil:
 		p.problem = Problem(NotSent, "The request was cancelled before it was sent, and no approval was used up. It is safe to send it again.")
 		return nil, false
 	}
