@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 )
@@ -43,7 +45,6 @@ func decodeLine(line string, e *Event) (kind lineKind, regular bool, err error) 
 	var seen uint64 // a bit for each field
 	var invalid error
 	length := len("{")
-	regular = in.plain
 	for in.next() {
 		switch {
 		case in.name == "type":
@@ -63,14 +64,14 @@ func decodeLine(line string, e *Event) (kind lineKind, regular bool, err error) 
 		if seen>>position&1 == 1 {
 			return kind, false, fmt.Errorf("%q comes twice", in.name)
 		}
-		regular = regular && seen>>position == 0
+		in.odd = in.odd || seen>>position != 0
 		seen |= 1 << position
 		length += len(`"":,`) + len(in.name) + len(in.value)
 		if want := in.store(field); want != "" && invalid == nil {
 			invalid = fmt.Errorf("%q must be %s", in.name, want)
 		}
 	}
-	regular = regular && length == len(line)
+	regular = in.plain && !in.odd && length == len(line)
 	switch {
 	case in.err != nil:
 		return otherLine, false, in.err
@@ -183,14 +184,14 @@ func (in *jsonReader) store(field any) (want string) {
 		}
 		*p = in.unquote(value)
 	case *int:
-		n, err := strconv.ParseInt(value, 10, 32)
-		if err != nil || n < 0 {
+		n, ok := in.wholeNumber(math.MaxInt32)
+		if !ok {
 			return "a whole number from 0 to 2147483647"
 		}
 		*p = int(n)
 	case *int64:
-		n, err := strconv.ParseInt(value, 10, 64)
-		if err != nil || n < 0 || n > maxTreeSize {
+		n, ok := in.wholeNumber(maxTreeSize)
+		if !ok {
 			return "a whole number from 0 to 2^60"
 		}
 		*p = n
@@ -207,8 +208,17 @@ func (in *jsonReader) store(field any) (want string) {
 		if value[0] == '"' {
 			*p, _ = time.Parse(time.RFC3339, in.unquote(value))
 		}
+		in.odd = in.odd || len(value) != len(`"2006-01-02T15:04:05.000000Z"`)
 	}
 	return ""
+}
+
+// wholeNumber takes 1.0 for 1, as some JSON tools write it.
+func (in *jsonReader) wholeNumber(limit int64) (n int64, ok bool) {
+	digits, pointed := strings.CutSuffix(in.value, ".0")
+	in.odd = in.odd || pointed
+	n, err := strconv.ParseInt(digits, 10, 64)
+	return n, err == nil && 0 <= n && n <= limit
 }
 
 func (t Type) ofCall() bool {

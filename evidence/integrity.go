@@ -255,7 +255,7 @@ func (in *integrity) contents(line int, p *part, c Checkpoint) {
 			"the lines hold the signed values in other bytes: the likely cause is a JSON tool that has rewritten the file. "+advice)
 	case headerRespelled:
 		in.fail("rewritten", at("", p.line, p.respelled), expectSigned,
-			"the likely cause is a JSON tool that has rewritten the file, but at least one value was changed too. "+advice)
+			"the likely cause is a JSON tool that has rewritten the file, but that alone does not explain it, so a value may have been changed too. "+advice)
 	case p.respelled != 0:
 		in.fail("changed_line", at("", p.respelled), expectSigned,
 			"at least one line was changed. Line %d is not spelled as the gate writes it, so an editor or a JSON tool is the likely cause", p.respelled)

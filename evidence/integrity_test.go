@@ -156,11 +156,15 @@ func TestARewrittenExportFailsAndStillGetsItsChecks(t *testing.T) {
 	}
 	indent := func(line []byte) []byte { return must(json.MarshalIndent(json.RawMessage(line), "", "  ")) }
 	spaces := func(line []byte) []byte { return bytes.ReplaceAll(line, []byte(`":`), []byte(`": `)) }
+	retype := func(line []byte) []byte {
+		return []byte(strings.NewReplacer(".000000Z", "+00:00", `"attempt":1`, `"attempt":1.0`).Replace(string(line)))
+	}
 	same := func(line []byte) []byte { return line }
 	for export, want := range map[string]string{l.export(): "PPPPPP", l.receipt("r1"): "?PP?P-"} {
 		for name, rewritten := range map[string]string{
 			"sorted keys":       strings.Join(rewrite(export, sortKeys), "\n"),
 			"spaces":            strings.Join(rewrite(export, spaces), "\n"),
+			"times and numbers": strings.Join(rewrite(export, retype), "\n"),
 			"indented":          strings.Join(rewrite(export, indent), "\n"),
 			"an array":          "[" + strings.Join(rewrite(export, same), ",") + "]",
 			"an indented array": "[\n" + strings.Join(rewrite(export, indent), ",\n") + "\n]\n",
@@ -173,7 +177,7 @@ func TestARewrittenExportFailsAndStillGetsItsChecks(t *testing.T) {
 	}
 	// Reformatting must not pass off a changed value as harmless.
 	forged := strings.Join(rewrite(strings.Replace(l.export(), "dana", "omar", 1), spaces), "\n")
-	if r := checked(t, forged, trusting(firstKey)); !strings.Contains(text(r), "value was changed too") {
+	if r := checked(t, forged, trusting(firstKey)); !strings.Contains(text(r), "may have been changed too") {
 		t.Error(text(r))
 	}
 }

@@ -12,6 +12,7 @@ import (
 // Any other value goes to encoding/json.
 type jsonReader struct {
 	plain bool // the text is printable ASCII with no escape
+	odd   bool // something in it is not spelled as the gate spells it
 	rest  string
 	begun bool
 
