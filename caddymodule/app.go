@@ -4,7 +4,6 @@
 package caddymodule
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -110,7 +109,7 @@ func (a *App) Start() error {
 	}
 	a.shared = s
 	close(a.started)
-	return nil
+	return a.ctx.GetMetricsRegistry().Register(s.Collector())
 }
 
 // fit sets the node's limits for the gates that have been provisioned so far.
@@ -157,16 +156,6 @@ func appOf(ctx caddy.Context) (*App, error) {
 		return nil, err
 	}
 	return app.(*App), nil
-}
-
-// drainer ends holds when the process exits, which waits for every request.
-type drainer struct{ app *App }
-
-func (d drainer) Handle(context.Context, caddy.Event) error {
-	if caddy.Exiting() && d.app.shared != nil {
-		d.app.shared.Drain()
-	}
-	return nil
 }
 
 var (

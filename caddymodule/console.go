@@ -39,6 +39,8 @@ func (c *Console) Provision(ctx caddy.Context) error {
 		service := &console.Service{Runtime: rt}
 		mux := http.NewServeMux()
 		mux.Handle(api.Prefix+"/", console.NewAPI(service, placeholder))
+		mux.HandleFunc("GET /healthz", service.Health)
+		mux.HandleFunc("GET /readyz", service.Readiness)
 		mux.Handle("/", web.New(service, placeholder))
 		return mux
 	})

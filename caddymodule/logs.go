@@ -25,9 +25,9 @@ func hideTokensFromLogs(ctx caddy.Context) {
 	for _, module := range ctx.Modules() {
 		if app, ok := module.(*caddyhttp.App); ok {
 			// Servers that are not provisioned yet will derive their loggers from the app's.
-			redactLoggers(app)
+			wrapLoggers(app, redacting)
 			for _, server := range app.Servers {
-				found += redactLoggers(server)
+				found += wrapLoggers(server, redacting)
 			}
 		}
 	}
@@ -36,8 +36,8 @@ func hideTokensFromLogs(ctx caddy.Context) {
 	}
 }
 
-// redactLoggers wraps each logger in a struct, and returns how many it has.
-func redactLoggers(pointer any) (found int) {
+// wrapLoggers wraps each logger in a struct once, and returns how many it has.
+func wrapLoggers[C zapcore.Core](pointer any, wrap func(zapcore.Core) C) (found int) {
 	fields := reflect.ValueOf(pointer).Elem()
 	for i := range fields.NumField() {
 		field := fields.Field(i)
@@ -46,8 +46,8 @@ func redactLoggers(pointer any) (found int) {
 		}
 		found++
 		logger := (**zap.Logger)(field.Addr().UnsafePointer())
-		if _, done := (*logger).Core().(redactingCore); !done {
-			*logger = (*logger).WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return redactingCore{core} }))
+		if _, done := (*logger).Core().(C); !done {
+			*logger = (*logger).WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return wrap(core) }))
 		}
 	}
 	return found
@@ -55,6 +55,8 @@ func redactLoggers(pointer any) (found int) {
 
 // redactingCore sees the request, which Caddy always attaches with With.
 type redactingCore struct{ zapcore.Core }
+
+func redacting(core zapcore.Core) redactingCore { return redactingCore{core} }
 
 func (c redactingCore) With(fields []zapcore.Field) zapcore.Core {
 	for i, field := range fields {

@@ -45,6 +45,9 @@ func loadProxy(ctx caddy.Context, raw json.RawMessage, opts *gate.Options) (gate
 	}
 
 	p := &proxy{free: *provisioned}
+	if wrapLoggers(&p.free, sparing) == 0 {
+		ctx.Logger().Warn("this build of Caddy may log a request's URL and headers when a tool fails: delete them with a log filter")
+	}
 	p.free.Transport = transport{gate.Transport{Wire: wire}, wire}
 	balancing := *p.free.LoadBalancing
 	balancing.RetryMatch = nil

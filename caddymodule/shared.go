@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -11,9 +12,6 @@ import (
 	"github.com/countersign-proxy/countersign/internal/gate"
 	"github.com/countersign-proxy/countersign/store"
 )
-
-// closeGrace is how long running calls have to finish when their store closes.
-const closeGrace = 30 * time.Second
 
 // pool holds a *shared for each place. A reload starts the new config before
 // it stops the old one, so the store stays open across it.
@@ -24,18 +22,19 @@ type place struct{ dir, postgres string }
 
 type shared struct {
 	*gate.Runtime
+	log      lastingLog
+	deadline atomic.Pointer[time.Time] // for running calls, once the process is exiting
 
 	mu   sync.Mutex
 	apps []*App // those started; the last is in force
 }
 
 func join(a *App) (*shared, error) {
-	value, _, err := pool.LoadOrNew(a.place, func() (caddy.Destructor, error) {
-		s, err := store.Open(store.Options{Dir: a.place.dir, Postgres: a.place.postgres, Logger: a.log})
-		if err != nil {
-			return nil, err
-		}
-		return &shared{Runtime: gate.NewRuntime(s, a.log)}, nil
+	value, _, err := pool.LoadOrNew(a.place, func() (_ caddy.Destructor, err error) {
+		s := new(shared)
+		s.log.follow(a.ctx.Logger())
+		s.Runtime, err = gate.Open(store.Options{Dir: a.place.dir, Postgres: a.place.postgres, Logger: s.log.logger()})
+		return s, err
 	})
 	if err != nil {
 		return nil, err
@@ -48,6 +47,7 @@ func join(a *App) (*shared, error) {
 		return nil, errors.Join(err, closeErr)
 	}
 	s.apps = append(s.apps, a)
+	s.log.follow(a.ctx.Logger())
 	return s, nil
 }
 
@@ -59,11 +59,10 @@ func (s *shared) leave(a *App) error {
 	s.apps = slices.DeleteFunc(s.apps, func(other *App) bool { return other == a })
 	if wasInForce && len(s.apps) > 0 {
 		// Another app failed to start, so Caddy keeps the config before this one.
-		rollback = s.Install(s.apps[len(s.apps)-1].config)
+		earlier := s.apps[len(s.apps)-1]
+		s.log.follow(earlier.ctx.Logger())
+		rollback = s.Install(earlier.config)
 	}
 	_, err := pool.Delete(a.place)
 	return errors.Join(rollback, err)
 }
-
-// Destruct runs when the last config has left.
-func (s *shared) Destruct() error { return s.Close(closeGrace) }

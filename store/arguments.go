@@ -56,7 +56,7 @@ func (s *Store) Arguments(ref string, limit int) (*Arguments, error) {
 func (t *txn) keepArguments(e *entry, a *Arguments) {
 	plain := encode(make([]byte, 0, len(a.Body)+len(a.Proposed)+256), a)
 	t.putRecord(Record{argumentsKind, e.Ref}, plain, forever)
-	e.arguments, e.touched = a.presence(), true
+	e.arguments, e.size, e.touched = a.presence(), int64(len(plain)), true
 }
 
 // retireArguments follows the end of a call.

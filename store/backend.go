@@ -20,7 +20,7 @@ const (
 	idsTable                  // digest of agent and call ID → ref
 	twinsTable                // binding → twins
 	openTable                 // ref → openCall, for each call that has not ended
-	pendingTable              // agent → how many of its calls are pending
+	pendingTable              // agent → backlog
 	recordsTable              // kind and name → expiry and sealed value
 	expiryTable               // expiry and record key → nothing
 	nodesTable                // node → nodeRow, in a shared store
@@ -93,7 +93,8 @@ type txn struct {
 	log    *head
 	ctl    *control
 	topics []string // to wake after the commit
-	due    int64    // the earliest Unix nanosecond at which a call written here is due
+	moves  []Move
+	due    int64 // the earliest Unix nanosecond at which a call written here is due
 
 	// For writers of a shared store, so that a failure can be made good:
 	starts     []start

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"slices"
 	"time"
 
@@ -52,10 +51,11 @@ func (s *Store) Twin(c *approval.Call) (twin *approval.Call, err error) {
 func (s *Store) Pending() (map[string]int, error) {
 	counts := map[string]int{}
 	err := s.view(func(t *txn) error {
-		t.scan(pendingTable, nil, forward, func(agent, count []byte) bool {
-			n, _ := binary.Uvarint(count)
-			counts[string(agent)] = int(n)
-			return true
+		t.scan(pendingTable, nil, forward, func(agent, stored []byte) bool {
+			var b backlog
+			ok := t.decoded(pendingTable, agent, stored, &b)
+			counts[string(agent)] = b.calls
+			return ok
 		})
 		return nil
 	})

@@ -16,10 +16,12 @@ type entry struct {
 	lastEvent link
 	refusals  int      // written one by one
 	arguments presence // of its [Arguments]
+	size      int64    // of those, in bytes, when they were last kept
 
 	// As it was loaded; zero for a new call.
 	was         approval.State
 	wasRevision int
+	wasSize     int64
 	touched     bool // changed in a way that no event describes
 }
 
@@ -75,6 +77,7 @@ func (e *entry) code(c *codec) {
 	number(c, &e.lastEvent)
 	number(c, &e.refusals)
 	number(c, &e.arguments)
+	number(c, &e.size)
 }
 
 func codeDigests(c *codec, d *approval.Digests) {
@@ -134,7 +137,7 @@ func (t *txn) parseEntry(ref, stored []byte) *entry {
 	if !t.decoded(callsTable, ref, stored, e) {
 		return nil
 	}
-	e.Ref, e.was, e.wasRevision = string(ref), e.State, e.Revision
+	e.Ref, e.was, e.wasRevision, e.wasSize = string(ref), e.State, e.Revision, e.size
 	return e
 }
 
@@ -158,11 +161,12 @@ func (t *txn) save(e *entry) {
 		t.retireArguments(e)
 	}
 	t.index(e)
+	t.noteMove(e)
 	h := t.head()
 	h.row = encode(h.row[:0], e)
 	t.put(callsTable, []byte(e.Ref), h.row)
 	if e.was.Unspent() {
 		t.topics = append(t.topics, e.Ref)
 	}
-	e.was, e.wasRevision, e.touched = e.State, e.Revision, false
+	e.was, e.wasRevision, e.wasSize, e.touched = e.State, e.Revision, e.size, false
 }

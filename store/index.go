@@ -62,9 +62,39 @@ func (t *txn) twins(binding approval.Digest) (w twins) {
 	return w
 }
 
-func (t *txn) pending(agent string) int {
-	n, _ := binary.Uvarint(t.get(pendingTable, []byte(agent)))
-	return int(n)
+// A backlog is one agent's pending calls.
+type backlog struct {
+	calls int
+	bytes int64 // of their arguments
+}
+
+func (b *backlog) code(c *codec) {
+	number(c, &b.calls)
+	number(c, &b.bytes)
+}
+
+func (t *txn) pending(agent string) (b backlog) {
+	t.fetch(pendingTable, []byte(agent), &b)
+	return b
+}
+
+func (t *txn) indexPending(e *entry) {
+	now, before := e.State == approval.Pending, e.was == approval.Pending
+	if now == before && (!now || e.size == e.wasSize) {
+		return
+	}
+	b := t.pending(e.Agent)
+	if before {
+		b = backlog{b.calls - 1, b.bytes - e.wasSize}
+	}
+	if now {
+		b = backlog{b.calls + 1, b.bytes + e.size}
+	}
+	if b.calls > 0 {
+		t.put(pendingTable, []byte(e.Agent), encode(nil, &b))
+	} else {
+		t.delete(pendingTable, []byte(e.Agent))
+	}
 }
 
 // index brings the other tables in line with a call that is about to be saved.
@@ -73,18 +103,7 @@ func (t *txn) index(e *entry) {
 		t.enterID(e)
 	}
 	t.indexTwins(e)
-
-	if now, before := e.State == approval.Pending, e.was == approval.Pending; now != before {
-		n := t.pending(e.Agent) - 1
-		if now {
-			n += 2
-		}
-		if n > 0 {
-			t.put(pendingTable, []byte(e.Agent), binary.AppendUvarint(nil, uint64(n)))
-		} else {
-			t.delete(pendingTable, []byte(e.Agent))
-		}
-	}
+	t.indexPending(e)
 
 	if !e.State.Ended() {
 		open := openCall{state: e.State, due: e.Due()}

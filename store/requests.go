@@ -15,10 +15,11 @@ type Request struct {
 	AgentSource string
 	Arguments   Arguments // kept if a person must see them, or the gate keeps arguments
 
-	Ref        string        // the call that it joined earlier, if it did
-	MaxPending int           // calls of this agent; zero is no limit
-	Timeout    time.Duration // from a spend until its outcome is unknown
-	Replay     bool          // it may be answered with a stored reply
+	Ref             string        // the call that it joined earlier, if it did
+	MaxPending      int           // calls of this agent; zero is no limit
+	MaxPendingBytes int64         // of their arguments; zero is no limit
+	Timeout         time.Duration // from a spend until its outcome is unknown
+	Replay          bool          // it may be answered with a stored reply
 }
 
 // Answer is what became of a request.
@@ -85,7 +86,7 @@ func (t *txn) serve(r *Request, spend bool) (Answer, error) {
 		e = t.open(&approval.Proposal{
 			Subject: r.Subject, Digests: r.Digests, AgentSource: r.AgentSource, TraceID: r.TraceID, NeedsPerson: needsPerson,
 		}, r.Terms.Requirement)
-		if e.State == approval.Pending && !r.Shadow && r.MaxPending > 0 && t.pending(e.Agent) >= r.MaxPending {
+		if e.State == approval.Pending && !r.Shadow && !r.fits(t.pending(e.Agent)) {
 			return Answer{}, ErrTooManyPending
 		}
 	}
@@ -108,6 +109,12 @@ func (t *txn) serve(r *Request, spend bool) (Answer, error) {
 	}
 	t.save(e)
 	return a, nil
+}
+
+// fits reports whether the agent has room for one more pending call.
+func (r *Request) fits(b backlog) bool {
+	return (r.MaxPending == 0 || b.calls < r.MaxPending) &&
+		(r.MaxPendingBytes == 0 || b.bytes+int64(len(r.Arguments.Body)) <= r.MaxPendingBytes)
 }
 
 // find returns the call that a request belongs to. If there is none, it says

@@ -55,6 +55,7 @@ type Options struct {
 	ReadOnly bool             // open an existing store and change nothing in it
 	Logger   *slog.Logger     // nil discards
 	Now      func() time.Time // nil is time.Now
+	OnCommit func(Commit)     // runs on the writer, so it must be quick and must not call the store
 
 	recentCalls int // only tests set it
 

@@ -185,6 +185,7 @@ func (s *Store) commit(batch []change, answers []error) error {
 	}
 	var t *txn
 	var news bool
+	began := time.Now()
 	err := s.db.update(func(kv tx) error {
 		t = s.begin(kv)
 		if s.cluster == nil {
@@ -214,7 +215,9 @@ func (s *Store) commit(batch []change, answers []error) error {
 	if err != nil && !errors.Is(err, errUnchanged) {
 		return s.fail(t, batch, fmt.Errorf("%w: %w", ErrUnavailable, err))
 	}
-	s.publish(t, news)
+	if s.publish(t, news); news && s.opts.OnCommit != nil {
+		s.opts.OnCommit(Commit{time.Since(began), t.moves})
+	}
 	return nil
 }
 

@@ -18,6 +18,7 @@ func TestWithNoRecordNothingIsSent(t *testing.T) {
 	g.Send(t, call).Want(t, 503, "store_unavailable")
 	g.Send(t, named("new")).Want(t, 503, "store_unavailable")
 	g.tool.Want(t, "")
+	g.wantReadiness(t, 503, "store_unavailable")
 
 	g.Kill()
 	g.Start(t)

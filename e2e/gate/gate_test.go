@@ -27,13 +27,15 @@ type rig struct {
 
 // setup says how a rig differs from the plainest one.
 type setup struct {
-	gate  string // lines of the gate's block
-	proxy string // lines of its reverse_proxy's block
-	tool  http.HandlerFunc
+	global string // global options
+	app    string // lines of the global countersign block
+	gate   string // lines of the gate's block
+	proxy  string // lines of its reverse_proxy's block
+	tool   http.HandlerFunc
 }
 
 func (s setup) config(tool *testkit.Tool) testkit.Config {
-	return testkit.Config{Site: s.block("payments", tool.Addr)}
+	return testkit.Config{Global: s.global, App: s.app, Site: s.block("payments", tool.Addr), Sites: metricsSite}
 }
 
 func (s setup) block(name, upstream string) string {

@@ -72,6 +72,10 @@ type Options struct {
 	// How many pending calls one agent may have. Default: 1000.
 	MaxPending int `json:"max_pending,omitempty"`
 
+	// How many bytes of arguments one agent's pending calls may keep in the
+	// store. Default: 256 MiB, or max_body if that is more.
+	MaxPendingBytes int64 `json:"max_pending_bytes,omitempty"`
+
 	// How long a call's arguments are kept, encrypted, after it ends.
 	// Default: not at all.
 	KeepArguments duration.Duration `json:"keep_arguments,omitempty"`
@@ -148,6 +152,7 @@ func New(spec Spec) (*Gate, error) {
 
 const (
 	defaultMaxHold = 5 * time.Minute
+	defaultMaxBody = 10 << 20
 	largestBody    = 1 << 30 // a body is held in memory and stored as one value
 )
 
@@ -172,10 +177,12 @@ func (o *Options) CheckGate(name string, agents bool) error {
 	case o.AgentFrom == "" && !agents:
 		return errors.New("no agent could sign in: add `agent NAME TOKEN` to the global countersign block, or agent_from to the gate")
 	case min(hold, o.MaxHold, o.AnswerTimeout, o.BodyTimeout, o.KeepArguments, o.ReplayResults) < 0,
-		min(o.MaxBody, o.MaxReplay, int64(o.MaxJSONDepth), int64(o.MaxPending)) < 0:
+		min(o.MaxBody, o.MaxReplay, o.MaxPendingBytes, int64(o.MaxJSONDepth), int64(o.MaxPending)) < 0:
 		return errors.New("a limit or a duration can't be negative")
 	case max(o.MaxBody, o.MaxReplay) > largestBody:
 		return errors.New("max_body and max_replay can't be over 1 GiB")
+	case o.MaxPendingBytes != 0 && o.MaxPendingBytes < cmp.Or(o.MaxBody, defaultMaxBody):
+		return fmt.Errorf("max_pending_bytes is less than max_body, which is %d bytes, so a large call could never be opened", cmp.Or(o.MaxBody, defaultMaxBody))
 	case o.MaxJSONDepth > 10_000:
 		return errors.New("max_json_depth can't be over 10000")
 	case time.Duration(hold) > o.MaxHold.Or(defaultMaxHold):
@@ -192,10 +199,11 @@ func (o *Options) fillDefaults() {
 	o.Mode = cmp.Or(o.Mode, Enforce)
 	o.MaxHold = cmp.Or(o.MaxHold, duration.Duration(defaultMaxHold))
 	o.AnswerTimeout = cmp.Or(o.AnswerTimeout, duration.Duration(10*time.Minute))
-	o.MaxBody = cmp.Or(o.MaxBody, 10<<20)
+	o.MaxBody = cmp.Or(o.MaxBody, defaultMaxBody)
 	o.BodyTimeout = cmp.Or(o.BodyTimeout, duration.Duration(time.Minute))
 	o.MaxJSONDepth = cmp.Or(o.MaxJSONDepth, strictjson.DefaultDepth)
 	o.MaxPending = cmp.Or(o.MaxPending, 1000)
+	o.MaxPendingBytes = cmp.Or(o.MaxPendingBytes, max(256<<20, o.MaxBody))
 	o.MaxReplay = cmp.Or(o.MaxReplay, 1<<20)
 }
 

@@ -54,7 +54,7 @@ var answers = map[approval.Code]struct {
 	Unauthenticated:     {401, ""},
 	TooLarge:            {413, ""},
 	UnsupportedEncoding: {415, ""},
-	TooManyPending:      {429, "This agent has too many calls waiting for approval, so this one was not opened. Wait until some are decided, then send it again."},
+	TooManyPending:      {429, "This agent has too many calls waiting for approval, or too many bytes in them, so this one was not opened. Wait until some are decided, then send it again."},
 	TooSlow:             {408, ""},
 	Overloaded:          {429, "This agent has its whole share of the gate's memory in use, so this request was not read or sent. Send it again shortly, with fewer requests at once."},
 	NotSent:             {502, "The tool could not be reached, so nothing was sent and no approval was used up. It is safe to send the same request again."},

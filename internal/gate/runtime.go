@@ -44,19 +44,24 @@ type Runtime struct {
 	stop     context.CancelFunc
 	busy     sync.RWMutex // read-held by each call from before its spend until its outcome
 
-	memory budget // bytes of requests in flight
-	places budget // held requests
+	metrics *metrics
+	memory  budget // bytes of requests in flight
+	places  budget // held requests
 
 	heldMu sync.Mutex
 	held   map[string]int // requests held on this node, by ref
 }
 
-// NewRuntime returns a runtime that has no gates yet.
-func NewRuntime(s *store.Store, log *slog.Logger) *Runtime {
-	rt := &Runtime{Store: s, Log: log, held: map[string]int{}}
+// Open opens a store, and returns a runtime that has no gates yet.
+func Open(opts store.Options) (_ *Runtime, err error) {
+	rt := &Runtime{Log: opts.Logger, metrics: newMetrics(), held: map[string]int{}}
+	opts.OnCommit = func(c store.Commit) { rt.metrics.committed(c, rt.Log) }
+	if rt.Store, err = store.Open(opts); err != nil {
+		return nil, err
+	}
 	rt.stopping, rt.stop = context.WithCancel(context.Background())
 	rt.config.Store(&Config{})
-	return rt
+	return rt, nil
 }
 
 // Config returns the config in force.
@@ -67,6 +72,7 @@ func (rt *Runtime) Install(c *Config) error {
 	stored := map[string]store.Gate{}
 	for name, g := range c.Gates {
 		stored[name] = g.stored()
+		rt.metrics.expect(name)
 	}
 	rt.installing.Lock()
 	err := rt.Store.Configure(stored)
@@ -151,6 +157,19 @@ func (rt *Runtime) reassess(c *Config, call *approval.Call) error {
 
 // Stopping is closed once the runtime has begun to shut down.
 func (rt *Runtime) Stopping() <-chan struct{} { return rt.stopping.Done() }
+
+// Unready says in a word why this node should not be sent calls, or is empty.
+func (rt *Runtime) Unready() string {
+	switch {
+	case rt.stopping.Err() != nil:
+		return "draining"
+	case rt.Store.Err() != nil:
+		return string(StoreUnavailable)
+	case len(rt.Store.Lagging()) > 0:
+		return "policy_not_in_force"
+	}
+	return ""
+}
 
 // Drain answers held requests as pending, and holds no more.
 func (rt *Runtime) Drain() { rt.stop() }

@@ -169,6 +169,7 @@ func (x *exchange) judge() *api.Problem {
 	}
 	req.Binding, req.Terms = binding.Digest(), j.Terms
 	req.MaxPending, req.Timeout = g.Options.MaxPending, time.Duration(g.Options.AnswerTimeout)
+	req.MaxPendingBytes = g.Options.MaxPendingBytes
 	req.Replay = g.Options.ReplayResults > 0 && req.Subject.CallID != ""
 	x.gated = true
 	return nil
@@ -233,8 +234,9 @@ func (x *exchange) replay(reply []byte) {
 	}
 }
 
-// label sets the gate's headers on the answer.
+// label sets the gate's headers on the answer, and counts it.
 func (x *exchange) label(status string) {
+	x.runtime.metrics.requests.WithLabelValues(x.name, status).Inc()
 	h := x.w.Header()
 	h[statusHeader] = []string{status}
 	if x.ref != "" {

@@ -79,6 +79,7 @@ type Gate struct {
 	ConsoleURL string
 	Dir        string // the working directory, which holds the Caddyfile
 	DataDir    string
+	Binary     string // if it is not the usual [Binary]
 
 	owner  testing.TB
 	env    []string
@@ -191,7 +192,7 @@ func (g *Gate) TryReload(t testing.TB, c Config) Result {
 // the console and, unless who is empty, with that person's token.
 func (g *Gate) Command(t testing.TB, who string, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.Command(Binary(t), args...)
+	cmd := exec.Command(cmp.Or(g.Binary, Binary(t)), args...)
 	cmd.Dir = g.Dir
 	cmd.Env = append(Environ(g.Dir), "COUNTERSIGN_URL="+g.ConsoleURL)
 	if who != "" {

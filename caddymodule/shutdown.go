@@ -1,0 +1,46 @@
+package caddymodule
+
+import (
+	"context"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+)
+
+// defaultGrace is how long running calls have to finish when the process
+// exits. It leaves time to close the store before Kubernetes would kill it.
+const defaultGrace = 20 * time.Second
+
+// drainer runs before any app stops. If the process is exiting, it ends holds
+// and bounds the wait for other requests, which Caddy by default does not.
+type drainer struct{ app *App }
+
+func (d drainer) Handle(context.Context, caddy.Event) error {
+	if !caddy.Exiting() || d.app.shared == nil {
+		return nil
+	}
+	grace := defaultGrace
+	if module, err := d.app.ctx.AppIfConfigured("http"); err == nil {
+		servers := module.(*caddyhttp.App)
+		if servers.GracePeriod <= 0 {
+			servers.GracePeriod = caddy.Duration(defaultGrace) // only now, so that no reload is bounded by it
+		}
+		grace = time.Duration(servers.ShutdownDelay + servers.GracePeriod)
+	}
+	d.app.shared.exitBy(time.Now().Add(grace))
+	return nil
+}
+
+func (s *shared) exitBy(deadline time.Time) {
+	s.deadline.Store(&deadline)
+	s.Drain()
+}
+
+// Destruct runs when the last config has left.
+func (s *shared) Destruct() error {
+	if deadline := s.deadline.Load(); deadline != nil {
+		return s.Close(time.Until(*deadline))
+	}
+	return s.Close(defaultGrace)
+}
