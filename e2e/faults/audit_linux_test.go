@@ -1,0 +1,175 @@
+package faults_test
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/testkit"
+)
+
+// The ways in which the promise can break.
+const (
+	twice      = "ran twice"
+	unapproved = "ran unapproved"
+	altered    = "ran with other bytes"
+	unrecorded = "ran with no `started` of its own"
+	forgotten  = "acknowledged, then lost"
+	invented   = "said to have run, but did not"
+	unverified = "the export does not verify"
+	surprise   = "an answer that no fault explains"
+)
+
+type findings struct {
+	mu     sync.Mutex
+	byKind map[string][]string
+}
+
+func (f *findings) add(kind, format string, args ...any) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.byKind == nil {
+		f.byKind = map[string][]string{}
+	}
+	f.byKind[kind] = append(f.byKind[kind], fmt.Sprintf(format, args...))
+}
+
+// The methods below are for when all have stopped work.
+
+func (f *findings) of(kind string) []string { return f.byKind[kind] }
+
+func (f *findings) summary() string {
+	var lines []string
+	for _, kind := range slices.Sorted(maps.Keys(f.byKind)) {
+		all := f.of(kind)
+		lines = append(lines, fmt.Sprintf("%s (%d): %s", kind, len(all), strings.Join(all[:min(3, len(all))], "; ")))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (w *world) wantSound() {
+	counts := w.audit()
+	w.t.Logf("seed %d\nfaults: %s\nseen: %s", w.seed, listed(w.faults), listed(counts))
+	if summary := w.findings.summary(); summary != "" {
+		w.t.Error(summary)
+	}
+	for _, wanted := range []string{"acknowledged decisions", "ended responded", "ended unknown", "refusals"} {
+		if counts[wanted] == 0 {
+			w.t.Errorf("the run shows little: it had no %s", wanted)
+		}
+	}
+}
+
+func listed(counts map[string]int) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprint(name, " ", counts[name]))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// audit holds the ledger, the jobs and the evidence against each other.
+func (w *world) audit() (counts map[string]int) {
+	testkit.Eventually(w.t, "every running call to end", func() bool {
+		return len(w.nodes[0].Calls(w.t, api.Filter{State: "running"})) == 0
+	})
+	counts = map[string]int{}
+	stories := w.verifiedEvents(counts)
+	ledger := map[string][]testkit.Received{}
+	for _, entry := range w.tool.Received("") {
+		id := path.Base(entry.Path)
+		if _, ok := w.jobs.Load(id); !ok {
+			w.findings.add(unapproved, "no agent was allowed %s", entry.URI)
+		}
+		ledger[id] = append(ledger[id], entry)
+		counts["ledger entries"]++
+	}
+	for _, value := range w.jobs.Range {
+		j := value.(*job)
+		w.auditRuns(j, ledger[j.id], stories)
+		w.auditDecisions(j, len(ledger[j.id]) > 0, stories[j.ref])
+		counts["calls"]++
+		counts["acknowledged decisions"] += len(j.acknowledged)
+	}
+	return counts
+}
+
+// verifiedEvents checks the export, and returns its events by ref.
+func (w *world) verifiedEvents(counts map[string]int) map[string][]evidence.Event {
+	keys, err := evidence.ReadKeys(strings.NewReader(w.nodes[0].Key(w.t)))
+	must(w.t, err)
+	stories := map[string][]evidence.Event{}
+	export := w.nodes[len(w.nodes)-1].Export(w.t)
+	report, err := evidence.Check(strings.NewReader(export), evidence.Options{Keys: keys, Each: func(_ int, e *evidence.Event) {
+		switch counts["events"]++; e.Type {
+		case evidence.Refused:
+			counts["refusals"] += max(1, e.Count)
+		case evidence.Finished:
+			counts["ended "+string(e.Outcome)]++
+			fallthrough
+		case evidence.Proposed, evidence.Approved, evidence.Rejected, evidence.Revoked, evidence.Started:
+			stories[e.Ref] = append(stories[e.Ref], *e)
+		}
+	}})
+	must(w.t, err)
+	if report.Integrity.Outcome != evidence.Pass || report.Outcome == evidence.Fail {
+		var text strings.Builder
+		must(w.t, report.WriteText(&text))
+		w.findings.add(unverified, "%s", text.String())
+	}
+	return stories
+}
+
+func (w *world) auditRuns(j *job, entries []testkit.Received, stories map[string][]evidence.Event) {
+	if len(entries) > 1 {
+		w.findings.add(twice, "%s is in the ledger %d times", j.id, len(entries))
+	}
+	responded := slices.ContainsFunc(stories[j.ref], func(e evidence.Event) bool { return e.Outcome == evidence.Responded })
+	if len(entries) == 0 && (j.toldItRan || responded) {
+		w.findings.add(invented, "%s is not in the ledger", j.id)
+	}
+	runs := map[string]int{}
+	for _, entry := range entries {
+		// A gate that dies while it sends leaves the tool with only the start of a body.
+		if entry.Method != "POST" || entry.URI != j.path() || entry.Header.Get("Countersign-Agent") != j.agent ||
+			entry.ContentLength != int64(len(j.wanted)) || !strings.HasPrefix(j.wanted, entry.Body) {
+			w.findings.add(altered, "%s ran as %s %s %.60q", j.id, entry.Method, entry.URI, entry.Body)
+		}
+		ref := entry.Header.Get("Countersign-Ref")
+		if runs[ref]++; runs[ref] > sends(stories[ref], j.wanted) {
+			w.findings.add(unrecorded, "%s ran as call %s", j.id, ref)
+		}
+	}
+}
+
+// sends counts the attempts with that body that may have reached the tool.
+func sends(story []evidence.Event, body string) (n int) {
+	for _, e := range story {
+		if e.Type == evidence.Started && e.SHA256 == approval.Sum([]byte(body)).String() {
+			n++
+		} else if e.Outcome == evidence.NotSent {
+			n--
+		}
+	}
+	return n
+}
+
+func (w *world) auditDecisions(j *job, ran bool, story []evidence.Event) {
+	if j.ref != "" && len(story) == 0 {
+		w.findings.add(forgotten, "%s was given the ref %s, which is not in the evidence", j.id, j.ref)
+	}
+	for _, s := range j.acknowledged {
+		if !slices.ContainsFunc(story, func(e evidence.Event) bool { return e.Type == s.does && e.Approver+e.By == s.approver }) {
+			w.findings.add(forgotten, "%s %s %s", s.approver, s.does, j.id)
+		}
+		if ran && s.does != evidence.Approved {
+			w.findings.add(unapproved, "%s ran though it was %s", j.id, s.does)
+		}
+	}
+}

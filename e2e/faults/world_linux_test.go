@@ -1,0 +1,239 @@
+package faults_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/countersign-proxy/countersign/internal/pgtest"
+	"github.com/countersign-proxy/countersign/internal/testkit"
+)
+
+const (
+	agents      = 8
+	killsARound = 10 // in which each other fault comes once
+)
+
+// A world is the gates, their tool, and all that was done to them.
+type world struct {
+	t        *testing.T
+	seed     uint64
+	dice     *rand.Rand // for faults
+	nodes    []*testkit.Gate
+	tool     *testkit.Tool
+	client   *http.Client
+	database *pgtest.Server
+	link     *pgtest.Link
+	app      string // lines of the global block
+	policy   int    // raised to make a new one
+
+	people   sync.WaitGroup
+	jobs     sync.Map // call ID → *job
+	arrivals atomic.Int64
+	ambush   atomic.Pointer[ambush]
+	faults   map[string]int
+	findings findings
+}
+
+func newWorld(t *testing.T, seed uint64) *world {
+	w := &world{t: t, seed: seed, dice: rand.New(rand.NewPCG(seed, 0)), client: testkit.NewClient(t), faults: map[string]int{}}
+	w.tool = testkit.NewTool(t, http.HandlerFunc(w.serveTool))
+	return w
+}
+
+func oneNode(t *testing.T, seed uint64, binary string) *world {
+	w := newWorld(t, seed)
+	node := testkit.New(t, w.config())
+	node.Binary = binary
+	node.Start(t)
+	w.nodes = append(w.nodes, node)
+	return w
+}
+
+func threeNodes(t *testing.T, seed uint64) *world {
+	w := newWorld(t, seed)
+	w.database = pgtest.Start(t, "fsync=on", "synchronous_commit=on")
+	w.link = w.database.Link(t, w.database.DSN(t))
+	w.app = fmt.Sprintf("postgres %q", w.link.DSN)
+	w.nodes = append(w.nodes, testkit.Start(t, w.config()))
+	for range 2 {
+		node := testkit.New(t, w.config())
+		must(t, os.MkdirAll(node.DataDir, 0o700))
+		for _, key := range []string{"log.key", "log.pub", "arguments.key"} {
+			secret, err := os.ReadFile(filepath.Join(w.nodes[0].DataDir, key))
+			must(t, err)
+			node.WriteFile(t, filepath.Join("data", key), string(secret))
+		}
+		node.Start(t)
+		w.nodes = append(w.nodes, node)
+	}
+	return w
+}
+
+func (w *world) config() testkit.Config {
+	return testkit.Config{Global: "log {\nlevel error\n}", App: w.app, Site: fmt.Sprintf(`
+		countersign work {
+			tool free POST /0/* {
+				allow
+			}
+			tool grave POST /2/* {
+				ask {
+					approvals 2
+				}
+			}
+			tool unused GET /policy/%d {
+				read_only
+			}
+			reverse_proxy %s {
+				header_up X-Node {{port "gate"}}
+			}
+		}`, w.policy, w.tool.Addr)}
+}
+
+// endure keeps the agents at work through that many kills, mixed with the other
+// faults. After each fault the gates must get calls through again.
+func (w *world) endure(kills int, others ...func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	defer w.people.Wait()
+	defer stop()
+	for i := range agents {
+		w.people.Go(func() { w.agent(ctx, i) })
+	}
+	w.awaitArrivals(50)
+	for ; kills > 0; kills -= killsARound {
+		round := append([]func(){}, others...)
+		for range min(kills, killsARound) {
+			round = append(round, w.kill)
+		}
+		for _, i := range w.dice.Perm(len(round)) {
+			round[i]()
+			w.awaitArrivals(agents)
+		}
+	}
+	for _, node := range w.nodes {
+		w.awaitReadiness(node, http.StatusOK)
+	}
+}
+
+func (w *world) awaitArrivals(n int64) {
+	goal := w.arrivals.Load() + n
+	testkit.Eventually(w.t, "calls to reach the tool", func() bool { return w.arrivals.Load() >= goal })
+}
+
+func (w *world) readiness(node *testkit.Gate) int {
+	return testkit.Do(w.client, node.NewRequest(w.t, testkit.Request{Agent: "-", Method: "GET", Path: node.ConsoleURL + "/readyz"})).Code
+}
+
+func (w *world) awaitReadiness(node *testkit.Gate, status int) {
+	testkit.Eventually(w.t, fmt.Sprint("readiness to answer ", status), func() bool { return w.readiness(node) == status })
+}
+
+func (w *world) anyNode(dice *rand.Rand) *testkit.Gate { return w.nodes[dice.IntN(len(w.nodes))] }
+
+// upTo returns a random duration.
+func upTo(dice *rand.Rand, limit time.Duration) time.Duration {
+	return time.Duration(dice.Int64N(int64(limit)))
+}
+
+// An ambush has the tool kill a node the moment that a call from it arrives.
+type ambush struct {
+	node    string
+	process *testkit.Process
+}
+
+func (w *world) kill() {
+	w.faults["kills"]++
+	node := w.anyNode(w.dice)
+	if w.dice.IntN(2) == 0 {
+		w.ambush.Store(&ambush{strconv.Itoa(node.Port("gate")), node.Process})
+		testkit.Eventually(w.t, "a call from the node that is to be killed", func() bool { return w.ambush.Load() == nil })
+	} else {
+		time.Sleep(upTo(w.dice, 30*time.Millisecond))
+	}
+	w.killAndStart(node)
+}
+
+func (w *world) killAndStart(node *testkit.Gate) {
+	node.Kill()
+	if status := node.Wait(w.t); status != -1 {
+		w.t.Fatalf("a gate had ended by itself, with status %d", status)
+	}
+	node.Start(w.t)
+}
+
+func (w *world) restart() {
+	w.faults["clean restarts"]++
+	w.anyNode(w.dice).Restart(w.t)
+}
+
+// reload rolls out a new policy, one node at a time.
+func (w *world) reload() {
+	w.policy++
+	for _, node := range w.nodes {
+		w.faults["reloads"]++
+		node.Reload(w.t, w.config())
+	}
+}
+
+func (w *world) toolOutage() {
+	w.faults["tool outages"]++
+	w.tool.Down()
+	time.Sleep(upTo(w.dice, 100*time.Millisecond))
+	w.tool.Up(w.t)
+}
+
+// fullDisk lowers the gate's own limit on the size of files until a commit
+// fails, most likely with only some of its pages written.
+func (w *world) fullDisk() {
+	w.faults["full disks"]++
+	node := w.nodes[0]
+	file, err := os.Stat(filepath.Join(node.DataDir, "countersign.db"))
+	must(w.t, err)
+	limit := uint64(file.Size()) - w.dice.Uint64N(4096)
+	testkit.Eventually(w.t, "a full disk to fail readiness", func() bool {
+		must(w.t, unix.Prlimit(node.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: limit, Max: limit}, nil))
+		limit -= limit / 4
+		return w.readiness(node) == http.StatusServiceUnavailable
+	})
+	node.Send(w.t, testkit.Request{Path: "/0/never"}).Want(w.t, 503, "store_unavailable")
+	w.killAndStart(node)
+}
+
+func (w *world) databaseCrash() {
+	w.faults["database crashes"]++
+	w.database.Crash()
+	w.databaseReturns(func() { must(w.t, w.database.Start()) })
+}
+
+func (w *world) databaseRestart() {
+	w.faults["database restarts"]++
+	w.database.Stop()
+	w.databaseReturns(func() { must(w.t, w.database.Start()) })
+}
+
+func (w *world) databaseCutOff() {
+	w.faults["cuts to the database"]++
+	w.link.Cut()
+	w.databaseReturns(w.link.Mend)
+}
+
+// databaseReturns sees each node notice the outage, and recover with no restart.
+func (w *world) databaseReturns(mend func()) {
+	for _, node := range w.nodes {
+		w.awaitReadiness(node, http.StatusServiceUnavailable)
+	}
+	mend()
+	for _, node := range w.nodes {
+		w.awaitReadiness(node, http.StatusOK)
+	}
+}
