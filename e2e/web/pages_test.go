@@ -97,6 +97,7 @@ func (w *world) approveHeld(t *testing.T) {
 	b.signIn("dana")
 	b.sees("#empty", "No call needs a decision")
 	b.inspect("inbox-empty")
+	watcher := w.tab(t).signIn("erin")
 
 	const body = `{"order":"A-1042","amount":120.50,"currency":"EUR","items":[{"sku":"MUG-01","quantity":2}],"note":"Arrived broken.\nPhotos attached."}`
 	reply := w.Go(t, testkit.Request{Path: "/refunds/held?notify=true", CallID: "held", Body: body, Header: map[string]string{
@@ -104,7 +105,6 @@ func (w *world) approveHeld(t *testing.T) {
 	}})
 	b.sees("#calls", "refund", "bot → payments", "amount 120.50", "0 of 1", "Agent is waiting", "left")
 	b.sees("#pending", "1")
-	watcher := w.tab(t).signIn("erin")
 	watcher.sees("#calls", "refund")
 
 	b.follow("[data-row]")
@@ -112,12 +112,10 @@ func (w *world) approveHeld(t *testing.T) {
 	b.sees("#dropped", "X-Debug")
 	b.sees("#agent", "Waiting")
 	b.lacks("#warnings")
-	b.inspect("call")
 	b.follow(`a[href="?view=exact"]`)
 	if got := b.text("#body"); got != body {
 		t.Errorf("the exact bytes read %s", got)
 	}
-	b.inspect("call-exact")
 	w.tool.Want(t, "/refunds/held")
 
 	b.follow("#approve")
@@ -125,13 +123,16 @@ func (w *world) approveHeld(t *testing.T) {
 	w.tool.Want(t, "/refunds/held", body)
 	b.sees("#state", "Responded")
 	b.sees("#timeline", "Opened for bot", "Shown to dana", "Approved by dana", "The tool answered 200")
-	b.inspect("call-responded")
 	watcher.sees("#calls", "No call needs a decision")
 	for _, e := range w.Events(t, ref) {
 		if e.Approver == "erin" {
 			t.Errorf("a row in the inbox was recorded as %s", e.Type)
 		}
 	}
+	// axe-core is slow, so it never runs while a request is held.
+	b.inspect("call-responded")
+	b.open("/calls/" + w.pending(t, testkit.Request{Path: "/refunds/held", Body: body}) + "?view=exact")
+	b.inspect("call-exact")
 }
 
 func (w *world) edit(t *testing.T) {
@@ -167,18 +168,21 @@ func (w *world) edit(t *testing.T) {
 
 func (w *world) rejectAndRevoke(t *testing.T) {
 	b := w.tab(t).signIn("dana")
-	reply := w.Go(t, testkit.Request{Path: "/refunds/no", CallID: "reject", Body: `{"amount":1}`, Header: held})
-	b.open("/calls/" + w.AwaitCall(t, func(c api.Call) bool { return c.CallID == "reject" }).Ref)
+	call := testkit.Request{Path: "/refunds/no", CallID: "reject", Body: `{"amount":1}`}
+	b.open("/calls/" + w.pending(t, call))
 	b.click("#reject")
 	b.fill("#reject-reason", "Already refunded by hand")
 	b.inspect("call-rejecting")
+	call.Header = held
+	reply := w.Go(t, call)
+	b.sees("#agent", "Waiting for the answer") // and what she typed outlasts the refresh
 	b.follow("#confirm-reject")
 	if got := (<-reply).Want(t, 403, "rejected").Problem.Reason; got != "Already refunded by hand" {
 		t.Errorf("the agent was told %q", got)
 	}
 	b.sees("#standing", "Rejected by dana", "Already refunded by hand")
 
-	call := testkit.Request{Path: "/refunds/no", CallID: "revoke", Body: `{"amount":2}`}
+	call = testkit.Request{Path: "/refunds/no", CallID: "revoke", Body: `{"amount":2}`}
 	b.open("/calls/" + w.Approved(t, call))
 	b.click("#revoke")
 	b.follow("#confirm-revoke")
@@ -193,8 +197,6 @@ func (w *world) twoPeople(t *testing.T, provider *idp.Provider) {
 		Body: `{"amount":4800.00,"currency":"EUR","payee":{"name":"Northwind Freight","iban":"DE89370400440532013000"},"invoice":"INV-2291"}`,
 	}
 	ref := w.pending(t, call)
-	call.Header["Prefer"] = held["Prefer"]
-	reply := w.Go(t, call)
 
 	outsider := w.tab(t).signIn("omar")
 	outsider.open("/calls/" + ref)
@@ -218,7 +220,10 @@ func (w *world) twoPeople(t *testing.T, provider *idp.Provider) {
 	second.follow("#oidc")
 	second.sees(".account", "kim@example.com")
 	second.sees("#request", "Northwind Freight") // the link led back to the call
-	second.inspect("call-second")
+	second.inspect("call")
+	call.Header["Prefer"] = held["Prefer"]
+	reply := w.Go(t, call)
+	second.sees("#agent", "Waiting for the answer")
 	second.follow("#approve")
 	(<-reply).Want(t, 200, "executed")
 	w.tool.Want(t, "/payouts/two", call.Body)
@@ -269,6 +274,7 @@ func (w *world) deceptive(t *testing.T) {
 	noMarkup()
 	b.follow(`a[href$="view=whole"]`)
 	noMarkup()
+	b.sees("#warnings", "iban")
 	b.inspect("edit-whole")
 	b.fill("#whole", "{\n  \"payee\": \""+markup+"\"\n}")
 	b.follow("#review")

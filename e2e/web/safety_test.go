@@ -23,6 +23,7 @@ func TestSafety(t *testing.T) {
 	t.Run("headers", w.headers)
 	t.Run("forged forms", w.forged)
 	t.Run("stale binding", w.staleBinding)
+	t.Run("double click", w.doubleClick)
 	t.Run("opening a link decides nothing", w.links)
 	t.Run("roles", w.roles)
 	t.Run("sign-out", w.signOut)
@@ -102,6 +103,18 @@ func (w *world) staleBinding(t *testing.T) {
 	want(t, v.get(page+"/body?binding="+seen), 409)
 	w.pending(t, call)
 	w.tool.Want(t, call.Path)
+}
+
+func (w *world) doubleClick(t *testing.T) {
+	call := testkit.Request{Path: "/refunds/twice", CallID: "twice", Body: `{}`}
+	ref := w.pending(t, call)
+	path, approve := "/calls/"+ref+"/decision", []string{"decision", "approve", "binding", w.Call(t, "audit", ref).Binding}
+	v := w.visitor(t).signIn("dana")
+	want(t, v.post(path, approve...), 303)
+	w.Send(t, call).Want(t, 200, "executed")
+	want(t, v.post(path, approve...), 303)
+	want(t, w.visitor(t).signIn("erin").post(path, approve...), 409, "Too late")
+	w.tool.Want(t, call.Path, call.Body)
 }
 
 func (w *world) links(t *testing.T) {

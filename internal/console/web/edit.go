@@ -104,6 +104,7 @@ type editData struct {
 	Tabs          []link
 	From          int
 	Part, Failure string
+	Warnings      warnings // a text box can't mark them in place
 
 	Whole  bool
 	Text   string
@@ -123,6 +124,7 @@ func (h *Handler) editing(r *request) (*editData, payload.Body, error) {
 	}
 	b := bodyOf(c, c.Body)
 	d := &editData{Call: c, Text: string(c.Body), Whole: !b.HasFields() || r.FormValue("view") == "whole" && editableWhole(b)}
+	d.Warnings.scanBody(b, "body")
 	if b.HasFields() && editableWhole(b) {
 		here := "?binding=" + c.Binding
 		d.Tabs = []link{{"Fields", here, !d.Whole}, {"Whole body", here + "&view=whole", d.Whole}}
