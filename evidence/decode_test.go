@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"maps"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -35,7 +36,37 @@ func TestTheGatesOwnLinesAreRegular(t *testing.T) {
 	}
 }
 
-// FuzzJSONReader holds the hand-written JSON reader to encoding/json's verdict and values.
+// agreesWithEncodingJSON holds the hand-written reader to encoding/json's verdict and values.
+func agreesWithEncodingJSON(t *testing.T, text string) {
+	got := map[string]string{}
+	in := newJSONReader(text)
+	for in.next() {
+		got[in.name] = in.value
+	}
+	var want map[string]json.RawMessage
+	if valid := json.Unmarshal([]byte(text), &want) == nil && want != nil; valid != (in.err == nil) {
+		t.Fatalf("%q: got %v, but encoding/json says that valid is %v", text, in.err, valid)
+	}
+	if in.err == nil && !maps.EqualFunc(got, want, func(a string, b json.RawMessage) bool { return a == string(b) }) {
+		t.Fatalf("%q: got %q, want %q", text, got, want)
+	}
+}
+
+func TestJSONReaderOnEveryShortText(t *testing.T) {
+	tokens := []string{"{", "}", "[", "]", `"`, `\`, `"b":`, ":", ",", "0", "1", " ", "\x01"}
+	var extend func(text string, depth int)
+	extend = func(text string, depth int) {
+		agreesWithEncodingJSON(t, text)
+		agreesWithEncodingJSON(t, text+"}")
+		for i := 0; i < len(tokens) && depth > 0; i++ {
+			extend(text+tokens[i], depth-1)
+		}
+	}
+	for _, start := range []string{"", `{"a":`, `{"a":"x"`, `{"a":1,"long name":"`} {
+		extend(start, 4)
+	}
+}
+
 func FuzzJSONReader(f *testing.F) {
 	for _, seed := range []string{
 		`{}`, ` { "a" : 1 , "b":[1,{"c":"]"}] } `, `{"a":"\u00e9\"\\","\u0061b":-1.5e3}`, `{"a":01}`, `{"a":1 2}`, `{"a":tru}`, `{"a":truex}`,
@@ -47,19 +78,7 @@ func FuzzJSONReader(f *testing.F) {
 		if !utf8.ValidString(text) || len(text) > 5000 { // deeper nesting meets encoding/json's own limit
 			t.Skip()
 		}
-		got := map[string]json.RawMessage{}
-		in := newJSONReader(text)
-		for in.next() {
-			got[in.name] = json.RawMessage(in.value)
-		}
-		err := in.err
-		var want map[string]json.RawMessage
-		if valid := json.Unmarshal([]byte(text), &want) == nil && want != nil; valid != (err == nil) {
-			t.Fatalf("%q: got %v, but encoding/json says that valid is %v", text, err, valid)
-		}
-		if diff := cmp.Diff(want, got); err == nil && diff != "" {
-			t.Fatal(diff)
-		}
+		agreesWithEncodingJSON(t, text)
 	})
 }
 

@@ -21,7 +21,7 @@ func TestTamperingIsNamed(t *testing.T) {
 	lines := linesOf(export)
 	n := len(lines)
 	join := func(parts ...[]string) string { return strings.Join(slices.Concat(parts...), "") }
-	replace := func(old, new string) string { return strings.Replace(export, old, new, 1) }
+	replace := func(from, to string) string { return strings.Replace(export, from, to, 1) }
 	bare := string(appendQuoted(nil, must(firstKey.Sign(reference().checkpoint()))))
 
 	for _, test := range []struct {
