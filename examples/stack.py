@@ -12,6 +12,7 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -75,11 +76,12 @@ class Stack:
                 stdout=output,
                 stderr=output,
             )
-        deadline = time.monotonic() + 120
-        while not self._ready():
+        deadline = time.monotonic() + 60
+        while error := self._not_ready():
             if self._gate.poll() is not None or time.monotonic() > deadline:
                 self._gate.kill()
-                raise RuntimeError(f"the gate did not start:\n{log.read_text()}")
+                self._gate.wait()
+                raise RuntimeError(f"the gate did not start: {error}\n{log.read_text()}")
             time.sleep(0.05)
 
     def stop_gate(self) -> None:
@@ -104,13 +106,14 @@ class Stack:
     def as_approver(self, route: str, body: object = None) -> Any:
         return json.loads(self.fetch("APPROVER", route, body))
 
-    def _ready(self) -> bool:
+    def _not_ready(self) -> OSError | None:
         try:
             for port in self._ports:
                 socket.create_connection(("127.0.0.1", port)).close()
-            return bool(self.fetch("AUDITOR", "/key"))
-        except OSError:
-            return False
+            self.fetch("AUDITOR", "/key")
+        except OSError as error:
+            return error
+        return None
 
 
 def run(command: list[str], env: dict[str, str] | None = None, *, quiet: bool = False) -> int:
@@ -118,6 +121,7 @@ def run(command: list[str], env: dict[str, str] | None = None, *, quiet: bool = 
         if not quiet:
             print(line, file=sys.stderr)
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the gate is stopped too
     with Stack() as stack:
         say(f"The inbox is at {stack.env['CONSOLE_URL']}")
         say(f"Sign in with the token {stack.env['APPROVER_TOKEN']}")
