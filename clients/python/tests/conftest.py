@@ -1,5 +1,7 @@
 import asyncio
+import ssl
 
+import httpx
 import pytest
 
 from countersign import AsyncDelegate, AsyncGate, Delegate, Gate
@@ -31,23 +33,31 @@ class App:
 
     def call(self, *args, url=None, token=None, **options):
         made_with = (url or self.env["GATE_URL"], token or self.env["AGENT_TOKEN"])
-        client = (Gate if self.sync else AsyncGate)(*made_with)
-        return self._use(client, lambda: client.call(*args, **options))
+        http = self._http()
+        client = (Gate if self.sync else AsyncGate)(*made_with, http=http)
+        return self._use(client, http, lambda: client.call(*args, **options))
 
     def record(self, *args, url=None, token=None, **options):
         made_with = (url or self.env["CONSOLE_URL"], token or self.env["DELEGATE_TOKEN"])
         scope = {"agent": "support-bot", "gate": "payments", "gate_url": self.env["GATE_URL"]}
-        client = (Delegate if self.sync else AsyncDelegate)(*made_with, **scope)
+        http = self._http()
+        client = (Delegate if self.sync else AsyncDelegate)(*made_with, **scope, http=http)
         options = {"approver": "dana", "approved": True} | options
-        return self._use(client, lambda: client.record(*args, **options))
+        return self._use(client, http, lambda: client.record(*args, **options))
 
-    def _use(self, client, action):
+    def _http(self):
+        # Loading the system's certificates for every client would take most of the tests' time.
+        return (httpx.Client if self.sync else httpx.AsyncClient)(
+            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), timeout=60
+        )
+
+    def _use(self, client, http, action):
         if self.sync:
-            with client:
+            with http, client:
                 return action()
 
         async def use():
-            async with client:
+            async with http, client:
                 return await action()
 
         return asyncio.run(use())

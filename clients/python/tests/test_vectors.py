@@ -2,6 +2,7 @@ import base64
 import json
 import math
 import random
+import re
 import struct
 import subprocess
 from decimal import Decimal
@@ -76,6 +77,18 @@ def test_both_languages_encode_alike_and_lose_nothing():
     theirs = subprocess.check_output(node, cwd=ROOT, input=json.dumps(values).encode()).splitlines()
     assert [encode(value) for value in values] == theirs
     assert [json.loads(line, parse_int=float) for line in theirs] == values
+
+
+def test_every_code_of_the_gate_has_its_kind():
+    kinds = json.loads((ROOT / "testdata/clients/exchanges.json").read_bytes())["kinds"]
+    for kind, codes in kinds.items():
+        for code in codes:
+            result = Exchange("id", b"", wait=0).answered(httpx.Response(400, headers={"Countersign-Status": code}))
+            assert (result.kind, result.code) == (kind, code)
+
+    source = "".join(file.read_text() for part in ("approval", "internal/gate") for file in (ROOT / part).glob("*.go"))
+    gates = set(re.findall(r'Code += "(\w+)"', source)) - {"go"}  # which no agent sees
+    assert gates == {*kinds["not_executed"], *kinds["no_result"]}, "teach both clients the gate's new code"
 
 
 @each("clients/exchanges.json", "exchanges")

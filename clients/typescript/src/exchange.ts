@@ -12,10 +12,11 @@ const started = new Set(["in_progress", "already_executed", "outcome_unknown"]);
 const notStarted = new Set([
   "pending", "modified", "rejected", "expired", "revoked", "not_sent", "digest_mismatch", "binding_mismatch",
 ]);
+const passing = new Set(["store_unavailable", "overloaded"]); // no reason to end a wait
 // These speak only of the request that they answer.
 const refused = new Set([
   "denied", "policy_error", "bad_request", "unauthenticated", "too_large", "unsupported_encoding",
-  "too_many_pending", "too_slow", "overloaded", "store_unavailable", "frozen",
+  "too_many_pending", "too_slow", "frozen", ...passing,
 ]);
 
 export interface Answer {
@@ -70,7 +71,10 @@ export class Exchange {
 
     const problem = jsonObject(answer.body);
     const detail = string(problem.detail) || "The gate gave no detail.";
-    if (notStarted.has(code) || refused.has(code)) return this.#notExecuted(code, detail, problem, answer);
+    if (notStarted.has(code) || refused.has(code)) {
+      const step = this.#notExecuted(code, detail, problem, answer);
+      return this.#known && passing.has(code) && typeof step !== "number" ? this.#again(step, retryAfter(answer)) : step;
+    }
 
     const toolStatus = typeof problem.tool_status === "number" ? problem.tool_status : undefined;
     this.#doubt = { ...this.#noResult(code, detail), code: started.has(code) ? code : "outcome_unknown", toolStatus };
@@ -110,12 +114,14 @@ export class Exchange {
     if (notStarted.has(code)) this.#doubt = undefined;
     if (this.#doubt) return this.#doubt;
 
+    const approved = code === "modified" ? string(problem.approved_body_base64) : undefined;
+    // The gate's words name a member that the model won't see.
+    if (approved !== undefined) detail = "A person approved other arguments in place of these, which did not run.";
     const reason = string(problem.reason);
     if (reason && !detail.includes(reason)) detail += ` Reason: ${reason}`;
     const result = { ...this.#own(code, detail), reviewUrl: string(problem.review_url), reason };
 
-    const approved = string(problem.approved_body_base64);
-    if (code === "modified" && approved !== undefined) {
+    if (approved !== undefined) {
       const body = fromBase64(approved);
       if (this.#options.acceptEdit && compare(body, this.body) !== 0) {
         this.body = body;

@@ -6,7 +6,7 @@ import { binding, digest, encode } from "../src/index.ts";
 
 function vectors(file, key) {
   const all = JSON.parse(readFileSync(new URL(`../../../testdata/${file}`, import.meta.url), "utf8"))[key];
-  assert.ok(all.length > 0);
+  assert.ok(Object.keys(all).length > 0);
   return all;
 }
 
@@ -39,6 +39,16 @@ test("what JSON can't hold is refused", () => {
   const cycle = { a: {} };
   cycle.a = cycle;
   assert.throws(() => encode(cycle), /nested more than 200/);
+});
+
+test("every code of the gate has its kind", () => {
+  for (const [kind, codes] of Object.entries(vectors("clients/exchanges.json", "kinds"))) {
+    for (const code of codes) {
+      const answer = { status: 400, headers: new Headers({ "Countersign-Status": code }), body: encode(null) };
+      const result = new Exchange("id", encode(null), { wait: 0 }).answered(answer);
+      assert.deepEqual([result.kind, result.code], [kind, code]);
+    }
+  }
 });
 
 for (const vector of vectors("clients/exchanges.json", "exchanges")) {

@@ -23,7 +23,8 @@ _NOT_STARTED = {"pending", "modified", "rejected", "expired", "revoked", "not_se
 _NOT_STARTED |= {"digest_mismatch", "binding_mismatch"}
 # These speak only of the request that they answer.
 _REFUSED = {"denied", "policy_error", "bad_request", "unauthenticated", "too_large", "unsupported_encoding"}
-_REFUSED |= {"too_many_pending", "too_slow", "overloaded", "store_unavailable", "frozen"}
+_PASSING = {"store_unavailable", "overloaded"}  # no reason to end a wait
+_REFUSED |= {"too_many_pending", "too_slow", "frozen"} | _PASSING
 
 
 class Exchange:
@@ -72,7 +73,10 @@ class Exchange:
         problem = json_object(response)
         detail = _string(problem, "detail") or "The gate gave no detail."
         if code in _NOT_STARTED or code in _REFUSED:
-            return self._not_executed(code, detail, problem, response)
+            step = self._not_executed(code, detail, problem, response)
+            if self._known and code in _PASSING and not isinstance(step, float):
+                return self._again(step, _retry_after(response))
+            return step
 
         status = problem.get("tool_status")
         self._doubt = NoResult(
@@ -127,13 +131,15 @@ class Exchange:
         if self._doubt:
             return self._doubt
 
+        approved = _string(problem, "approved_body_base64") if code == "modified" else None
+        if approved is not None:  # the gate's words name a member that the model won't see
+            detail = "A person approved other arguments in place of these, which did not run."
         reason = _string(problem, "reason")
         if reason and reason not in detail:
             detail += f" Reason: {reason}"
         result = replace(self._own(code, detail), review_url=_string(problem, "review_url"), reason=reason)
 
-        approved = _string(problem, "approved_body_base64")
-        if code == "modified" and approved is not None:
+        if approved is not None:
             body = base64.b64decode(approved)
             if self._accept_edit and body != self.body:
                 self.body, self._edited, self._known = body, True, True
