@@ -107,7 +107,7 @@ func TestConformance(t *testing.T) {
 						}
 					}
 					for _, c := range g.Calls(t, api.Filter{}) {
-						// With no event store, that tool's server closes the stream and never replies.
+						// That tool closes its stream, and with no event store its reply is lost.
 						if c.State != "responded" && c.Tool != "test_reconnection" {
 							t.Errorf("a call of %s is %s", c.Tool, c.State)
 						}

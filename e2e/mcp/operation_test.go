@@ -2,7 +2,6 @@ package mcp_test
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -41,7 +40,7 @@ func TestOperation(t *testing.T) {
 			return
 		}
 		w.Header().Set("Content-Type", "text/event-stream")
-		io.WriteString(w, ": open\n\n")
+		fmt.Fprint(w, ": open\n\n")
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
 	}

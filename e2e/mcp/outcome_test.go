@@ -20,7 +20,7 @@ func puppet(resumed map[string]string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet {
 			w.Header().Set("Content-Type", "text/event-stream")
-			io.WriteString(w, resumed[r.Header.Get("Last-Event-Id")])
+			fmt.Fprint(w, resumed[r.Header.Get("Last-Event-Id")])
 			return
 		}
 		body, _ := io.ReadAll(r.Body)
@@ -34,7 +34,7 @@ func puppet(resumed map[string]string) http.HandlerFunc {
 			out = zipped
 		}
 		w.WriteHeader(max(200, int(script.Get("status").Int())))
-		io.WriteString(out, script.Get("body").Str)
+		fmt.Fprint(out, script.Get("body").Str)
 		if script.Get("linger").Bool() {
 			w.(http.Flusher).Flush()
 			<-r.Context().Done()

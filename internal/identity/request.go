@@ -59,7 +59,8 @@ func article(role Role) string {
 }
 
 // OwnsAuthorization reports whether the Authorization header holds a credential
-// of this directory, in any role. If so it must never reach a tool.
+// of this directory, in any role. If so it must not reach a tool, unless it is a
+// JWT and the gate passes OAuth.
 func (d *Directory) OwnsAuthorization(r *http.Request) bool {
 	return d.TokenInAuthorization(r) || slices.ContainsFunc(r.Header["Authorization"], func(value string) bool {
 		return d.issuerOf(lastWord(value)) != nil
