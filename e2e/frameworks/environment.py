@@ -25,6 +25,7 @@ _ENV = {
     "PATH": f"{CACHE / 'bin'}{os.pathsep}{os.environ['PATH']}",
     "PYTHONPATH": str(ROOT / "clients/python/src"),
     "PYTHONUNBUFFERED": "1",
+    "PYTHONDONTWRITEBYTECODE": "",  # or each run compiles its framework again
     # No telemetry, tracing or update checks.
     "OTEL_SDK_DISABLED": "true",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",

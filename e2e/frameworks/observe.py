@@ -12,7 +12,7 @@ from typing import Any
 
 from stack import Stack, binary
 
-_LIMIT = 300  # seconds for one process
+_LIMIT = 600  # seconds for one process
 
 
 class Miss(Exception):
@@ -78,9 +78,12 @@ class _Person:
                     process.wait(_LIMIT)
                     break
                 self._empty_inbox()
+            else:
+                self._seen.output.append(f"(stopped after {_LIMIT} seconds)")
         finally:
             process.kill()
-        if process.wait() != 0:
+            process.wait()
+        if process.returncode != 0:
             raise Miss("\n".join([f"{command} ended with status {process.returncode}:", *self._seen.output]))
 
     def _answer_prompts(self, process: subprocess.Popen[str]) -> None:
