@@ -136,10 +136,16 @@ def test_a_wait_outlasts_a_restart(app, stack):
 
 
 def test_a_cancelled_wait_spends_nothing(stack):
-    cancel = threading.Event()
-    with Gate(stack.env["GATE_URL"], stack.env["AGENT_TOKEN"]) as gate:
-        timer = threading.Timer(0.2, cancel.set)
-        result = gate.call("/refunds", RAW, cancel=cancel, on_pending=lambda _: timer.start())
+    cancel, holds = threading.Event(), []
+
+    def cancel_on_the_second(request):
+        holds.append(request.headers["Prefer"])
+        if len(holds) == 2:
+            cancel.set()
+
+    with httpx.Client(event_hooks={"request": [cancel_on_the_second]}) as http:
+        result = Gate(stack.env["GATE_URL"], stack.env["AGENT_TOKEN"], http=http).call("/refunds", RAW, cancel=cancel)
+    assert holds == ["wait=0", "wait=0"]
     assert result.code == "cancelled"
     decide(stack, result.ref)
     assert (stack.as_approver(f"/calls/{result.ref}")["state"], received(stack)) == ("approved", [])
