@@ -16,6 +16,8 @@ import (
 
 	"github.com/countersign-proxy/countersign/internal/gate"
 	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/notify"
+	"github.com/countersign-proxy/countersign/internal/policy"
 )
 
 func init() { caddy.RegisterModule(App{}) }
@@ -35,6 +37,9 @@ type App struct {
 	// Where approvers reach the console. Agents are given links under it.
 	ConsoleURL string `json:"console_url,omitempty"`
 
+	// The webhooks and Slack channels that are told of calls.
+	Notify notify.Targets `json:"notify,omitempty"`
+
 	identity.Config
 	gate.Limits
 
@@ -43,6 +48,9 @@ type App struct {
 	place   place
 	config  *gate.Config
 	sources map[string]string // each gate's JSON, by name
+
+	targets  notify.Targets  // Notify, with its placeholders filled in
+	policies []policy.Config // of the gates
 
 	started chan struct{}
 	shared  *shared // set once started
@@ -63,6 +71,10 @@ func (a *App) Provision(ctx caddy.Context) error {
 	}
 	a.config = &gate.Config{Gates: map[string]*gate.Gate{}, People: people, ConsoleURL: expand(a.ConsoleURL)}
 	if err := checkConsoleURL(a.config.ConsoleURL); err != nil {
+		return err
+	}
+	a.targets = a.Notify.Expand(expand)
+	if err := a.targets.Check(a.config.ConsoleURL, people); err != nil {
 		return err
 	}
 
@@ -106,6 +118,9 @@ func (a *App) Start() error {
 	s, err := join(a)
 	if err != nil {
 		return err
+	}
+	for _, name := range a.targets.Unchosen(a.policies) {
+		a.log.Warn("no rule names this notification target or its groups, so it hears of no new call: name it in a rule, or give it all_calls", "notify", name)
 	}
 	a.shared = s
 	close(a.started)

@@ -37,6 +37,7 @@ func init() {
 //		console_url URL
 //		max_in_flight SIZE
 //		max_held    N
+//		notify      NAME { … see parseTarget }
 //		agent, approver, … see parsePeopleOption
 //	}
 func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
@@ -49,6 +50,7 @@ func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
 		"postgres":      func() error { return parseText(d, &app.Postgres, "one connection string") },
 		"max_in_flight": func() error { return parseSize(d, &app.MaxInFlight) },
 		"max_held":      func() error { return parseCount(d, &app.MaxHeld) },
+		"notify":        func() error { return parseTarget(d, &app.Notify) },
 		"console_url": func() error {
 			if err := parseText(d, &app.ConsoleURL, "a URL"); err != nil || strings.Contains(app.ConsoleURL, "{") {
 				return err
@@ -62,6 +64,9 @@ func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
 		return nil, err
 	}
 	if err := checkPeople(app.Config); err != nil {
+		return nil, err
+	}
+	if err := app.Notify.Offline().Check(app.ConsoleURL, app.Config); err != nil {
 		return nil, err
 	}
 	return httpcaddyfile.App{Name: appName, Value: caddyconfig.JSON(app, nil)}, nil
@@ -133,8 +138,10 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	if err := g.Options.CheckGate(g.Name, len(app.Agents) > 0); err != nil {
 		return nil, here(start, err)
 	}
-	_, err = policy.Compile(g.Config, g.MCP != nil, app.Config)
-	return g, err
+	if _, err := policy.Compile(g.Config, g.MCP != nil, app.Config); err != nil {
+		return nil, err
+	}
+	return g, app.Notify.CheckRules(g.Config)
 }
 
 func gateOptions(d *caddyfile.Dispenser, o *gate.Options) options {

@@ -73,6 +73,9 @@ func (g *Gate) register(ctx caddy.Context) error {
 	if spec.Policy, err = policy.Compile(g.Config, g.MCP != nil, spec.People); err != nil {
 		return err
 	}
+	if err := g.app.targets.CheckRules(g.Config); err != nil {
+		return err
+	}
 	if spec.Upstream, spec.Target, err = loadProxy(ctx, g.ReverseProxy, g.proxyOptions()); err != nil {
 		return err
 	}
@@ -81,6 +84,7 @@ func (g *Gate) register(ctx caddy.Context) error {
 		return err
 	}
 	g.app.config.Gates[g.Name], g.app.sources[g.Name] = built, string(source)
+	g.app.policies = append(g.app.policies, g.Config)
 	return g.app.fit()
 }
 

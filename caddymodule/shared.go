@@ -10,6 +10,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 
 	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/notify"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -22,6 +23,7 @@ type place struct{ dir, postgres string }
 
 type shared struct {
 	*gate.Runtime
+	notifier *notify.Notifier
 	log      lastingLog
 	deadline atomic.Pointer[time.Time] // for running calls, once the process is exiting
 
@@ -34,7 +36,12 @@ func join(a *App) (*shared, error) {
 		s := new(shared)
 		s.log.follow(a.ctx.Logger())
 		s.Runtime, err = gate.Open(store.Options{Dir: a.place.dir, Postgres: a.place.postgres, Logger: s.log.logger()})
-		return s, err
+		if err != nil {
+			return nil, err
+		}
+		link := func(ref string) string { return s.Config().ReviewURL(ref) }
+		s.notifier = notify.New(s.Store, a.place.postgres != "", link, s.Log)
+		return s, nil
 	})
 	if err != nil {
 		return nil, err
@@ -42,13 +49,25 @@ func join(a *App) (*shared, error) {
 	s := value.(*shared)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.Install(a.config); err != nil {
+	if err := s.install(a); err != nil {
 		_, closeErr := pool.Delete(a.place)
 		return nil, errors.Join(err, closeErr)
 	}
 	s.apps = append(s.apps, a)
 	s.log.follow(a.ctx.Logger())
 	return s, nil
+}
+
+// install puts an app's gates and notification targets in force, or neither.
+func (s *shared) install(a *App) error {
+	if err := s.notifier.Prepare(a.targets); err != nil {
+		return err
+	}
+	if err := s.Install(a.config); err != nil {
+		return err
+	}
+	s.notifier.Install(a.targets)
+	return nil
 }
 
 func (s *shared) leave(a *App) error {
@@ -61,7 +80,7 @@ func (s *shared) leave(a *App) error {
 		// Another app failed to start, so Caddy keeps the config before this one.
 		earlier := s.apps[len(s.apps)-1]
 		s.log.follow(earlier.ctx.Logger())
-		rollback = s.Install(earlier.config)
+		rollback = s.install(earlier)
 	}
 	_, err := pool.Delete(a.place)
 	return errors.Join(rollback, err)

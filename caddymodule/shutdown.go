@@ -39,6 +39,7 @@ func (s *shared) exitBy(deadline time.Time) {
 
 // Destruct runs when the last config has left.
 func (s *shared) Destruct() error {
+	s.notifier.Close()
 	if deadline := s.deadline.Load(); deadline != nil {
 		return s.Close(time.Until(*deadline))
 	}

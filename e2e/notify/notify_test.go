@@ -1,0 +1,269 @@
+package notify_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+	"github.com/tidwall/gjson"
+
+	"github.com/countersign-proxy/countersign/internal/pgtest"
+	"github.com/countersign-proxy/countersign/internal/testkit"
+)
+
+const (
+	secret  = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8="
+	private = "/private-part"
+	account = "acct_confidential"
+)
+
+// A site is a gate's surroundings: its tool, a webhook that hears of all calls, and Slack.
+type site struct{ tool, hook, slack *testkit.Tool }
+
+func newSite(t *testing.T) site {
+	t.Parallel()
+	return site{
+		tool: testkit.NewTool(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/lost" {
+				panic(http.ErrAbortHandler)
+			}
+		})),
+		hook: testkit.NewTool(t, nil), slack: testkit.NewTool(t, nil),
+	}
+}
+
+func (s site) config(more string) testkit.Config {
+	return testkit.Config{
+		Env: []string{"HOOK_SECRET=" + secret, "SLACK_URL=" + s.slack.URL + private},
+		App: `
+			notify audit {
+				webhook ` + s.hook.URL + private + `
+				secret {env.HOOK_SECRET}
+				all_calls
+			}
+			notify finance {
+				slack {env.SLACK_URL}
+				group finance
+				events pending
+				include_arguments
+			}
+			` + more,
+		Site: `
+			countersign payments {
+				tool refund POST /refunds {
+					ask {
+						approvals 2
+						from finance
+					}
+				}
+				tool close POST /close {
+					ask {
+						notify finance
+					}
+				}
+				tool lost POST /lost {
+					allow
+				}
+				reverse_proxy ` + s.tool.Addr + `
+			}`,
+	}
+}
+
+func call(path, id string) testkit.Request {
+	return testkit.Request{Path: path, CallID: id, Body: `{"to":"` + account + ` <!channel>"}`}
+}
+
+func open(t *testing.T, g *testkit.Gate, path, id string) string {
+	t.Helper()
+	return g.Send(t, call(path, id)).Want(t, 428, "pending").Ref
+}
+
+// heard asserts all that the webhook has been told. Like any receiver, it
+// verifies each signature and drops repeats by their ID.
+func (s site) heard(t *testing.T, want ...string) (bodies []string) {
+	t.Helper()
+	verifier, err := webhooks.NewWebhook(secret)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	testkit.Eventually(t, fmt.Sprint(want), func() bool {
+		got, bodies = nil, nil
+		seen := map[string]bool{}
+		for _, r := range s.hook.Received(private) {
+			if err := verifier.Verify([]byte(r.Body), r.Header); err != nil || strings.Contains(r.Body, account) {
+				t.Fatalf("%v: %s", err, r.Body)
+			}
+			if id := r.Header.Get("Webhook-Id"); !seen[id] {
+				seen[id], bodies = true, append(bodies, r.Body)
+				got = append(got, gjson.Get(r.Body, "type").Str+" "+gjson.Get(r.Body, "data.call_id").Str)
+			}
+		}
+		return len(got) >= len(want)
+	})
+	if !slices.Equal(got, want) {
+		t.Fatalf("got  %q\nwant %q", got, want)
+	}
+	return bodies
+}
+
+func (s site) wantNoSecrets(t *testing.T, output string) {
+	t.Helper()
+	for _, hidden := range []string{private, secret[6:], s.hook.Addr, s.slack.Addr} {
+		if strings.Contains(output, hidden) {
+			t.Errorf("the output has %q:\n%s", hidden, output)
+		}
+	}
+}
+
+func TestCallsAreAnnouncedFromStartToEnd(t *testing.T) {
+	s := newSite(t)
+	g := testkit.Start(t, s.config("notify idle {\n slack {env.SLACK_URL} \n}"))
+	g.Await(t, `no rule names this notification target.*"idle"`)
+	other := open(t, g, "/other", "other")
+	refund := open(t, g, "/refunds", "refund")
+	closing := open(t, g, "/close", "close")
+	pending := s.heard(t, "call.pending other", "call.pending refund", "call.pending close")
+
+	testkit.Eventually(t, "Slack", func() bool { return len(s.slack.Received(private)) == 2 })
+	for i, ref := range []string{refund, closing} {
+		texts := gjson.Get(s.slack.Received(private)[i].Body, "blocks.#.text.text").Array()
+		if all := fmt.Sprint(texts); !strings.Contains(all, "<"+g.ConsoleURL+"/calls/"+ref+"|") || !strings.Contains(all, account+" &lt;!channel&gt;") {
+			t.Errorf("Slack got %s", all)
+		}
+	}
+
+	// Neither a preview of the link nor an approver's visit decides.
+	link := gjson.Get(pending[0], "data.review_url").Str
+	for _, agent := range []string{"-", "dana"} {
+		g.Send(t, testkit.Request{Agent: agent, Method: "GET", Path: link})
+	}
+	if c := g.Call(t, "audit", other); link != c.ReviewURL || c.State != "pending" || len(c.Votes) != 0 {
+		t.Errorf("after %s: %+v", link, c)
+	}
+
+	g.Approve(t, "dana", refund)
+	g.Reject(t, "omar", closing, "Not today")
+	g.Approve(t, "erin", refund)
+	g.Send(t, call("/refunds", "refund")).Want(t, 200, "executed")
+	g.Send(t, call("/lost", "lost")).Want(t, 502, "outcome_unknown")
+	all := s.heard(t, "call.pending other", "call.pending refund", "call.pending close", "call.rejected close", "call.approved refund", "call.unknown lost")
+	if got := gjson.Get(all[3], "data.[by,reason]").Raw + gjson.Get(all[4], "data.approvers").Raw; got != `["omar","Not today"]["dana","erin"]` {
+		t.Errorf("got %s", got)
+	}
+	s.wantNoSecrets(t, g.Output())
+	g.Check(t)
+}
+
+func TestNothingIsLostToAnOutageAReloadOrACrash(t *testing.T) {
+	s := newSite(t)
+	s.hook.Down()
+	g := testkit.Start(t, s.config(""))
+	g.Approved(t, call("/other", "a"))
+	g.Send(t, call("/other", "a")).Want(t, 200, "executed")
+	g.Await(t, "connection refused")
+	changed := s.config("")
+	changed.App = strings.Replace(changed.App, "all_calls", "all_calls \n retry_for 2d", 1)
+	g.Reload(t, changed)
+	open(t, g, "/other", "b")
+	g.Kill()
+	s.wantNoSecrets(t, g.Output())
+	s.hook.Up(t)
+	g.Start(t)
+	s.heard(t, "call.approved a", "call.pending b")
+}
+
+func TestARestoreIsAnnounced(t *testing.T) {
+	s := newSite(t)
+	g := testkit.Start(t, s.config(""))
+	open(t, g, "/other", "a")
+	s.heard(t, "call.pending a")
+	g.Stop(t)
+	g.Run(t, "", "restore", "--in-place", "--data-dir", g.DataDir).Want(t, 0)
+	g.Start(t)
+	g.Run(t, "ops", "unfreeze").Want(t, 0)
+	s.heard(t, "call.pending a", "call.revoked a")
+
+	// From here on, a new target starts at the end again.
+	g.Reload(t, s.config("notify late {\n slack {env.SLACK_URL} \n all_calls \n}"))
+	b := open(t, g, "/other", "b")
+	s.heard(t, "call.pending a", "call.revoked a", "call.pending b")
+	testkit.Eventually(t, "Slack", func() bool { return len(s.slack.Received(private)) > 0 })
+	if first := s.slack.Received(private)[0].Body; !strings.Contains(first, b) {
+		t.Errorf("the new target got %s", first)
+	}
+}
+
+func TestAnotherNodeTakesOverFromADeadOne(t *testing.T) {
+	s := newSite(t)
+	config := s.config(`postgres "` + pgtest.Start(t).DSN(t) + `"`)
+	a, b := testkit.Start(t, config), testkit.New(t, config)
+	a.Await(t, `this node delivers.*"audit"`)
+	for _, name := range []string{"log.key", "arguments.key"} {
+		key, err := os.ReadFile(filepath.Join(a.DataDir, name))
+		if err != nil || os.MkdirAll(b.DataDir, 0o700) != nil || os.WriteFile(filepath.Join(b.DataDir, name), key, 0o600) != nil {
+			t.Fatal("copying ", name, err)
+		}
+	}
+	b.Start(t)
+	open(t, a, "/other", "1")
+	open(t, b, "/other", "2")
+	s.heard(t, "call.pending 1", "call.pending 2")
+	if got := len(s.hook.Received(private)); got != 2 {
+		t.Errorf("two notifications took %d requests", got)
+	}
+	a.Kill()
+	open(t, b, "/other", "3")
+	s.heard(t, "call.pending 1", "call.pending 2", "call.pending 3")
+}
+
+func TestMistakesAreRefusedAtLoad(t *testing.T) {
+	s := newSite(t)
+	g := testkit.New(t, s.config(""))
+	good, err := os.ReadFile(filepath.Join(g.Dir, "Caddyfile"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct{ old, mistake, line, want string }{
+		{"notify finance\n", "notify financ\n", "ask {\n\t\t\t\t\t\tnotify", `unknown notification target "financ": the targets are audit, finance`},
+		{"notify finance\n", "notify " + s.slack.URL + private + "\n", "ask {\n\t\t\t\t\t\tnotify", "names of targets"},
+		{"notify audit", "notify " + s.slack.URL + private, "notify audit", "notify takes a name"},
+		{"notify finance {", "notify audit {", "notify finance {", "same name"},
+		{"group finance", "group legal", "notify finance {", `unknown group "legal"`},
+		{"events pending", "events approved", "notify finance {", "pending, decided and unknown"},
+		{"secret {env.HOOK_SECRET}", "", "notify audit", "needs a secret"},
+		{"{env.HOOK_SECRET}", secret[:18], "notify audit", "at least 24 bytes"},
+		{"webhook http:", "webhook ftp:", "notify audit", "http or https"},
+		{"webhook http:", "http:", "webhook http:", "unknown option"},
+		{"console_url", "# console_url", "notify audit", "set console_url"},
+		{"{env.SLACK_URL}", "{env.UNSET}", "", "set its value"},
+	} {
+		g.WriteFile(t, "Caddyfile", strings.Replace(string(good), c.old, c.mistake, 1))
+		want := []string{c.want}
+		if before, _, _ := strings.Cut(string(good), c.line); c.line != "" {
+			want = append(want, fmt.Sprint("Caddyfile:", 1+strings.Count(before, "\n")))
+		}
+		r := g.Run(t, "", "validate")
+		r.Stderr = strings.ReplaceAll(r.Stderr, `\"`, `"`)
+		s.wantNoSecrets(t, r.Want(t, 1, want...).Stderr)
+	}
+
+	g.WriteFile(t, "Caddyfile", string(good))
+	adapted := g.Run(t, "", "adapt").Want(t, 0).Stdout
+	var got, want any
+	_ = json.Unmarshal([]byte(gjson.Get(adapted, "apps.countersign.notify").Raw), &got)
+	_ = json.Unmarshal([]byte(`[
+		{"name":"audit","webhook":"`+s.hook.URL+private+`","secrets":["{env.HOOK_SECRET}"],"all_calls":true},
+		{"name":"finance","slack":"{env.SLACK_URL}","groups":["finance"],"events":["pending"],"include_arguments":true}]`), &want)
+	if want == nil || fmt.Sprint(got) != fmt.Sprint(want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	g.WriteFile(t, "bad.json", strings.Replace(adapted, `"notify":["finance"]`, `"notify":["financ"]`, 1))
+	g.Run(t, "", "validate", "--config", "bad.json").Want(t, 1, "unknown notification target")
+}

@@ -1,0 +1,227 @@
+package notify
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/duration"
+	"github.com/countersign-proxy/countersign/internal/policy"
+)
+
+// The events that a target can ask for.
+const (
+	eventPending = "pending"
+	eventDecided = "decided"
+	eventUnknown = "unknown"
+)
+
+const (
+	defaultRetryFor = 24 * time.Hour
+	minSecret       = 24 // bytes, as Standard Webhooks asks
+)
+
+// Target is one place that is told of calls: those whose rule names it, and
+// those that Groups or AllCalls add. Its URL and secrets may be placeholders.
+type Target struct {
+	// The name by which rules choose the target. Its place in the log is kept
+	// under this name.
+	Name string `json:"name"`
+
+	// The URL that gets signed webhooks. Give this or Slack.
+	Webhook string `json:"webhook,omitempty"`
+
+	// The secrets that sign each webhook: "whsec_" and at least 24 bytes in
+	// base64. Give two while changing from one to the other.
+	Secrets []string `json:"secrets,omitempty"`
+
+	// The URL of a Slack incoming webhook.
+	Slack string `json:"slack,omitempty"`
+
+	// Tell it of calls whose rule asks for approvers from one of these groups.
+	Groups []string `json:"groups,omitempty"`
+
+	// Tell it of calls whatever their rule, or if they have none.
+	AllCalls bool `json:"all_calls,omitempty"`
+
+	// Which of "pending", "decided" and "unknown" to tell it. Default: all three.
+	Events []string `json:"events,omitempty"`
+
+	// Put a pending call's URL and body in its notification.
+	IncludeArguments bool `json:"include_arguments,omitempty"`
+
+	// How long after an event its notification is given up. Default: 24h.
+	RetryFor duration.Duration `json:"retry_for,omitempty"`
+
+	// Where the target was written, as file:line, for messages.
+	At string `json:"-"`
+}
+
+// Targets is all the targets of one config.
+type Targets []Target
+
+// Expand returns the targets with their URLs and secrets filled in.
+func (ts Targets) Expand(expand func(string) string) Targets {
+	ts = slices.Clone(ts)
+	for i := range ts {
+		t := &ts[i]
+		t.Secrets = slices.Clone(t.Secrets)
+		texts := []*string{&t.Webhook, &t.Slack}
+		for j := range t.Secrets {
+			texts = append(texts, &t.Secrets[j])
+		}
+		for _, text := range texts {
+			*text = strings.TrimSpace(expand(*text))
+		}
+	}
+	return ts
+}
+
+// Offline returns the targets with a stand-in for each placeholder, so that the
+// rest can be checked where the secrets are not at hand.
+func (ts Targets) Offline() Targets {
+	standIn := func(text *string, valid string) {
+		if strings.Contains(*text, "{") {
+			*text = valid
+		}
+	}
+	ts = ts.Expand(func(text string) string { return text })
+	for i := range ts {
+		standIn(&ts[i].Webhook, "https://example.invalid")
+		standIn(&ts[i].Slack, "https://example.invalid")
+		for j := range ts[i].Secrets {
+			standIn(&ts[i].Secrets[j], base64.StdEncoding.EncodeToString(make([]byte, minSecret)))
+		}
+	}
+	return ts
+}
+
+// A name that is not valid is never quoted: it may be a URL in the wrong place.
+var validName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)
+
+// Check says what is wrong with the targets. It never quotes a URL or a secret.
+func (ts Targets) Check(consoleURL string, people policy.People) error {
+	for i, t := range ts {
+		if !validName.MatchString(t.Name) {
+			return located(t.At, errors.New("notify takes a name of up to 64 letters, digits, dots, dashes and underscores, and a block"))
+		}
+		err := t.check(people)
+		switch {
+		case ts[:i].has(t.Name):
+			err = errors.New("an earlier target has the same name")
+		case err == nil && consoleURL == "":
+			err = errors.New("a notification links to its call, so set console_url")
+		}
+		if err != nil {
+			return located(t.At, fmt.Errorf("notify %s: %w", t.Name, err))
+		}
+	}
+	return nil
+}
+
+func (t *Target) check(people policy.People) error {
+	u, err := url.Parse(t.Webhook + t.Slack)
+	switch {
+	case (t.Webhook == "") == (t.Slack == ""):
+		return errors.New("it needs one URL, as webhook or as slack; if that is a placeholder, set its value")
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		return errors.New("its URL must be a whole http or https URL")
+	case t.Slack != "" && len(t.Secrets) > 0:
+		return errors.New("secret is for a webhook: Slack's URL is its own secret")
+	case t.Webhook != "" && len(t.Secrets) == 0:
+		return errors.New("a webhook needs a secret: " + makeSecret)
+	case t.AllCalls && len(t.Groups) > 0:
+		return errors.New("all_calls covers every group: remove one of the two")
+	case t.RetryFor < 0:
+		return errors.New("retry_for must be longer than zero")
+	}
+	for _, secret := range t.Secrets {
+		if key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_")); err != nil || len(key) < minSecret {
+			return fmt.Errorf("a secret must be at least %d bytes in base64, and a placeholder must have a value: %s", minSecret, makeSecret)
+		}
+	}
+	for _, event := range t.Events {
+		if event != eventPending && event != eventDecided && event != eventUnknown {
+			return errors.New("events takes pending, decided and unknown")
+		}
+	}
+	if t.IncludeArguments && !t.wants(eventPending) {
+		return errors.New("include_arguments would do nothing, because only pending notifications carry arguments")
+	}
+	return people.CheckQuorum(0, t.Groups, false) // which refuses an unknown group
+}
+
+const makeSecret = `make one with: echo "whsec_$(openssl rand -base64 32)"`
+
+// CheckRules refuses a policy with a rule that names a target that is not here.
+func (ts Targets) CheckRules(cfg policy.Config) error {
+	for _, tool := range cfg.Tools {
+		for i, rule := range tool.Rules {
+			for _, name := range rule.Notify {
+				if !ts.has(name) {
+					return located(rule.At, fmt.Errorf("tool %q, rule %d: %w", tool.Name, i+1, ts.unknown(name)))
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (ts Targets) unknown(name string) error {
+	if !validName.MatchString(name) {
+		return errors.New("notify takes the names of targets, which are defined in the global countersign block")
+	}
+	if len(ts) == 0 {
+		return fmt.Errorf("unknown notification target %q: define it in the global countersign block", name)
+	}
+	var names []string
+	for _, t := range ts {
+		names = append(names, t.Name)
+	}
+	return fmt.Errorf("unknown notification target %q: the targets are %s", name, strings.Join(names, ", "))
+}
+
+// Unchosen returns the names of the targets that no call under these policies would reach.
+func (ts Targets) Unchosen(policies []policy.Config) (names []string) {
+	var needs []approval.Requirement
+	for _, cfg := range policies {
+		for _, tool := range cfg.Tools {
+			for _, rule := range tool.Rules {
+				needs = append(needs, approval.Requirement{Notify: rule.Notify, From: rule.From})
+			}
+		}
+	}
+	for _, t := range ts {
+		if !t.AllCalls && !slices.ContainsFunc(needs, t.chosenBy) {
+			names = append(names, t.Name)
+		}
+	}
+	return names
+}
+
+func (ts Targets) has(name string) bool {
+	return slices.ContainsFunc(ts, func(t Target) bool { return t.Name == name })
+}
+
+func (t *Target) chosenBy(need approval.Requirement) bool {
+	return t.AllCalls || slices.Contains(need.Notify, t.Name) ||
+		slices.ContainsFunc(need.From, func(group string) bool { return slices.Contains(t.Groups, group) })
+}
+
+func (t *Target) wants(event string) bool {
+	return len(t.Events) == 0 || slices.Contains(t.Events, event)
+}
+
+// located adds a position in the form that Caddy's own messages use.
+func located(at string, err error) error {
+	if at == "" {
+		return err
+	}
+	return fmt.Errorf("%w, at %s", err, at)
+}

@@ -1,0 +1,209 @@
+package notify
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// maxArguments bounds the stored arguments that a notification carries.
+const maxArguments = 16 << 10
+
+// A notice is one notification. Its JSON is the body of a webhook.
+type notice struct {
+	Type      string    `json:"type"` // "call." and the state that the call entered
+	Timestamp time.Time `json:"timestamp"`
+	Data      details   `json:"data"`
+
+	id    string // the same for each attempt
+	state approval.State
+}
+
+type details struct {
+	Ref       string `json:"ref"`
+	Seq       int64  `json:"seq"` // of the event, in the evidence
+	ReviewURL string `json:"review_url"`
+	Gate      string `json:"gate"`
+	Agent     string `json:"agent"`
+	Tool      string `json:"tool,omitempty"`
+	CallID    string `json:"call_id,omitempty"`
+	Rule      string `json:"rule,omitempty"`
+	Revision  int    `json:"revision"`
+	SHA256    string `json:"sha256"`
+
+	ApprovalsNeeded int       `json:"approvals_needed"`
+	From            []string  `json:"from,omitempty"`
+	Approvers       []string  `json:"approvers,omitempty"`
+	ExpiresAt       time.Time `json:"expires_at,omitzero"`
+	By              string    `json:"by,omitempty"`
+	Reason          string    `json:"reason,omitempty"`
+
+	Arguments        *arguments `json:"arguments,omitempty"`
+	ArgumentsOmitted string     `json:"arguments_omitted,omitempty"` // why, if they were asked for
+}
+
+type arguments struct {
+	Method string `json:"method"`
+	URL    string `json:"url"`
+	Body   []byte `json:"body_base64"`
+}
+
+// Why arguments that were asked for are left out.
+const (
+	tooLarge = "too_large"
+	notHeld  = "not_held"
+)
+
+// mayConcern passes over most of a busy log without decoding it.
+func (t *Target) mayConcern(line []byte) bool {
+	switch evidence.Type(typeOf(line)) {
+	case evidence.Proposed:
+		return t.wants(eventPending) && bytes.Contains(line, []byte(`,"effect":"ask"`))
+	case evidence.Finished:
+		return t.wants(eventUnknown) && bytes.Contains(line, []byte(`,"outcome":"unknown"`))
+	case evidence.Approved, evidence.Reassessed:
+		return t.wants(eventPending) || t.wants(eventDecided)
+	case evidence.Rejected, evidence.Revoked, evidence.Expired:
+		return t.wants(eventDecided)
+	}
+	return false
+}
+
+// noticeOf returns what the target is to be told of an event that may concern it, or nil.
+func (w *worker) noticeOf(e *evidence.Event) (*notice, error) {
+	c, err := w.store.Call(e.Ref)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil // pruned
+	} else if err != nil || !w.chosenBy(c.Requirement) {
+		return nil, err
+	}
+	now, err := w.entered(c, e)
+	if err != nil || now.state == "" || !w.wants(eventOf(now.state)) {
+		return nil, err
+	}
+	// Nobody is asked to decide what has been decided, edited or, in shadow mode, sent.
+	if now.state == approval.Pending && (c.State != approval.Pending || c.Revision != now.revision) {
+		return nil, nil
+	}
+	n := &notice{
+		Type: "call." + string(now.state), Timestamp: e.At, state: now.state,
+		id: "msg_" + approval.Sum(fmt.Appendln(nil, w.Name, e.Ref, e.Seq, e.At.UnixMicro())).String()[:32],
+		Data: details{
+			Ref: c.Ref, Seq: e.Seq, ReviewURL: w.link(c.Ref), Gate: c.Gate, Agent: c.Agent, Tool: c.Tool, CallID: c.CallID,
+			Rule: c.Requirement.Rule, Revision: now.revision, SHA256: now.sha256,
+			ApprovalsNeeded: now.needed, From: c.Requirement.From, Approvers: now.approvers, By: e.By, Reason: e.Reason,
+		},
+	}
+	if now.state == approval.Pending {
+		if n.Data.ExpiresAt = c.Due(); w.IncludeArguments {
+			err = w.addArguments(&n.Data, c)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return n, nil
+}
+
+func eventOf(state approval.State) string {
+	switch state {
+	case approval.Pending:
+		return eventPending
+	case approval.Unknown:
+		return eventUnknown
+	}
+	return eventDecided
+}
+
+// A standing is a call as one event left it.
+type standing struct {
+	state     approval.State // empty if the event is no news
+	revision  int
+	sha256    string
+	needed    int
+	approvers []string
+}
+
+// entered returns the state that an event put a call in.
+func (w *worker) entered(c *approval.Call, e *evidence.Event) (standing, error) {
+	last := standing{revision: c.Revision, sha256: c.Current.SHA256.String(), needed: c.Requirement.Approvals}
+	for _, v := range c.Votes {
+		last.approvers = append(last.approvers, v.Name)
+	}
+	switch e.Type {
+	case evidence.Proposed:
+		last.state, last.revision = approval.Pending, 1
+	case evidence.Finished:
+		last.state = approval.Unknown
+	case evidence.Approved, evidence.Reassessed:
+		timeline, err := w.store.Timeline(c.Ref)
+		return recount(c, timeline, e.Seq), err
+	default:
+		// These have their state's name. In shadow mode a rejected call goes on to run,
+		// and of a call that a rule allowed, nobody was waiting to hear.
+		if c.State == approval.State(e.Type) && c.Requirement.Effect == evidence.Ask {
+			last.state = c.State
+		}
+	}
+	return last, nil
+}
+
+// recount replays a call's votes up to the event at seq. The call itself can't
+// say which vote was the deciding one, since it may have moved on.
+func recount(c *approval.Call, timeline []evidence.Event, seq int64) standing {
+	now := standing{state: approval.Pending, revision: 1, sha256: c.Proposed.SHA256.String(), needed: c.Requirement.Approvals}
+	for i, e := range timeline {
+		was := now
+		switch e.Type {
+		case evidence.Proposed, evidence.Reassessed:
+			now.needed = e.ApprovalsNeeded
+			now.approvers = slices.DeleteFunc(now.approvers, func(name string) bool { return slices.Contains(e.Voided, name) })
+			if i+1 < len(timeline) && timeline[i+1].Revision > now.revision && timeline[i+1].At.Equal(e.At) {
+				continue // the first half of an edit
+			}
+		case evidence.Approved:
+			if e.Revision != now.revision {
+				now.revision, now.sha256, now.approvers = e.Revision, e.SHA256, nil
+			}
+			now.approvers = append(now.approvers, e.Approver)
+		default:
+			continue
+		}
+		if now.state = approval.Approved; len(now.approvers) < now.needed {
+			now.state = approval.Pending
+		}
+		if e.Seq == seq && (now.state != was.state || now.revision != was.revision) {
+			return now
+		}
+	}
+	return standing{}
+}
+
+func (w *worker) addArguments(d *details, c *approval.Call) error {
+	a, err := w.store.Arguments(c.Ref, maxArguments)
+	switch {
+	case errors.Is(err, store.ErrTooLarge):
+		d.ArgumentsOmitted = tooLarge
+	case errors.Is(err, store.ErrNotFound), err == nil && (a.Unseen || a.Binding.Digest() != c.Current.Binding):
+		d.ArgumentsOmitted = notHeld
+	case err != nil:
+		return err
+	default:
+		site := url.URL{Scheme: "http", Host: a.Binding.Host}
+		if c.TLS {
+			site.Scheme = "https"
+		}
+		d.Arguments = &arguments{Method: a.Binding.Method, URL: site.String() + a.Binding.Path, Body: append([]byte{}, a.Body...)}
+		if a.Binding.Query != "" {
+			d.Arguments.URL += "?" + a.Binding.Query
+		}
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+// Package notify tells people and programs about calls, by signed webhook or in Slack.
+//
+// The gate knows nothing of it. Each target has a worker that follows the stored
+// log from a cursor of its own, so a target that is down delays neither a call
+// nor another target. Delivery is in the log's order, and at least once.
+package notify
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// timing is set otherwise only by tests.
+type timing struct {
+	batch      time.Duration // the least time between reads of a log that has been read to its end
+	save       time.Duration // how often a cursor that only skips is stored
+	firstRetry time.Duration
+	lastRetry  time.Duration
+	slackGap   time.Duration // Slack takes one message a second
+	timeout    time.Duration // of one attempt
+	grace      time.Duration // for an attempt to end once its worker is stopped
+	lease      time.Duration
+}
+
+var defaultTiming = timing{
+	batch: 100 * time.Millisecond, save: 5 * time.Second, firstRetry: time.Second, lastRetry: 2 * time.Minute,
+	slackGap: time.Second, timeout: 15 * time.Second, grace: 2 * time.Second, lease: 15 * time.Second,
+}
+
+// Notifier runs the targets of one store, across reloads. With no target it does nothing.
+type Notifier struct {
+	store  *store.Store
+	log    *slog.Logger
+	link   func(ref string) string
+	shared bool
+	client *http.Client
+	timing timing
+
+	mu      sync.Mutex
+	workers map[string]*worker // the latest of each name, even if it has been stopped
+}
+
+// New returns a notifier with no targets. Shared says that other nodes use the
+// store too, and link returns the URL of a call's page.
+func New(s *store.Store, shared bool, link func(ref string) string, log *slog.Logger) *Notifier {
+	return &Notifier{
+		store: s, shared: shared, link: link, log: log, timing: defaultTiming, workers: map[string]*worker{},
+		client: &http.Client{
+			Transport:     http.DefaultTransport.(*http.Transport).Clone(),
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	}
+}
+
+// Prepare gives each new target its place in the log. Call it before the config
+// with these targets can cause an event, so that they miss none.
+func (n *Notifier) Prepare(targets Targets) error {
+	for _, t := range targets {
+		if _, err := openCursor(n.store, t.Name); err != nil {
+			return fmt.Errorf("notify %s: %w", t.Name, err)
+		}
+	}
+	return nil
+}
+
+// Install runs these targets, which have been checked, and no others. It leaves
+// alone those that have not changed, and waits for none.
+func (n *Notifier) Install(targets Targets) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for name, w := range n.workers {
+		if !targets.has(name) {
+			w.stop()
+		}
+	}
+	for _, t := range targets {
+		old := n.workers[t.Name]
+		if old != nil && !old.stopped && reflect.DeepEqual(old.Target, t) {
+			continue
+		}
+		if old != nil {
+			old.stop()
+		}
+		ctx, cancel := context.WithCancel(context.Background())
+		w := &worker{Notifier: n, Target: t, cancel: cancel, done: make(chan struct{})}
+		n.workers[t.Name] = w
+		go func() {
+			defer close(w.done)
+			if old != nil {
+				<-old.done
+			}
+			w.run(ctx)
+		}()
+	}
+}
+
+// Close stops every target. What is undelivered stays in the log for the next start.
+func (n *Notifier) Close() {
+	n.Install(nil)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, w := range n.workers {
+		<-w.done
+	}
+	n.client.CloseIdleConnections()
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

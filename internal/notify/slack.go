@@ -1,0 +1,131 @@
+package notify
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/slack-go/slack"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/visible"
+)
+
+// Slack allows 3,000 characters in a section, and ten fields of 2,000. These
+// are bytes after escaping, so they hold however Slack counts.
+const (
+	maxSection = 3000
+	maxField   = 400
+	cutMark    = "… (cut: the call's page has it all)"
+)
+
+var headlines = map[approval.State]string{
+	approval.Pending:  "Approval needed",
+	approval.Approved: "Approved",
+	approval.Rejected: "Rejected",
+	approval.Revoked:  "Revoked",
+	approval.Expired:  "Expired",
+	approval.Unknown:  "Outcome unknown",
+}
+
+// inert matches a name that can't mention, link or format even where Slack reads markup.
+var inert = regexp.MustCompile(`^[A-Za-z0-9]{1,24}([_-][A-Za-z0-9]{1,24}){0,4}$`)
+
+// slackMessage puts whatever an agent or a person wrote in plain_text objects,
+// in which Slack reads no markup. The only link is the call's page.
+func slackMessage(n *notice) *slack.WebhookMessage {
+	d := &n.Data
+	summary := headlines[n.state] // which is also what a phone shows
+	if inert.MatchString(d.Tool) {
+		summary += ": " + d.Tool
+	}
+	if inert.MatchString(d.Agent) {
+		summary += " from " + d.Agent
+	}
+	blocks := []slack.Block{
+		slack.NewSectionBlock(markup("*"+summary+"*"), nil, nil),
+		slack.NewSectionBlock(nil, slackFields(n), nil),
+	}
+	paragraph := func(text string) { blocks = append(blocks, slack.NewSectionBlock(plain(text, maxSection), nil, nil)) }
+	if d.Reason != "" {
+		paragraph("Reason: " + visible.Line(d.Reason))
+	}
+	if n.state == approval.Unknown {
+		paragraph("The call may have run: no complete answer was seen. Check with the tool before anyone tries again.")
+	}
+	if a := d.Arguments; a != nil {
+		paragraph("Request: " + visible.Line(a.Method+" "+a.URL))
+		if len(a.Body) > 0 {
+			// Each line is marked, so that none can pass for the gate's own words.
+			paragraph("Body, as the agent wrote it:\n│ " + strings.ReplaceAll(visible.Text(string(a.Body)), "\n", "\n│ "))
+		}
+	} else if d.ArgumentsOmitted == tooLarge {
+		paragraph("The arguments are too large to show here.")
+	}
+
+	action := "Open the call"
+	if n.state == approval.Pending {
+		action = "Review and decide"
+	}
+	link := "<" + strings.ReplaceAll(slackEscaper.Replace(d.ReviewURL), "|", "%7C") + "|" + action + ">"
+	if !d.ExpiresAt.IsZero() {
+		link += fmt.Sprintf(" before <!date^%d^{date_short_pretty} {time}|%s UTC>", d.ExpiresAt.Unix(), d.ExpiresAt.UTC().Format(time.DateTime))
+	}
+	blocks = append(blocks, slack.NewSectionBlock(markup(link), nil, nil))
+	return &slack.WebhookMessage{
+		Text: summary, Blocks: &slack.Blocks{BlockSet: blocks}, UnfurlLinks: new(false), UnfurlMedia: new(false),
+	}
+}
+
+func slackFields(n *notice) (fields []*slack.TextBlockObject) {
+	d := &n.Data
+	add := func(label, value string) {
+		if value != "" {
+			fields = append(fields, plain(label+": "+visible.Line(value), maxField))
+		}
+	}
+	add("Agent", d.Agent)
+	add("Tool", d.Tool)
+	add("Gate", d.Gate)
+	add("Call", d.Ref)
+	add("Rule", d.Rule)
+	if n.state == approval.Pending {
+		needs := fmt.Sprintf("%d of %d", len(d.Approvers), d.ApprovalsNeeded)
+		if len(d.From) > 0 {
+			needs += " from " + strings.Join(d.From, " or ")
+		}
+		add("Approvals", needs)
+	}
+	if d.Revision > 1 {
+		add("Edited", fmt.Sprint("revision ", d.Revision))
+	}
+	add("Approved by", strings.Join(d.Approvers, ", "))
+	if n.state != approval.Expired {
+		add(headlines[n.state]+" by", d.By)
+	}
+	return fields
+}
+
+var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+
+// markup is for the gate's own words. Verbatim keeps Slack from finding links and mentions in them.
+func markup(text string) *slack.TextBlockObject {
+	return &slack.TextBlockObject{Type: slack.MarkdownType, Text: text, Verbatim: true}
+}
+
+// plain escapes text, and says so if it had to cut it to limit bytes.
+func plain(text string, limit int) *slack.TextBlockObject {
+	if text = slackEscaper.Replace(text); len(text) > limit {
+		end := limit - len(cutMark)
+		for !utf8.RuneStart(text[end]) {
+			end--
+		}
+		if entity := strings.LastIndexByte(text[:end], '&'); entity > strings.LastIndexByte(text[:end], ';') {
+			end = entity
+		}
+		text = text[:end] + cutMark
+	}
+	return &slack.TextBlockObject{Type: slack.PlainTextType, Text: text, Emoji: new(false)}
+}
