@@ -188,9 +188,10 @@ func (t *txn) empty() bool {
 	return empty
 }
 
-// damaged fails the whole transaction.
+// damaged fails the whole transaction. Once the back end has failed, every row
+// seems to be missing, which is no sign of damage.
 func (t *txn) damaged(in table, key []byte) {
-	if t.failure == nil {
+	if t.err() == nil {
 		t.failure = fmt.Errorf("%w: row %q of %s is missing or unreadable; restore a backup", ErrDamaged, key, tableNames[in])
 	}
 }

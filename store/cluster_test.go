@@ -154,6 +154,21 @@ func TestALostConnectionFailsClosedAndRecovers(t *testing.T) {
 	a.run(asked("b", "1"))
 }
 
+func TestALostConnectionIsNotTakenForDamage(t *testing.T) {
+	t.Parallel()
+	a, link := postgresSite(t).linked(quiet)
+	r := asked("a", "1")
+	r.Ref = a.propose("a", "1")
+	err := a.view(func(tx *txn) error {
+		link.Cut()
+		tx.find(r)
+		return nil
+	})
+	if is(t, err, ErrUnavailable); errors.Is(err, ErrDamaged) {
+		t.Errorf("an operator would be told to restore a backup: %v", err)
+	}
+}
+
 func TestASilentConnectionHangsNobody(t *testing.T) {
 	t.Parallel()
 	site := postgresSite(t)

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -222,6 +223,30 @@ func TestPendingCallsAreLimitedForEachAgent(t *testing.T) {
 		counts, err := n.Pending()
 		check(t, err)
 		equal(t, fmt.Sprint(counts), "map[bot:2 bot2:1]")
+	})
+}
+
+func TestPendingBytesFollowEditsAndDecisions(t *testing.T) {
+	onBoth(t, func(t *testing.T, site *site) {
+		n := site.open()
+		sized := func(id string, size int) *Request {
+			r := asked(id, strings.Repeat("x", size))
+			r.MaxPendingBytes, r.Terms.Approvals = 10_000, 2
+			return r
+		}
+		first := n.spend(sized("1", 6000), approval.Wait).Call.Ref
+		is(t, second(n.Spend(sized("2", 6000))), ErrTooManyPending)
+
+		edit := sized("1", 2000)
+		check(t, second(n.Update(first, &edit.Arguments, func(s *approval.Step, c *approval.Call) error {
+			return c.Edit(s, dana, c.Current.Binding, edit.Digests, "less", &edit.Terms)
+		})))
+		n.wantState(first, approval.Pending)
+		n.spend(sized("2", 6000), approval.Wait)
+		is(t, second(n.Spend(sized("3", 3000))), ErrTooManyPending)
+
+		check(t, n.reject(first))
+		n.spend(sized("3", 3000), approval.Wait)
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -23,6 +24,7 @@ const (
 	forgotten  = "acknowledged, then lost"
 	invented   = "said to have run, but did not"
 	unverified = "the export does not verify"
+	alarmed    = "a false alarm or a panic in the log"
 	surprise   = "an answer that no fault explains"
 )
 
@@ -79,6 +81,9 @@ func (w *world) audit() (counts map[string]int) {
 	testkit.Eventually(w.t, "every running call to end", func() bool {
 		return len(w.nodes[0].Calls(w.t, api.Filter{State: "running"})) == 0
 	})
+	for _, node := range w.nodes {
+		w.auditLog(node)
+	}
 	counts = map[string]int{}
 	stories := w.verifiedEvents(counts)
 	ledger := map[string][]testkit.Received{}
@@ -98,6 +103,15 @@ func (w *world) audit() (counts map[string]int) {
 		counts["acknowledged decisions"] += len(j.acknowledged)
 	}
 	return counts
+}
+
+var alarm = regexp.MustCompile(`.*(panic|damaged|rolled back).*`)
+
+// auditLog looks for what none of these faults should cause.
+func (w *world) auditLog(node *testkit.Gate) {
+	if line := alarm.FindString(node.Output()); line != "" {
+		w.findings.add(alarmed, "%s", line)
+	}
 }
 
 // verifiedEvents checks the export, and returns its events by ref.

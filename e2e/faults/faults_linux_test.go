@@ -20,6 +20,7 @@ import (
 var (
 	seed  = flag.Uint64("seed", 1, "seeds the faults, the agents and the approvers")
 	kills = flag.Int("kills", killsARound, "how often a gate is killed")
+	limit = flag.Duration("for", 0, "stop after this long, even with kills to go")
 )
 
 func TestOneNode(t *testing.T) {

@@ -133,10 +133,10 @@ func (w *world) send(ctx context.Context, dice *rand.Rand, j *job, body string) 
 		ctx, cancel = context.WithTimeout(ctx, upTo(dice, 5*time.Millisecond))
 		defer cancel()
 	}
-	r := testkit.Request{Agent: j.agent, CallID: j.id, Path: j.path(), Body: body}
+	r := testkit.Request{Agent: j.agent, CallID: j.id, Path: j.path(), Body: body, Header: map[string]string{"Host": "tools.test"}}
 	j.locked(func() {
 		if j.ref != "" {
-			r.Header = map[string]string{"Prefer": "wait=0.2"}
+			r.Header["Prefer"] = "wait=0.2"
 		}
 	})
 	reply := testkit.Do(w.client, w.anyNode(dice).NewRequest(w.t, r).WithContext(ctx))

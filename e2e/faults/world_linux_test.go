@@ -110,9 +110,12 @@ func (w *world) endure(kills int, others ...func()) {
 		w.people.Go(func() { w.agent(ctx, i) })
 	}
 	w.awaitArrivals(50)
-	for ; kills > 0; kills -= killsARound {
+	for began, done := time.Now(), 0; done < kills && (*limit == 0 || time.Since(began) < *limit); done += killsARound {
+		if done > 0 && done%100 == 0 {
+			w.t.Logf("%d kills in %s", done, time.Since(began).Round(time.Second))
+		}
 		round := append([]func(){}, others...)
-		for range min(kills, killsARound) {
+		for range min(kills-done, killsARound) {
 			round = append(round, w.kill)
 		}
 		for _, i := range w.dice.Perm(len(round)) {
@@ -168,12 +171,20 @@ func (w *world) killAndStart(node *testkit.Gate) {
 	if status := node.Wait(w.t); status != -1 {
 		w.t.Fatalf("a gate had ended by itself, with status %d", status)
 	}
+	w.start(node)
+}
+
+// start first reads what the process before had to say.
+func (w *world) start(node *testkit.Gate) {
+	w.auditLog(node)
 	node.Start(w.t)
 }
 
 func (w *world) restart() {
 	w.faults["clean restarts"]++
-	w.anyNode(w.dice).Restart(w.t)
+	node := w.anyNode(w.dice)
+	node.Stop(w.t)
+	w.start(node)
 }
 
 // reload rolls out a new policy, one node at a time.

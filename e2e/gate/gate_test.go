@@ -27,6 +27,7 @@ type rig struct {
 
 // setup says how a rig differs from the plainest one.
 type setup struct {
+	env    []string
 	global string // global options
 	app    string // lines of the global countersign block
 	gate   string // lines of the gate's block
@@ -35,7 +36,7 @@ type setup struct {
 }
 
 func (s setup) config(tool *testkit.Tool) testkit.Config {
-	return testkit.Config{Global: s.global, App: s.app, Site: s.block("payments", tool.Addr), Sites: metricsSite}
+	return testkit.Config{Global: s.global, App: s.app, Site: s.block("payments", tool.Addr), Sites: metricsSite, Env: s.env}
 }
 
 func (s setup) block(name, upstream string) string {

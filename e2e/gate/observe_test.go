@@ -85,11 +85,9 @@ func TestMetricsOutlastAReload(t *testing.T) {
 
 func TestLogsHoldNoArgumentsOrCredentials(t *testing.T) {
 	s := setup{gate: readOnlyOrders + allowPay + "bind_header X-Account", proxy: "header_up X-Api-Key {env.KEY}", tool: breakOff}
-	t.Parallel()
-	tool := testkit.NewTool(t, s.tool)
-	config := s.config(tool)
-	config.Env = []string{"KEY=secret"}
-	g := rig{testkit.Start(t, config), tool}
+	s.env = []string{"KEY=secret"}
+	g := start(t, s)
+	config := s.config(g.tool)
 	config.Global = "debug\nlog {\noutput file {{.Dir}}/new.log\nformat json\n}"
 	// This is the filter that the operations page gives.
 	config.Site += "\nlog {\nformat filter {\nrequest>uri delete\nrequest>headers delete\nresp_headers delete\n}\n}"

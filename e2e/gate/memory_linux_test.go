@@ -1,0 +1,62 @@
+package gate_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+)
+
+func (g rig) peakMegabytes(t *testing.T) int {
+	t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.PID()))
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes int
+	if _, scanErr := fmt.Sscan(peak, &kibibytes); scanErr != nil {
+		t.Fatal(err, scanErr)
+	}
+	return kibibytes * 1024 / 1e6
+}
+
+func TestMemoryOfHeldRequests(t *testing.T) {
+	const requests, step = 10_000, 500
+	// Without a limit, Go lets garbage grow as large as what is live.
+	g := start(t, setup{gate: fmt.Sprint("hold 5m\nmax_pending ", requests), env: []string{"GOMEMLIMIT=410MiB"}})
+	for i := 1; i <= requests; i++ {
+		g.begin(t, "bot", "/refunds", fmt.Sprintf("Countersign-Call-Id: %d\r\nContent-Type: application/json\r\nContent-Length: 1024\r\n\r\n%s", i, text(1024)))
+		if i%step == 0 {
+			g.awaitMetric(t, "countersign_held_requests", i)
+		}
+	}
+	peak := g.peakMegabytes(t)
+	if t.Logf("%d held requests of 1 KiB: at most %d MB resident", requests, peak); peak > 500 {
+		t.Error("that is over 500 MB")
+	}
+}
+
+func TestMemoryUnderAFloodOfLargeBodies(t *testing.T) {
+	const senders, size = 200, 10 << 20
+	g := start(t, setup{gate: allowPay})
+	body, answers := []byte(text(size)), make(chan bool)
+	for range senders {
+		conn := g.begin(t, "bot", "/pay/1", fmt.Sprintf("Content-Length: %d\r\n\r\n", size))
+		go func() {
+			_, err := conn.Write(body[:size-1]) // all but the last byte, so that it stays in flight
+			answers <- err == nil
+		}()
+	}
+	for range senders {
+		<-answers
+	}
+	const fit = 128 << 20 / (size + 8<<10)
+	g.awaitMetric(t, `countersign_requests_total{gate="payments",status="overloaded"}`, senders-fit)
+	other := withBody(named("pay/2"), string(body))
+	other.Agent, other.Path = "bot2", "/pay/2"
+	g.Send(t, other).Want(t, 200, "executed")
+	g.tool.Want(t, "/pay/1")
+
+	peak := g.peakMegabytes(t)
+	if t.Logf("%d unfinished bodies of 10 MiB: at most %d MB resident", senders, peak); peak > 500 {
+		t.Error("that is over 500 MB")
+	}
+}
