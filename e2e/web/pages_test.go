@@ -33,6 +33,11 @@ func newWorld(t *testing.T, c testkit.Config) *world {
 	c.Site = `countersign payments {
 		bind_header X-Account
 		tool refund POST /refunds/*
+		tool transfer POST /transfers {
+			ask {
+				approvals 2
+			}
+		}
 		tool payout POST /payouts/* {
 			ask ` + "`args.amount > 1000`" + ` {
 				approvals 2
