@@ -28,6 +28,7 @@ type API struct {
 	*Service
 	resolve     func(r *http.Request, placeholder string) string
 	mux         *http.ServeMux
+	patterns    []string // of every route, which a test compares with openapi.json
 	crossOrigin http.CrossOriginProtection
 }
 
@@ -53,6 +54,7 @@ func NewAPI(s *Service, resolve func(r *http.Request, placeholder string) string
 	a.route("POST /sign-in-links", post(s.SignInLink))
 	a.evidenceRoutes()
 	a.operatorRoutes()
+	a.openRoute("GET /openapi.json", serveDescription)
 	a.route("/", a.noRoute)
 	return a
 }
@@ -70,9 +72,16 @@ type request struct {
 // A handler that returns an error must not have begun its answer.
 type handler func(*request) error
 
-// route adds a route that needs a sign-in. Its pattern leaves out the prefix.
+// openRoute adds a route that anyone may use. Its pattern leaves out the prefix.
+func (a *API) openRoute(pattern string, h http.HandlerFunc) {
+	pattern = strings.Replace(pattern, "/", api.Prefix+"/", 1)
+	a.patterns = append(a.patterns, pattern)
+	a.mux.Handle(pattern, h)
+}
+
+// route adds a route that needs a sign-in.
 func (a *API) route(pattern string, h handler) {
-	a.mux.HandleFunc(strings.Replace(pattern, "/", api.Prefix+"/", 1), func(w http.ResponseWriter, r *http.Request) {
+	a.openRoute(pattern, func(w http.ResponseWriter, r *http.Request) {
 		who, err := a.signIn(r)
 		if err == nil {
 			err = h(&request{Request: r, w: w, who: who, limit: a.bodyLimit()})

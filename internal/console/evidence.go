@@ -80,7 +80,7 @@ func (a *API) evidenceRoutes() {
 	a.route("GET /evidence", a.export)
 	a.route("POST /key/rotate", post(a.RotateKey))
 	// A stranger needs the key, so it takes no sign-in.
-	a.mux.HandleFunc("GET "+api.Prefix+"/key", func(w http.ResponseWriter, _ *http.Request) {
+	a.openRoute("GET /key", func(w http.ResponseWriter, _ *http.Request) {
 		key, err := a.Store.PublicKey()
 		if err != nil {
 			a.Problem(err).Write(w)

@@ -1,0 +1,179 @@
+// Package openapi_test holds the console's OpenAPI description to its real answers.
+package openapi_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/tidwall/gjson"
+
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/pgtest"
+	"github.com/countersign-proxy/countersign/internal/testkit"
+)
+
+func TestTheConsoleAnswersAsDescribed(t *testing.T) {
+	tool := testkit.NewTool(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/broken" {
+			panic(http.ErrAbortHandler)
+		}
+	}))
+	database := pgtest.Start(t) // without one there are no nodes to list
+	g := testkit.Start(t, testkit.Config{
+		App: "postgres {env.DATABASE_URL}",
+		Env: []string{"DATABASE_URL=" + database.DSN(t)},
+		Site: `countersign payments {
+			max_body 1KiB
+			tool large POST /large {
+				ask {
+					approvals 2
+					from finance
+				}
+			}
+			tool barred POST /barred {
+				deny
+			}
+			reverse_proxy ` + tool.Addr + `
+		}`,
+	})
+	c := newContract(t, g)
+
+	decide(t, c, g)
+	operate(t, c)
+	for pattern, operation := range c.operations {
+		route := strings.NewReplacer(api.Prefix, "", "{", "", "}", "").Replace(pattern)
+		if operation.Get("security").Raw == "[]" {
+			c.do("", route, "", 200)
+		} else {
+			c.do("", route, "", 401)
+			c.do("bot", route, "", 403)
+		}
+		if operation.Get("requestBody").Exists() {
+			c.do("ops", route, `{"misspelt":1}`, 400)
+			c.do("ops", route, strings.Repeat(" ", 1<<20+4<<10), 413)
+		}
+		if !c.succeeded[pattern] {
+			t.Errorf("%s was not seen to succeed: use it in this test", pattern)
+		}
+	}
+	compareTypes(t, c)
+
+	database.Stop()
+	c.do("ops", "POST /freeze", "", 503)
+	c.do("", "GET /readyz", "", 503)
+}
+
+// decide takes calls to each kind of end, and reads them on the way.
+func decide(t *testing.T, c *contract, g *testkit.Gate) {
+	open := func(r testkit.Request) (path, binding string) {
+		path = "/calls/" + g.Send(t, r).Want(t, 428, "pending").Ref
+		return path, gjson.Get(c.do("dana", "GET "+path, "", 200), "binding").Str
+	}
+	decision := func(verb, binding, more string) string {
+		return fmt.Sprintf(`{"decision":%q,"binding":%q,"reason":"Because"%s}`, verb, binding, more)
+	}
+
+	refund := testkit.Request{Path: "/refunds?now=1", CallID: "edited", Body: `{"amount":25}`, Header: map[string]string{"X-Other": "1"}}
+	path, binding := open(refund)
+	c.do("dana", "POST "+path+"/decision", decision("approve", binding, `,"body_base64":"e30="`), 200)
+	c.do("erin", "POST "+path+"/decision", decision("approve", binding, ""), 409)
+	c.do("dana", "GET "+path, "", 200)
+	refund.Body = "{}"
+	g.Send(t, refund).Want(t, 200, "executed")
+	g.Send(t, refund).Want(t, 409, "already_executed")
+	g.AwaitState(t, strings.TrimPrefix(path, "/calls/"), "responded")
+	c.do("audit", "GET "+path, "", 200)
+	c.do("dana", "POST "+path+"/revoke", "", 409)
+	c.do("dana", "POST "+path+"/note", `{"text":"It ran"}`, 409)
+	c.do("audit", "GET /evidence?call="+strings.TrimPrefix(path, "/calls/"), "", 200)
+
+	refund.CallID = "twin"
+	path, binding = open(refund)
+	c.do("dana", "POST "+path+"/decision", decision("reject", binding, ""), 200)
+
+	path, binding = open(testkit.Request{Path: "/large", CallID: "revoked", Body: "{}"})
+	c.do("omar", "POST "+path+"/decision", decision("approve", binding, ""), 403)
+	c.do("dana", "POST "+path+"/decision", decision("approve", binding, ""), 200)
+	c.do("erin", "POST "+path+"/decision", decision("approve", binding, ""), 200)
+	c.do("dana", "POST "+path+"/revoke", `{"reason":"On second thoughts"}`, 200)
+
+	first := func(path, id string) string {
+		return fmt.Sprintf(`{"agent":"bot","call_id":%q,"gate":"payments","method":"POST","url":%q,"body_base64":"e30="}`, id, g.URL+path)
+	}
+	ref := gjson.Get(c.do("dana", "POST /approvals", first("/broken", "unknown"), 200), "ref").Str
+	g.Send(t, testkit.Request{Path: "/broken", CallID: "unknown", Body: "{}"})
+	g.AwaitState(t, ref, "unknown")
+	c.do("ops", "POST /calls/"+ref+"/note", `{"text":"It did not run"}`, 200)
+	c.do("ops", "GET /calls/"+ref, "", 200)
+	c.do("dana", "POST /approvals", first("/broken", "unknown"), 409)
+	c.do("dana", "POST /approvals", first("/barred", "denied"), 403)
+
+	c.do("dana", "GET /calls/none", "", 404)
+	c.do("dana", "POST /calls/none/decision", decision("approve", binding, ""), 404)
+	c.do("dana", "POST /calls/none/revoke", "", 404)
+	c.do("dana", "POST /calls/none/note", `{"text":"x"}`, 404)
+
+	next := gjson.Get(c.do("audit", "GET /calls?limit=1", "", 200), "next").Str
+	c.do("audit", "GET /calls?cursor="+next, "", 200)
+	c.do("audit", "GET /calls?state=expired&agent=bot&gate=payments&tool=large&approver=dana&"+always, "", 200)
+	c.do("audit", "GET /calls?state=lost", "", 400)
+	c.do("dana", "POST /sign-in-links", "", 200)
+}
+
+const always = "since=2000-01-01T00:00:00Z&until=2200-01-01T00:00:00Z"
+
+func operate(t *testing.T, c *contract) {
+	c.do("ops", "POST /freeze", `{"gate":"payments","agent":"bot","reason":"A drill"}`, 200)
+	c.do("audit", "GET /freezes", "", 200)
+	c.do("ops", "POST /unfreeze", "", 409)
+	c.do("ops", "POST /unfreeze", `{"gate":"payments","agent":"bot"}`, 200)
+
+	node := gjson.Get(c.do("audit", "GET /nodes", "", 200), "nodes.0.id").Str
+	c.do("ops", "POST /nodes/"+node+"/enforce", "", 200)
+	c.do("ops", "POST /nodes/none/enforce", "", 404)
+	c.do("ops", "GET /backup", "", 200)
+
+	c.do("audit", "GET /evidence?from=0&to=3&limit=2&"+always, "", 200)
+	c.do("audit", "GET /evidence?form=0", "", 400)
+	c.do("audit", "GET /evidence?call=none", "", 404)
+	c.do("audit", "GET /evidence?from=1000000", "", 409)
+
+	c.do("ops", "GET /prune?until=soon", "", 400)
+	events := gjson.Get(c.do("ops", "GET /prune?until=2200-01-01T00:00:00Z", "", 200), "events").Raw
+	lines := strings.Split(strings.TrimSpace(c.do("ops", "GET /evidence?limit="+events, "", 200)), "\n")
+	prune, err := json.Marshal(api.Prune{Header: lines[0], Checkpoint: gjson.Get(lines[len(lines)-1], "checkpoint").Str})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.do("ops", "POST /prune", "{}", 409)
+	c.do("ops", "POST /prune", string(prune), 200)
+	c.do("ops", "POST /key/rotate", "", 200)
+}
+
+// compareTypes covers the members that no exchange above happens to have.
+func compareTypes(t *testing.T, c *contract) {
+	for _, v := range []any{
+		api.Approval{}, api.Attempt{}, api.Call{}, api.CallList{}, api.Decision{}, api.Freeze{}, api.FreezeList{},
+		api.Node{}, api.NodeList{}, api.Note{}, api.Problem{}, api.Prunable{}, api.Prune{}, api.Pruned{}, api.Refusal{},
+		api.Revocation{}, api.Rotation{}, api.Round{}, api.SignInLink{}, api.Twin{}, api.Vote{},
+	} {
+		typ := reflect.TypeOf(v)
+		var members []string
+		for field := range typ.Fields() {
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			members = append(members, name)
+		}
+		slices.Sort(members)
+		described := slices.Sorted(maps.Keys(c.doc.Get("components.schemas." + typ.Name() + ".properties").Map()))
+		if diff := cmp.Diff(members, described); diff != "" {
+			t.Errorf("members of %s (-in Go +described):\n%s", typ.Name(), diff)
+		}
+	}
+}
