@@ -45,7 +45,7 @@ reaches the tool only if a person or a rule approved it, with exactly the
 approved bytes, at most once, and anyone with the public key can check the record.
 
 New here? Run "countersign demo".`,
-		Version:       version(),
+		Version:       thisBuild().Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -86,6 +86,7 @@ New here? Run "countersign demo".`,
 		nodesCommand(),
 		rotateKeyCommand(),
 		versionCommand(),
+		manpageCommand(),
 	)
 	return root
 }

@@ -1,28 +1,43 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/mod/module"
 )
 
-// release is set by the linker in a release build.
-var release string
+const ourModule = "github.com/countersign-proxy/countersign"
+
+// The linker sets these in a release build.
+var release, commit string
+
+// build says what a binary was made from.
+type build struct {
+	Version string `json:"countersign"`
+	Commit  string `json:"commit,omitempty"` // ends in "+dirty" if the tree had changes
+	Caddy   string `json:"caddy"`
+	Go      string `json:"go"`
+}
 
 func versionCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "version",
-		Short: "Print the versions of Countersign, Caddy and Go",
+		Short: "Print the version and commit, and the versions of Caddy and Go",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			caddy := moduleVersion("github.com/caddyserver/caddy/v2")
+			b, from := thisBuild(), ""
 			if asJSON {
-				return printJSON(cmd.OutOrStdout(), map[string]string{"countersign": version(), "caddy": caddy, "go": runtime.Version()})
+				return printJSON(cmd.OutOrStdout(), b)
 			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "countersign %s (Caddy %s, %s %s/%s)\n", version(), caddy, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			if b.Commit != "" {
+				from = "commit " + b.Commit + ", "
+			}
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "countersign %s (%sCaddy %s, %s %s/%s)\n", b.Version, from, b.Caddy, b.Go, runtime.GOOS, runtime.GOARCH)
 			return err
 		},
 	}
@@ -30,20 +45,42 @@ func versionCommand() *cobra.Command {
 	return cmd
 }
 
-func version() string {
-	if release != "" {
-		return release
+func thisBuild() build {
+	info, _ := debug.ReadBuildInfo()
+	b := describeBuild(cmp.Or(info, &debug.BuildInfo{}))
+	b.Version, b.Commit = cmp.Or(release, b.Version), cmp.Or(commit, b.Commit)
+	return b
+}
+
+func describeBuild(info *debug.BuildInfo) build {
+	b := build{
+		Version: moduleVersion(info, ourModule),
+		Caddy:   moduleVersion(info, "github.com/caddyserver/caddy/v2"),
+		Go:      runtime.Version(),
 	}
-	return moduleVersion("github.com/countersign-proxy/countersign")
+	settings := map[string]string{}
+	for _, s := range info.Settings {
+		settings[s.Key] = s.Value
+	}
+	// The settings are the main module's, which in an xcaddy build is not ours.
+	if revision := settings["vcs.revision"]; revision != "" && info.Main.Path == ourModule {
+		if b.Commit = revision; settings["vcs.modified"] == "true" {
+			b.Commit += "+dirty"
+		}
+	} else if revision, err := module.PseudoVersionRev(b.Version); err == nil {
+		b.Commit = revision
+	}
+	return b
 }
 
 // moduleVersion also looks among the dependencies, where an xcaddy build has us.
-func moduleVersion(path string) string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, m := range append([]*debug.Module{&info.Main}, info.Deps...) {
-			if m.Path == path && m.Version != "" && m.Version != "(devel)" {
-				return m.Version
-			}
+func moduleVersion(info *debug.BuildInfo, path string) string {
+	for _, m := range append([]*debug.Module{&info.Main}, info.Deps...) {
+		if m.Path != path {
+			continue
+		}
+		if v := cmp.Or(m.Replace, m).Version; v != "" && v != "(devel)" {
+			return v
 		}
 	}
 	return "devel"
