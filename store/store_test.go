@@ -171,9 +171,14 @@ func TestCallsAreListedInPages(t *testing.T) {
 
 		pending := make([]string, sweepPage+50) // more than one transaction reads
 		var agents sync.WaitGroup
-		for i := range pending {
+		for first := range 64 {
 			agents.Go(func() {
-				if a, err := n.Arrive(asked(fmt.Sprint(i), "1")); err == nil {
+				for i := first; i < len(pending); i += 64 {
+					a, err := n.Spend(asked(fmt.Sprint(i), "1"))
+					if err != nil {
+						t.Error(err)
+						return
+					}
 					pending[i] = a.Call.Ref
 				}
 			})
