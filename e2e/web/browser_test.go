@@ -50,7 +50,7 @@ type tab struct {
 }
 
 // newTab fails the test if a script throws, or the content security policy blocks anything.
-func newTab(t *testing.T, browser context.Context, base string) *tab {
+func newTab(browser context.Context, t *testing.T, base string) *tab {
 	t.Helper()
 	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewBrowserContext(), chromedp.WithNewWindow(true))
 	if err := chromedp.Do(ctx, chromedp.EmulateViewport(1280, 800)); err != nil {

@@ -49,7 +49,7 @@ func newWorld(t *testing.T, c testkit.Config) *world {
 	return &world{Gate: testkit.Start(t, c), config: c, tool: tool}
 }
 
-func (w *world) tab(t *testing.T) *tab { return newTab(t, w.browser, w.ConsoleURL) }
+func (w *world) tab(t *testing.T) *tab { return newTab(w.browser, t, w.ConsoleURL) }
 
 func (w *world) pending(t *testing.T, r testkit.Request) string {
 	t.Helper()
@@ -389,7 +389,7 @@ func (w *world) evidence(t *testing.T) {
 func (w *world) demo(t *testing.T) {
 	demo := testkit.Spawn(t, w.Command(t, "", "demo", "--once=false"))
 	link := demo.Await(t, `(http://\S+)(/sign-in/link#\w+)\n`)
-	b := newTab(t, w.browser, link[1])
+	b := newTab(w.browser, t, link[1])
 	b.open(link[2])
 	b.inspect("sign-in-link")
 	b.follow("#continue")

@@ -40,7 +40,7 @@ func (b *tab) download(selector, name string) string {
 func TestRepliesPageInChromium(t *testing.T) {
 	window := chromium(t)
 	g := testkit.Start(t, testkit.Config{})
-	b := newTab(t, window, g.ConsoleURL).signIn("audit")
+	b := newTab(window, t, g.ConsoleURL).signIn("audit")
 
 	b.follow(`nav a[href="/replies"]`)
 	b.sees("#result", "Nothing audited yet")

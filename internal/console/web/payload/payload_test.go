@@ -111,10 +111,10 @@ func TestApply(t *testing.T) {
 func document(t *rapid.T, depth int) string {
 	space := rapid.SampledFrom([]string{"", "", " ", "\r\n\t"}).Draw(t, "space")
 	var parts []string
-	switch kind := rapid.IntRange(0, depth).Draw(t, "kind"); {
-	case kind == 0:
+	switch rapid.IntRange(0, depth).Draw(t, "kind") {
+	case 0:
 		return rapid.SampledFrom([]string{"1.0", "-0", "1e9", "true", "null", `"\u0041\\"`, `"]},"`}).Draw(t, "value")
-	case kind == 1:
+	case 1:
 		for range rapid.IntRange(0, 3).Draw(t, "length") {
 			parts = append(parts, document(t, depth-1))
 		}
