@@ -55,11 +55,11 @@ func TestSabotageIsCaught(t *testing.T) {
 	t.Errorf("a gate that sends before it commits survived %d kills", rounds*killsARound)
 }
 
-// sabotaged builds a gate whose store lets a request go before the commit that
-// spends its approval. The change is an overlay, so the product has no such switch.
+// sabotaged builds a gate whose store lets a call that a rule allows go before
+// its spend is committed. The change is an overlay, so the product has no such switch.
 func sabotaged(t *testing.T) string {
 	const honest = "answers[i] = c.run(t)\n"
-	const hasty = honest + `if c.request != nil { c.done <- answers[i]; batch[i].done = make(chan error, 1) }` + "\n"
+	const hasty = honest + `if c.request != nil && c.request.Terms.Effect == "allow" { c.done <- answers[i]; batch[i].done = make(chan error, 1) }` + "\n"
 	original := filepath.Join(testkit.Root(), "store", "writer.go")
 	source, err := os.ReadFile(original)
 	must(t, err)

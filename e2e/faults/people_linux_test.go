@@ -11,12 +11,16 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/testkit"
 )
+
+// retryWithin keeps retries from taking the CPU that a gate needs to start.
+const retryWithin = 80 * time.Millisecond
 
 // A job is one call as its agent and its approvers know it, with no help from the gate.
 type job struct {
@@ -32,6 +36,7 @@ type job struct {
 	offered      map[string]bool // who has tried to approve wanted
 	acknowledged []step
 	toldItRan    bool
+	abandoned    atomic.Bool // by its approvers, so that its agent need not wait
 }
 
 type step struct {
@@ -98,7 +103,7 @@ func (w *world) agent(ctx context.Context, n int) {
 // pursue sends a call until it has ended, as an impatient and careless agent would.
 func (w *world) pursue(ctx context.Context, dice *rand.Rand, j *job) {
 	body, asked := j.proposed, false
-	for ctx.Err() == nil {
+	for ctx.Err() == nil && !j.abandoned.Load() {
 		if asked && dice.IntN(4) == 0 {
 			w.send(ctx, dice, j, strings.Replace(body, `"amount":`, `"amount":99`, 1))
 		}
@@ -118,7 +123,7 @@ func (w *world) pursue(ctx context.Context, dice *rand.Rand, j *job) {
 		case "executed", "already_executed", "outcome_unknown", "in_progress", "rejected", "revoked":
 			return
 		case "", "not_sent", "store_unavailable", "bad_request":
-			time.Sleep(upTo(dice, 30*time.Millisecond))
+			time.Sleep(upTo(dice, retryWithin))
 		default:
 			w.findings.add(surprise, "%s was answered %s", j.id, reply.Body)
 			return
@@ -161,9 +166,10 @@ func (w *world) decide(ctx context.Context, dice *rand.Rand, j *job, ref string)
 			}
 			if refused && p.Status != http.StatusServiceUnavailable {
 				w.findings.add(surprise, "the console answered %s about %s: %v", s.approver, j.id, p)
+				j.abandoned.Store(true)
 				return
 			}
-			time.Sleep(upTo(dice, 30*time.Millisecond))
+			time.Sleep(upTo(dice, retryWithin))
 		}
 	}
 }

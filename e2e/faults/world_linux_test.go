@@ -190,8 +190,10 @@ func (w *world) restart() {
 // reload rolls out a new policy, one node at a time.
 func (w *world) reload() {
 	w.policy++
-	for _, node := range w.nodes {
-		w.faults["reloads"]++
+	for i, node := range w.nodes {
+		if w.faults["reloads"]++; i > 0 {
+			w.awaitReadiness(node, http.StatusServiceUnavailable) // its policy is no longer in force
+		}
 		node.Reload(w.t, w.config())
 	}
 }
