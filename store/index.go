@@ -50,6 +50,9 @@ func (t *txn) byID(agent, callID string) *entry {
 		return nil
 	}
 	e := t.load(ref)
+	if e == nil && t.store.recent != nil && ref > formatRef(t.head().lastRef) {
+		return nil // the recent IDs are ahead of this snapshot
+	}
 	if e == nil || e.Agent != agent || e.CallID != callID {
 		t.damaged(callsTable, []byte(ref))
 		return nil

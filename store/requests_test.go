@@ -250,6 +250,15 @@ func TestPendingBytesFollowEditsAndDecisions(t *testing.T) {
 	})
 }
 
+func TestASnapshotDoesNotTakeANewerCallForDamage(t *testing.T) {
+	n := newSite(t, "").open()
+	check(t, n.view(func(tx *txn) error {
+		n.propose("a", "1")
+		equal(t, tx.byID("bot", "a") == nil, true)
+		return nil
+	}))
+}
+
 func TestABarredRequestOpensNoCall(t *testing.T) {
 	onBoth(t, func(t *testing.T, site *site) {
 		n := site.open()
