@@ -78,9 +78,12 @@ func (s *Store) connect() (err error) {
 	return err
 }
 
-// connectAlone connects to PostgreSQL without becoming a node.
+// connectAlone connects to PostgreSQL without becoming a node. No request waits
+// on it and it may copy a whole store, so it is given more time than a node is.
 func (s *Store) connectAlone() error {
-	db, err := openPostgres(s.opts, s.node, nil)
+	patient := s.opts
+	patient.timeout *= 12
+	db, err := openPostgres(patient, s.node, nil)
 	if err == nil {
 		s.db = db
 	}
