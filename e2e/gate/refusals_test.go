@@ -125,3 +125,13 @@ func TestAnAgentHasOnlySoManyPendingCalls(t *testing.T) {
 	g.Send(t, named("c")).Want(t, 428, "pending")
 	g.tool.Want(t, "")
 }
+
+func TestAReadOnlyBodyIsParsedOnlyIfARuleReadsIt(t *testing.T) {
+	g := start(t, setup{gate: "tool search POST /search {\nread_only\n}\n" +
+		"tool query POST /query {\nread_only\nask `args.limit > 100`\n}"})
+	const twice = `{"limit":1,"limit":9000}`
+	g.Send(t, testkit.Request{Path: "/query", Body: twice}).Want(t, 400, "bad_request")
+	g.tool.Want(t, "/query")
+	g.Send(t, testkit.Request{Path: "/search", Body: twice}).Want(t, 200, "forwarded")
+	g.tool.Want(t, "/search", twice)
+}

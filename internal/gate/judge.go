@@ -30,7 +30,7 @@ type Judgement struct {
 
 // Judge applies the policy to arguments that have been bound and checked.
 func (g *Gate) Judge(a *store.Arguments) Judgement {
-	return g.judgement(a.Binding.Agent, g.verdict(a, false))
+	return g.judgement(a.Binding.Agent, g.Policy.Judge(g.input(a, false)))
 }
 
 // Explain is Judge, with the rules that it tried.
@@ -39,8 +39,20 @@ func (g *Gate) Explain(a *store.Arguments) (Judgement, []policy.Step) {
 	return g.judgement(a.Binding.Agent, verdict), steps
 }
 
-func (g *Gate) verdict(a *store.Arguments, hinted bool) policy.Verdict {
-	return g.Policy.Judge(g.input(a, hinted))
+// examine judges an agent's message, whose arguments may have a flaw.
+func (g *Gate) examine(a *store.Arguments, m *Message) (_ policy.Verdict, flaw *api.Problem) {
+	in, flaw := g.input(a, m.Hinted), m.Flaw
+	if m.Unchecked {
+		if in.BodyUnknown = true; in.Tool != nil && in.Tool.ReadOnly {
+			if v := g.Policy.Judge(in); v.Effect == policy.Forward {
+				return v, nil // whatever the arguments are
+			}
+		}
+		flaw = g.Protocol.Check(g, &a.Binding, a.Body)
+	}
+	// No rule reads flawed arguments, which it might take otherwise than the tool.
+	in.BodyUnknown = flaw != nil
+	return g.Policy.Judge(in), flaw
 }
 
 func (g *Gate) input(a *store.Arguments, hinted bool) policy.Input {

@@ -25,7 +25,7 @@ type plainHTTP struct{}
 func (plainHTTP) Greet(r *http.Request) (*http.Request, bool) { return r, false }
 
 func (plainHTTP) Read(in *Inbound) (Message, *api.Problem) {
-	return Message{Arguments: in.Body, Flaw: in.Gate.checkJSON(in.Header.Get("Content-Type"), in.Body)}, nil
+	return Message{Arguments: in.Body, Unchecked: true}, nil
 }
 
 func (plainHTTP) Expect(_ *Gate, a *api.Approval) ([]approval.Field, error) {
@@ -38,10 +38,6 @@ func (plainHTTP) Expect(_ *Gate, a *api.Approval) ([]approval.Field, error) {
 	return nil, nil
 }
 
-func (plainHTTP) Check(g *Gate, b *approval.Binding, arguments []byte) *api.Problem {
-	return g.checkJSON(contentTypeOf(b), arguments)
-}
-
 func (plainHTTP) Match(p *policy.Policy, b *approval.Binding) (*policy.Tool, string) {
 	return p.Match(b.Method, b.Path), ""
 }
@@ -49,8 +45,8 @@ func (plainHTTP) Match(p *policy.Policy, b *approval.Binding) (*policy.Tool, str
 func (plainHTTP) Passes(string) bool         { return false }
 func (plainHTTP) DefaultHold() time.Duration { return 0 }
 
-func (g *Gate) checkJSON(contentType string, body []byte) *api.Problem {
-	if len(body) == 0 || !strictjson.IsJSON(contentType) {
+func (plainHTTP) Check(g *Gate, b *approval.Binding, body []byte) *api.Problem {
+	if len(body) == 0 || !strictjson.IsJSON(contentTypeOf(b)) {
 		return nil
 	}
 	if err := strictjson.Check(body, strictjson.Limits{Depth: g.Options.MaxJSONDepth}); err != nil {

@@ -70,6 +70,10 @@ type Message struct {
 	// Flaw refuses a call that can still be bound, so shadow mode can send it.
 	Flaw *api.Problem
 
+	// Unchecked leaves it to the gate to call [Protocol.Check], which it does
+	// unless no rule and no person will read the arguments.
+	Unchecked bool
+
 	// Revise may change a call that the policy asks about or allows. Its error is the store's.
 	Revise func(*Draft) error
 

@@ -131,11 +131,7 @@ func (x *exchange) judge() *api.Problem {
 	binding := &req.Arguments.Binding
 	req.Shadow = g.Options.Mode == Shadow
 
-	// No rule reads flawed arguments, which it might take otherwise than the tool.
-	flaw := m.Flaw
-	req.Arguments.Unseen = flaw != nil
-	verdict := g.verdict(&req.Arguments, m.Hinted)
-	req.Arguments.Unseen = false
+	verdict, flaw := g.examine(&req.Arguments, m)
 	j := g.judgement(binding.Agent, verdict)
 	req.Subject = j.Subject(binding, "", x.r.TLS != nil)
 	if verdict.Effect == policy.Forward && (flaw == nil || req.Shadow) {
