@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
@@ -43,8 +42,7 @@ func (s *Store) Arrive(r *Request) (a Answer, err error) {
 		}
 		return nil
 	})
-	// A call whose ID is known but which is newer than the snapshot looks like damage.
-	if err != nil && !errors.Is(err, ErrDamaged) || a.Code != "" {
+	if err != nil || a.Code != "" {
 		return a, err
 	}
 	return s.serve(r, false)

@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"net/http/httptrace"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -198,4 +199,19 @@ func TestEitherHTTPVersionOnEitherSideOverTLS(t *testing.T) {
 		g.Send(t, call).Want(t, 502, "not_sent")
 		tool.Want(t, call.Path)
 	})
+}
+
+func TestLargeReadOnlyBodiesNeverMix(t *testing.T) {
+	g := start(t, setup{gate: "tool search POST /search/* {\nread_only\n}"})
+	var senders sync.WaitGroup
+	for _, letter := range "abcdefgh" {
+		senders.Go(func() {
+			path, body := "/search/"+string(letter), strings.Repeat(string(letter), 300<<10)
+			for range 4 {
+				g.Send(t, testkit.Request{Path: path, Body: body}).Want(t, 200, "forwarded")
+			}
+			g.tool.Want(t, path, body, body, body, body)
+		})
+	}
+	senders.Wait()
 }

@@ -64,7 +64,7 @@ func (x *exchange) receive() (body []byte, err error) {
 		return nil, nil
 	}
 
-	body = make([]byte, 0, size+1) // the spare byte makes the last read see the end
+	body = buffer(size + 1) // the spare byte makes the last read see the end
 	timed := false
 	for first := true; err == nil; first = false {
 		// A small body is spared the timer unless one read does not bring it all.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
@@ -22,6 +23,7 @@ type exchange struct {
 	r       *http.Request
 	body    []byte
 	read    bool
+	readers atomic.Int32 // of body, which the transport has yet to close
 	memory  share
 	ref     string // of the call that it has joined, and stays with
 	hold    *hold
@@ -42,6 +44,7 @@ func (rt *Runtime) Serve(name string, w http.ResponseWriter, r *http.Request) {
 	x := &exchange{runtime: rt, name: name, w: w, r: r}
 	defer rt.memory.release(&x.memory)
 	defer x.endHold()
+	defer x.recycle()
 	for {
 		if p := x.prepare(); p != nil {
 			x.refuse(p)

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -114,7 +113,7 @@ func (p *passage) outgoing(req *http.Request) (*http.Request, *atomic.Bool) {
 	out.URL.ForceQuery = false
 	out.Body, out.GetBody, out.ContentLength = nil, nil, int64(len(body))
 	if len(body) > 0 {
-		out.Body = io.NopCloser(bytes.NewReader(body))
+		out.Body = p.x.bodyReader()
 	}
 
 	var flags struct{ connected, wrote atomic.Bool }
@@ -128,7 +127,7 @@ func (p *passage) outgoing(req *http.Request) (*http.Request, *atomic.Bool) {
 		trace.WroteHeaders = func() { flags.wrote.Store(true) }
 		preventReplay(out)
 	case !p.x.gated && len(body) > 0:
-		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		out.GetBody = func() (io.ReadCloser, error) { return p.x.bodyReader(), nil }
 	}
 	return out, &flags.connected
 }
