@@ -135,7 +135,7 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 			return nil, err
 		}
 	}
-	if err := g.Options.CheckGate(g.Name, len(app.Agents) > 0); err != nil {
+	if err := g.CheckGate(g.Name, len(app.Agents) > 0); err != nil {
 		return nil, here(start, err)
 	}
 	if _, err := policy.Compile(g.Config, g.MCP != nil, app.Config); err != nil {

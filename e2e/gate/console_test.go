@@ -1,10 +1,13 @@
 package gate_test
 
 import (
+	"bufio"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
@@ -141,4 +144,18 @@ func TestReadingCalls(t *testing.T) {
 		reply := g.Send(t, testkit.Request{Agent: "-", Method: http.MethodGet, Path: g.ConsoleURL + api.Prefix + "/key"})
 		wantEqual(t, "the key", reply.Body, string(readFile(t, g.DataDir+"/log.pub")))
 	})
+}
+
+func TestTheConsoleRefusesWithoutWaitingForABody(t *testing.T) {
+	g := start(t, setup{})
+	conn, err := net.Dial("tcp", strings.TrimPrefix(g.ConsoleURL, "http://"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(testkit.Patience / 2))
+	fmt.Fprint(conn, "POST /api/v1/approvals HTTP/1.1\r\nHost: console\r\nExpect: 100-continue\r\nContent-Length: 2000\r\n\r\n")
+	if res, err := http.ReadResponse(bufio.NewReader(conn), nil); err != nil || res.StatusCode != http.StatusUnauthorized {
+		t.Fatalf("got %v, %v", res, err)
+	}
 }

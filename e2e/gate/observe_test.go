@@ -42,7 +42,7 @@ func (g rig) wantReadiness(t *testing.T, code int, status string) {
 
 // breakOff ends a reply in the middle for any path with "broken" in it.
 func breakOff(w http.ResponseWriter, r *http.Request) {
-	if io.WriteString(w, "ok"); strings.Contains(r.URL.Path, "broken") {
+	if _, _ = io.WriteString(w, "ok"); strings.Contains(r.URL.Path, "broken") {
 		_ = http.NewResponseController(w).Flush()
 		panic(http.ErrAbortHandler)
 	}

@@ -43,3 +43,12 @@ func WriteJSON(w http.ResponseWriter, status int, contentType string, v any) {
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(v) // it fails only if the client has gone
 }
+
+// DeclineBody comes before a refusal of a request whose body may be unread.
+// Without it, net/http would wait to discard a body that the client is waiting
+// to be asked for.
+func DeclineBody(w http.ResponseWriter, r *http.Request) {
+	if r.ProtoMajor == 1 && r.Header["Expect"] != nil {
+		w.Header().Set("Connection", "close")
+	}
+}

@@ -89,6 +89,7 @@ func (a *API) route(pattern string, h handler) {
 		if err == nil {
 			return
 		}
+		api.DeclineBody(w, r)
 		p := a.Problem(err)
 		if p.Status == http.StatusUnauthorized {
 			w.Header().Set("WWW-Authenticate", `Bearer realm="countersign"`)

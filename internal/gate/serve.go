@@ -214,9 +214,8 @@ func (x *exchange) refuse(p *api.Problem) {
 func (x *exchange) answer(p *api.Problem) {
 	p.Ref, p.ReviewURL = x.ref, x.runtime.Config().ReviewURL(x.ref)
 	x.label(p.Code)
-	if !x.read && x.r.ProtoMajor == 1 && x.r.Header["Expect"] != nil {
-		// Or net/http would wait to discard a body that the agent is waiting to be asked for.
-		x.w.Header().Set("Connection", "close")
+	if !x.read {
+		api.DeclineBody(x.w, x.r)
 	}
 	if x.message.Refuse != nil {
 		x.message.Refuse(x.w, p)
