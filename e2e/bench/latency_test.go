@@ -3,6 +3,7 @@ package bench
 import (
 	"encoding/binary"
 	"fmt"
+	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -26,23 +27,32 @@ func BenchmarkLatency(b *testing.B) {
 		name    string
 		prepare func() load
 		added   series
+		cpu     series
+		pages   series
 	}{
 		{name: "Read-only", prepare: func() load { return anonymous(g.URL+"/search", n, small) }},
 		{name: "`allow` with a condition", prepare: func() load { return allowed(g, n) }},
 		{name: "Approved in advance", prepare: func() load { return approved(b, g, n) }},
 	}
-	var plain, commit series
+	var plain, commit, commitPages series
 	for round := range *rounds {
 		plain = append(plain, alone(anonymous(site(g, "plain")+"/search", n, small)))
+		before := pagesWritten(b, os.Getpid())
 		commit = append(commit, loneCommit(b, filepath.Join(g.Dir, "lone.db"), n))
+		commitPages = append(commitPages, (pagesWritten(b, os.Getpid())-before)/float64(n))
 		for i := range cases {
-			cases[i].added = append(cases[i].added, alone(cases[i].prepare())-plain[round])
+			c, l := &cases[i], cases[i].prepare()
+			cpu, pages := cpuTime(b, g.PID()), pagesWritten(b, g.PID())
+			c.added = append(c.added, alone(l)-plain[round])
+			c.cpu = append(c.cpu, millis(cpuTime(b, g.PID())-cpu)/float64(n))
+			c.pages = append(c.pages, (pagesWritten(b, g.PID())-pages)/float64(n))
 		}
 	}
-	table(fmt.Sprintf("Median latency at one connection. Plain takes %s ms, and a lone bbolt commit %s ms:", plain.spread(3), commit.spread(3)),
-		"Case", "Added, ms", "Added, in lone commits")
+	table(fmt.Sprintf("Median latency at one connection. Plain takes %s ms, and a lone bbolt commit %s ms, writing %.1f pages:",
+		plain.spread(2), commit.spread(2), commitPages.median()),
+		"Case", "Added, ms", "Added, in lone commits", "Proxy's CPU, ms", "Pages written")
 	for _, c := range cases {
-		row(c.name, c.added.spread(3), c.added.over(commit).spread(2))
+		row(c.name, c.added.spread(2), c.added.over(commit).spread(1), fmt.Sprintf("%.2f", c.cpu.median()), fmt.Sprintf("%.1f", c.pages.median()))
 	}
 	verify(b, g)
 }

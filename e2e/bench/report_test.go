@@ -61,9 +61,18 @@ func cpuTime(b *testing.B, pid int) time.Duration {
 
 // megabytes reads a line of a process's status, such as RssAnon.
 func megabytes(b *testing.B, pid int, name string) float64 {
-	_, rest, _ := strings.Cut(proc(b, pid, "status"), name+":")
-	kb, _ := strconv.ParseFloat(strings.Fields(rest)[0], 64)
-	return kb * 1024 / 1e6
+	return procNumber(b, pid, "status", name) * 1024 / 1e6
+}
+
+// pagesWritten counts what a process has sent to disk so far, in pages of 4 KiB.
+func pagesWritten(b *testing.B, pid int) float64 {
+	return procNumber(b, pid, "io", "write_bytes") / 4096
+}
+
+func procNumber(b *testing.B, pid int, file, name string) float64 {
+	_, rest, _ := strings.Cut(proc(b, pid, file), name+":")
+	n, _ := strconv.ParseFloat(strings.Fields(rest)[0], 64)
+	return n
 }
 
 func proc(b *testing.B, pid int, file string) string {
@@ -74,7 +83,7 @@ func proc(b *testing.B, pid int, file string) string {
 	return string(text)
 }
 
-// profile saves two seconds of the gate's CPU profile, while work runs again and again.
+// profile saves four seconds of the gate's CPU profile, while work runs again and again.
 func profile(b *testing.B, g *testkit.Gate, name string, prepare func() load, t *tool) {
 	admin := http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("unix", filepath.Join(g.Dir, "admin.sock"))

@@ -24,8 +24,8 @@ import (
 )
 
 var (
-	rounds   = flag.Int("rounds", 7, "how often each figure is measured")
-	requests = flag.Int("requests", 20_000, "requests in one round of one case")
+	rounds   = flag.Int("rounds", 5, "how often each figure is measured")
+	requests = flag.Int("requests", 10_000, "requests in one round of one case")
 	stored   = flag.Int("stored", 1_000_000, "calls in the large store; the small one has a tenth")
 	chart    = flag.String("chart", "", "write the throughput chart to this SVG file")
 	profiles = flag.String("profiles", "", "write a CPU profile of each throughput case to this directory")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,8 +14,10 @@ import (
 func BenchmarkScale(b *testing.B) {
 	t := newTool(b)
 	few, many := testkit.Start(b, t.config("")), testkit.Start(b, t.config(""))
-	for filled := 0; filled < *stored; filled += *stored / 10 {
-		t.receives(b, allowed(many, *stored/10))
+	var filling series
+	for range 10 {
+		rate, _ := t.receives(b, allowed(many, *stored/10))
+		filling = append(filling, rate)
 	}
 	t.receives(b, allowed(few, *stored/10))
 	busy := megabytes(b, many.PID(), "RssAnon")
@@ -38,8 +41,10 @@ func BenchmarkScale(b *testing.B) {
 	row("Memory of its own under load, MB", fmt.Sprintf("%.0f, or %.0f bytes a call", busy, busy*1e6/float64(*stored)))
 	row("Disk for each call, bytes", fmt.Sprint(file.Size()/int64(*stored)))
 
+	row("Requests/s through each tenth of the filling", strings.Trim(fmt.Sprintf("%.0f", filling), "[]"))
+
 	// Rounds are short, so that the small store stays small.
-	n := *requests / 4
+	n := *requests / 2
 	var all []*contender
 	for _, g := range []*testkit.Gate{few, many} {
 		all = append(all,
