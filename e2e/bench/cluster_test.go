@@ -44,5 +44,5 @@ func BenchmarkCluster(b *testing.B) {
 	row("`allow` with a condition, requests/s", all[1].rates.spread(0), all[3].rates.spread(0))
 	release := func(s series) string { return fmt.Sprintf("%.1f, %.1f", s.median(), s.quantile(0.99)) }
 	row("From decision to the held request's answer: median, 99th percentile, ms", release(sameNode), release(otherNode))
-	verify(b, nodes[0])
+	verify(b, nodes[1]) // the last outcome is still on its way from that node to the database
 }

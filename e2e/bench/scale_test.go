@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/testkit"
 )
 
@@ -24,6 +25,10 @@ func BenchmarkScale(b *testing.B) {
 
 	var startup series
 	for range *rounds {
+		// A read commits the last outcomes, which the crash would leave unknown.
+		if _, err := many.Console("audit").Calls(b.Context(), api.Filter{}); err != nil {
+			b.Fatal(err)
+		}
 		many.Kill()
 		start := time.Now()
 		many.Start(b)
