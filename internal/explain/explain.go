@@ -252,7 +252,7 @@ func (g *loaded) why(v policy.Verdict, steps []policy.Step) string {
 	case v.Effect == policy.Failed, v.Effect == policy.Ambiguous:
 		return strings.ToUpper(v.Message[:1]) + v.Message[1:] + "."
 	case v.Rule == policy.OddPathRule:
-		return "A path with a semicolon or an escaped slash always needs a person."
+		return "A path with a semicolon, an escaped slash, or a segment of only spaces and dots always needs a person."
 	case v.Lookalike:
 		return "Some servers would take this for the listed tool, so it must satisfy that tool's rules too."
 	case v.Rule != "":

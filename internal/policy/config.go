@@ -66,7 +66,7 @@ type Tool struct {
 
 	exact, loose route
 	rules        []rule
-	oddPath      bool  // of a match: the path has ";" or an escaped slash
+	oddPath      bool  // of a match: see [OddPathRule]
 	lookalike    *Tool // of a match: the tool that a lenient server would run
 	unmatched    bool  // of a match: only the lookalike matched
 }

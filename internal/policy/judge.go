@@ -20,7 +20,8 @@ const (
 )
 
 // OddPathRule names the verdict on a request that would have needed no person,
-// had its path held no ";" and no escaped slash.
+// had servers agreed on its path's segments: it holds ";", an escaped slash, or
+// a segment that is empty or a dot segment but for white space.
 const OddPathRule = "odd-path"
 
 // Input is what a policy knows of a request.

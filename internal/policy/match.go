@@ -69,10 +69,17 @@ func exactSegments(segments []string, escapedPath string) (_ []string, odd bool)
 		} else {
 			odd = true
 		}
-		odd = odd || strings.ContainsAny(segment, ";/\\\x00")
+		odd = odd || strings.ContainsAny(segment, ";/\\\x00") || vanishesIfTrimmed(segment)
 		segments = append(segments, segment)
 	}
 	return segments, odd
+}
+
+// vanishesIfTrimmed is true of a segment such as ".. ", which leads out of its
+// tool's path on a server that trims it.
+func vanishesIfTrimmed(segment string) bool {
+	trimmed := strings.TrimSpace(segment)
+	return len(trimmed) != len(segment) && (trimmed == "" || trimmed == "." || trimmed == "..")
 }
 
 // looseSegments reads a path as the most lenient server would: every kind of

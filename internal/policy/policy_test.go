@@ -37,6 +37,7 @@ func TestMatchingHTTP(t *testing.T) {
 		"GET /orders/1":       "order read_only/0",
 		"HEAD /orders/1":      "order read_only/0",
 		"GET /%6Frders/a%20b": "order read_only/0",
+		"GET /files/a%20/..b": "file read_only/0",
 		"GET /files":          "file read_only/0",
 		"GET /files/a/b/":     "file read_only/0",
 		"POST /wires":         "wire ask/2 wire#1",
@@ -59,6 +60,10 @@ func TestMatchingHTTP(t *testing.T) {
 		"GET /orders/1%2Fpay": "order ask/1 odd-path",
 		"GET /orders/1%5Cpay": "order ask/1 odd-path",
 		"POST /notes/a%2fb":   "note ask/1 odd-path",
+		"GET /files/..%20/x":  "file ask/1 odd-path",
+		"GET /files/%09../x":  "file ask/1 odd-path",
+		"POST /notes/%20":     "note ask/1 odd-path",
+		"POST /notes/.%20":    "note ask/1 odd-path",
 
 		// ...and never escapes a stricter rule.
 		"POST /Wires":                   "wire ask/2 wire#1",
