@@ -114,6 +114,7 @@ func TestConditionsOnArguments(t *testing.T) {
 		{`type(args.n) == string`, `{"n":5}`, no},
 		{`type(args.l) == list && type(args) == map`, `{"l":[]}`, yes},
 		{`args.to == "é\n"`, `{"t\u006f":"\u00e9\n"}`, yes},
+		{`args.sql.contains(";")`, `{"sql":"\ud800\u003b"}`, yes}, // half a surrogate pair hides nothing after it
 		{`args["a.b*"] == 1 && args["@this"] == 2`, `{"a":{"b":0},"a.b*":1,"@this":2}`, yes},
 		{`args.to.lowerAscii().endsWith("@example.com")`, `{"to":"A@Example.com"}`, yes},
 		{`args.to.split("@")[1] in ["example.com"]`, `{"to":"a@example.com"}`, yes},
@@ -158,6 +159,7 @@ func wide(n int, last string) string {
 func TestArgsNeedsJSONInUTF8(t *testing.T) {
 	for contentType, want := range map[string]evidence.Effect{
 		"application/json; charset=UTF-8":   yes,
+		"application/json; charset=utf8":    yes,
 		"application/vnd.api+json":          yes,
 		"":                                  failed,
 		"text/plain":                        failed,

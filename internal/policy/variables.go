@@ -118,7 +118,8 @@ func isUTF8JSON(contentType string) bool {
 		return true
 	}
 	_, params, err := mime.ParseMediaType(contentType)
-	return err == nil && (params["charset"] == "" || strings.EqualFold(params["charset"], "utf-8"))
+	charset := strings.ToLower(params["charset"])
+	return err == nil && (charset == "" || charset == "utf-8" || charset == "utf8")
 }
 
 func (v *variables) parseQuery() ref.Val {
