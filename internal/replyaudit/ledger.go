@@ -77,6 +77,7 @@ const (
 type sighting struct {
 	agent, ref, tool string
 	asked            bool // it waited for a person
+	sent             int  // attempts that may have reached the tool: in shadow mode, more than one
 	fate             fate
 	how              string // the fate in words
 }
@@ -106,6 +107,9 @@ func (l *ledger) observe(e *evidence.Event) {
 		l.open(e)
 		return
 	}
+	if c.fate == ran {
+		return // no later attempt undoes that
+	}
 	switch e.Type {
 	case evidence.Rejected, evidence.Revoked, evidence.Expired:
 		if c.fate == unspent {
@@ -116,6 +120,7 @@ func (l *ledger) observe(e *evidence.Event) {
 			c.fate, c.how = unsure, "went to the tool in shadow mode"
 		}
 	case evidence.Started:
+		c.sent++
 		c.fate, c.how = unsure, "started, and no result was seen"
 	case evidence.Finished:
 		c.finish(e)
@@ -150,8 +155,10 @@ func (l *ledger) open(e *evidence.Event) {
 }
 
 func (c *sighting) finish(e *evidence.Event) {
+	others := c.sent > 1
 	switch {
 	case e.Outcome == evidence.NotSent:
+		c.sent--
 		c.fate, c.how = unspent, "never reached the tool"
 	case e.Outcome != evidence.Responded:
 		c.fate, c.how = unsure, "was sent, and its outcome is unknown"
@@ -163,6 +170,9 @@ func (c *sighting) finish(e *evidence.Event) {
 		c.fate, c.how = unsure, "reached the tool, whose answer was not a result"
 	default:
 		c.fate, c.how = ran, "ran"
+	}
+	if others && c.fate != ran {
+		c.fate, c.how = unsure, "was sent more than once in shadow mode"
 	}
 }
 
