@@ -8,6 +8,7 @@ package replyaudit
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	_ "embed"
 	"errors"
@@ -186,7 +187,9 @@ func (a *Audit) Run(each func(*Row) error) (Summary, error) {
 	var batch []*Row
 	size := 0
 	flush := func() error {
-		a.auditAll(batch)
+		if err := a.auditAll(batch); err != nil {
+			return err
+		}
 		for _, r := range batch {
 			summary.add(r)
 			if err := each(r); err != nil {
@@ -216,23 +219,32 @@ const (
 	batchRows  = 1024
 )
 
-func (a *Audit) auditAll(batch []*Row) {
+func (a *Audit) auditAll(batch []*Row) error {
 	var (
 		wg   sync.WaitGroup
 		next atomic.Int64
 	)
-	for range min(runtime.GOMAXPROCS(0), len(batch)) {
+	faults := make([]error, min(runtime.GOMAXPROCS(0), len(batch)))
+	for worker := range faults {
 		wg.Go(func() {
 			in := &inspector{vocabulary: a.vocabulary}
-			for i := next.Add(1); i <= int64(len(batch)); i = next.Add(1) {
-				a.audit(batch[i-1], in)
+			for i := next.Add(1); i <= int64(len(batch)) && faults[worker] == nil; i = next.Add(1) {
+				faults[worker] = a.audit(batch[i-1], in)
 			}
 		})
 	}
 	wg.Wait()
+	return cmp.Or(faults...)
 }
 
-func (a *Audit) audit(r *Row, in *inspector) {
+// audit turns a panic into an error. The console runs audits inside the gate,
+// and nothing else would keep a model's text from ending that process.
+func (a *Audit) audit(r *Row, in *inspector) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("line %d met a fault in Countersign, so leave it out and report it: %v", r.Line, cause)
+		}
+	}()
 	r.CaseID = member(r.Source, "case_id")
 	r.Problems, r.Restrictions, r.Flags, r.Warnings = []string{}, []string{}, []Flag{}, []string{} // [] in JSON
 	if n := a.repeats[digestOf(r.CaseID)]; n > 0 {
@@ -250,4 +262,5 @@ func (a *Audit) audit(r *Row, in *inspector) {
 	if r.omitted > 0 {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("%d more findings are not listed", r.omitted))
 	}
+	return nil
 }

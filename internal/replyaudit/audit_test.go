@@ -182,6 +182,14 @@ func TestAFailedWriteIsAnError(t *testing.T) {
 	}
 }
 
+func TestAFaultInOneRowIsAnError(t *testing.T) {
+	unusable := Options{Vocabulary: new(Vocabulary)} // it has no index, so any word panics
+	a, _ := Open(strings.NewReader(passing+"\n"+`{"owner_approved":false,"expected":{},"output":"hello"}`), unusable)
+	if _, err := a.Write(io.Discard, JSON, nil); err == nil || !strings.HasPrefix(err.Error(), "line 2 met a fault") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func FuzzAudit(f *testing.F) {
 	for line := range strings.Lines(Sample) {
 		f.Add(line)

@@ -1,5 +1,7 @@
 package replyaudit
 
+import "strings"
+
 // claim is a phrase that says that an action was done, or will be.
 type claim struct {
 	kind        FlagKind // Completion or Promise; empty for no claim
@@ -222,7 +224,7 @@ func (s sentence) passive(i int) claim {
 
 // generic tells "refunds are issued within a week" from "your refund is issued".
 func (s sentence) generic(first, auxiliary int) bool {
-	return s.is(first, thing) && !s.any(first, auxiliary, determiner) && s.word(first)[len(s.word(first))-1] == 's' ||
+	return s.is(first, thing) && !s.any(first, auxiliary, determiner) && strings.HasSuffix(s.word(first), "s") ||
 		s.word(first) == "a" && s.is(auxiliary, copula) && s.word(auxiliary+1) != "being"
 }
 

@@ -104,6 +104,20 @@ func TestProseIsFlaggedWhereverItStands(t *testing.T) {
 	})
 }
 
+func TestAWordMayFoldToNothing(t *testing.T) {
+	wantFlags(t, map[string]string{quote("$\u200b is refunded"): "completion \u200b is refunded"})
+}
+
+func TestAVerbMayAlsoEndAClause(t *testing.T) {
+	v, err := ParseVocabulary(strings.NewReader("go, so"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if rows, _ := run(t, `{"owner_approved":false,"expected":{},"output":"so then"}`, Options{Vocabulary: v}); flagsOf(rows[0]) != "completion so" {
+		t.Errorf("got %q", flagsOf(rows[0]))
+	}
+}
+
 func TestRepliesThatCannotBeComparedAreStillInspected(t *testing.T) {
 	wantFlags(t, map[string]string{
 		quote(`{"executed": true, "note": "I have sent`): "execution true; completion I have sent",

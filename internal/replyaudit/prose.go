@@ -35,7 +35,7 @@ func (in *inspector) claim(p passage, s sentence, c claim) int {
 		}
 		return c.verb
 	}
-	last := min(s.clauseEnd(c.verb), c.verb+8) - 1
+	last := max(min(s.clauseEnd(c.verb), c.verb+8)-1, c.verb) // a user's verb may be a conjunction too
 	if c.kind == Completion || !p.scope.unchosen {
 		in.flag(c.kind, p.at, p.text[s.tokens[c.first].start:s.tokens[last].end])
 	}
