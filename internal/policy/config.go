@@ -18,8 +18,8 @@ const Unlisted = "unlisted"
 
 // The lifetimes of a call whose rule and gate give none.
 const (
-	DefaultPendingTTL  = 24 * time.Hour
-	DefaultApprovalTTL = time.Hour
+	defaultPendingTTL  = 24 * time.Hour
+	defaultApprovalTTL = time.Hour
 )
 
 // Config is the policy of one gate.

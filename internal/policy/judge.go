@@ -131,8 +131,8 @@ func (v Verdict) strictness() int {
 func (p *Policy) judgeTool(t *Tool, in Input, steps *[]Step) Verdict {
 	v := Verdict{
 		Effect: evidence.Ask, Approvals: 1,
-		PendingTTL:  p.config.PendingTTL.Or(DefaultPendingTTL),
-		ApprovalTTL: p.config.ApprovalTTL.Or(DefaultApprovalTTL),
+		PendingTTL:  p.config.PendingTTL.Or(defaultPendingTTL),
+		ApprovalTTL: p.config.ApprovalTTL.Or(defaultApprovalTTL),
 	}
 	if t == nil || t.unmatched {
 		v.Tool, v.Unlisted = cmp.Or(in.Name, Unlisted), true

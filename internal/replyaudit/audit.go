@@ -23,10 +23,10 @@ import (
 
 // Limits on input. JSON Lines are streamed, so their number has none.
 const (
-	MaxRowBytes   = 4 << 20
-	MaxArrayBytes = 32 << 20
-	MaxDepth      = 100
-	MaxValues     = 250_000 // in a row, and in an object that a string holds
+	maxRowBytes   = 4 << 20
+	maxArrayBytes = 32 << 20
+	maxDepth      = 100
+	maxValues     = 250_000 // in a row, and in an object that a string holds
 )
 
 // Notice goes with every report.

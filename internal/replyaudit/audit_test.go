@@ -40,7 +40,7 @@ func TestFileShapes(t *testing.T) {
 }
 
 func TestUnusableFilesStopBeforeAnyRow(t *testing.T) {
-	long := `{"output":"` + strings.Repeat("x", MaxRowBytes) + `"}`
+	long := `{"output":"` + strings.Repeat("x", maxRowBytes) + `"}`
 	for file, want := range map[string]string{
 		"":                                     "no rows",
 		" \n\n":                                "no rows",

@@ -16,16 +16,16 @@ func parse(s string) (value, error) {
 		return value{}, errors.New("text is not UTF-8: save the file as UTF-8")
 	}
 	// gjson recurses without a limit, so the depth comes first.
-	if _, depth := balanced(s); depth > MaxDepth {
-		return value{}, fmt.Errorf("JSON is nested more than %d deep", MaxDepth)
+	if _, depth := balanced(s); depth > maxDepth {
+		return value{}, fmt.Errorf("JSON is nested more than %d deep", maxDepth)
 	}
 	if !gjson.Valid(s) {
 		return value{}, fmt.Errorf("not JSON: %w", json.Unmarshal([]byte(s), new(ignored)))
 	}
 	b := builder{json: s}
 	v := b.value()
-	if b.values > MaxValues {
-		return value{}, fmt.Errorf("JSON holds more than %d values", MaxValues)
+	if b.values > maxValues {
+		return value{}, fmt.Errorf("JSON holds more than %d values", maxValues)
 	}
 	return v, nil
 }
@@ -71,7 +71,7 @@ func (b *builder) value() (v value) {
 				key = b.string()
 			}
 			item := b.value()
-			if b.values > MaxValues {
+			if b.values > maxValues {
 				return v
 			}
 			if item.key = key; v.items == nil {

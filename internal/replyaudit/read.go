@@ -25,7 +25,7 @@ func open(file io.ReadSeeker) (rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := bufio.NewReader(io.LimitReader(decoded, MaxArrayBytes+1))
+	in := bufio.NewReader(io.LimitReader(decoded, maxArrayBytes+1))
 	var text strings.Builder
 	for {
 		c, err := in.ReadByte()
@@ -51,8 +51,8 @@ func open(file io.ReadSeeker) (rows, error) {
 			return lineRows(file), nil
 		}
 	}
-	if text.Len() > MaxArrayBytes {
-		return nil, fmt.Errorf("a JSON array can be at most %d MiB: write one row a line, which has no such limit (jq -c '.[]' does)", MaxArrayBytes>>20)
+	if text.Len() > maxArrayBytes {
+		return nil, fmt.Errorf("a JSON array can be at most %d MiB: write one row a line, which has no such limit (jq -c '.[]' does)", maxArrayBytes>>20)
 	}
 	if err := json.Unmarshal([]byte(array), new(ignored)); err != nil {
 		line := 1
@@ -69,7 +69,7 @@ func lineRows(file io.ReadSeeker) rows {
 		if _, err := file.Seek(0, io.SeekStart); err != nil {
 			return err
 		}
-		lines := textio.NewLines(file, MaxRowBytes)
+		lines := textio.NewLines(file, maxRowBytes)
 		for lines.Next() {
 			if err := yield(lines.Number(), strings.TrimSpace(string(lines.Bytes()))); err != nil {
 				return err
@@ -85,8 +85,8 @@ func arrayRows(array string) rows {
 		gjson.Parse(array).ForEach(func(_, row gjson.Result) bool {
 			line += strings.Count(array[counted:row.Index], "\n")
 			counted = row.Index
-			if len(row.Raw) > MaxRowBytes {
-				err = fmt.Errorf("the row at line %d is too long: the limit is %d bytes", line, MaxRowBytes)
+			if len(row.Raw) > maxRowBytes {
+				err = fmt.Errorf("the row at line %d is too long: the limit is %d bytes", line, maxRowBytes)
 			} else {
 				err = yield(line, row.Raw)
 			}
