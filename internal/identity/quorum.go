@@ -1,0 +1,91 @@
+package identity
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// CheckQuorum is [Config.CheckQuorum].
+func (d *Directory) CheckQuorum(approvals int, from []string, notOwner bool) error {
+	return d.config.CheckQuorum(approvals, from, notOwner)
+}
+
+// CheckQuorum says why no set of votes could ever meet a requirement, if so.
+// It needs no secrets.
+func (c Config) CheckQuorum(approvals int, from []string, notOwner bool) error {
+	voters, groups, unbounded := c.voters(from)
+	for _, group := range from {
+		if !slices.Contains(groups, group) {
+			if len(groups) == 0 {
+				return fmt.Errorf("unknown group %q: no approver is in any group", group)
+			}
+			return fmt.Errorf("unknown group %q: the groups are %s", group, strings.Join(groups, ", "))
+		}
+	}
+	most, but := len(voters), ""
+	if notOwner {
+		owners := map[string]string{}
+		for _, agent := range c.Agents {
+			if owners[agent.Name] == "" {
+				owners[agent.Name] = fold(agent.Owner)
+			}
+		}
+		all := slices.Collect(maps.Values(owners))
+		if !slices.ContainsFunc(all, func(owner string) bool { return owner != "" }) {
+			return errors.New("not_owner would do nothing, because no agent has an owner")
+		}
+		if !slices.ContainsFunc(all, func(owner string) bool { return !voters[owner] }) {
+			most, but = most-1, " besides the agent's owner"
+		}
+	}
+	if approvals > most && !unbounded {
+		if len(from) > 0 {
+			but = " from " + strings.Join(from, " or ") + but
+		}
+		return fmt.Errorf("the quorum can never be met: it needs %d, and %d can approve%s", approvals, most, but)
+	}
+	return nil
+}
+
+// voters returns those who could vote from the groups given, and every group
+// that there is. If a provider could admit anyone, they are unbounded.
+func (c Config) voters(from []string) (voters map[string]bool, groups []string, unbounded bool) {
+	voters = map[string]bool{}
+	counts := func(in ...string) bool {
+		groups = union(groups, in)
+		return len(from) == 0 || slices.ContainsFunc(in, func(group string) bool { return slices.Contains(from, group) })
+	}
+	for _, a := range c.Approvers {
+		if counts(a.Groups...) {
+			voters[fold(a.Name)] = true
+		}
+	}
+	for _, a := range c.Delegates {
+		if counts(a.Groups...) {
+			voters["\x00"+a.Name] = true // no person has such a name
+		}
+	}
+	var admissions []*Admission
+	if c.OIDC != nil {
+		admissions = append(admissions, &c.OIDC.Admission)
+	}
+	if c.ApproverFrom != nil {
+		admissions = append(admissions, &c.ApproverFrom.Admission)
+	}
+	for _, a := range admissions {
+		claimable := false
+		for _, group := range a.Groups {
+			claimable = counts(group.name()) || claimable
+		}
+		unbounded = unbounded || claimable && a.open()
+		for _, member := range a.Allow {
+			if counts(member.Groups...) || claimable {
+				voters[fold(member.Name)] = true
+			}
+		}
+	}
+	return voters, groups, unbounded
+}
