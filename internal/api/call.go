@@ -21,7 +21,7 @@ type Call struct {
 	Agent  string `json:"agent"`
 	CallID string `json:"call_id,omitempty"`
 	Gate   string `json:"gate"`
-	Tool   string `json:"tool,omitempty"` // absent for an unlisted tool
+	Tool   string `json:"tool,omitempty"` // if no tool is listed: "unlisted", or for MCP the name that was called
 	MCP    bool   `json:"mcp,omitempty"`  // the body is the arguments of an MCP request
 
 	Method   string `json:"method"`

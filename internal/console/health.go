@@ -18,6 +18,5 @@ func writeHealth(w http.ResponseWriter, trouble string) {
 	if trouble != "" {
 		status = http.StatusServiceUnavailable
 	}
-	w.Header().Set("Cache-Control", "no-store")
 	api.WriteJSON(w, status, "application/json", map[string]string{"status": cmp.Or(trouble, "ok")})
 }

@@ -19,8 +19,7 @@ const LinkPath = "/sign-in/link"
 
 const linkLifetime = 30 * time.Minute
 
-// ErrLinkUsed is the error for a sign-in link that signs nobody in.
-var ErrLinkUsed = errors.New("that link has been used, or has expired: make another with “countersign sign-in”")
+var errLinkUsed = errors.New("that link has been used, or has expired: make another with “countersign sign-in”")
 
 func linkRecord(secret string) store.Record {
 	return store.Record{Kind: "sign-in-link", Name: approval.Sum([]byte(secret)).String()}
@@ -47,7 +46,7 @@ func (s *Service) SignInLink(who identity.Principal, _ struct{}) (api.SignInLink
 func (s *Service) UseSignInLink(secret string) (who identity.Principal, err error) {
 	stored, err := s.Store.Take(linkRecord(secret))
 	if errors.Is(err, store.ErrNotFound) {
-		return who, ErrLinkUsed
+		return who, errLinkUsed
 	} else if err != nil {
 		return who, err
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/countersign-proxy/countersign/store"
 )
 
-// Service is the console of one runtime. Pass its errors through [Problem].
+// Service is the console of one runtime. Pass its errors through [Service.Problem].
 type Service struct {
 	*gate.Runtime
 }

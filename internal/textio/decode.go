@@ -1,6 +1,6 @@
 // Package textio reads text files as people save them, and writes text where
-// a terminal or a spreadsheet might otherwise act on it. It imports nothing
-// else of this module, so every layer may use it.
+// a spreadsheet might otherwise act on it. It imports nothing else of this
+// module, so every layer may use it.
 package textio
 
 import (

@@ -17,7 +17,7 @@ import (
 // Kind says why a segment needs a reader's attention.
 type Kind string
 
-// The values are fit for use as CSS classes.
+// Only Plain needs none.
 const (
 	Plain       Kind = ""
 	Control     Kind = "control"      // acts on a terminal, or breaks a line

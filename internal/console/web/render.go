@@ -16,10 +16,7 @@ import (
 )
 
 // section is an entry in the navigation.
-type section struct {
-	Name, Path, Icon string
-	roles            []identity.Role // who sees it; everybody, if none are named
-}
+type section struct{ Name, Path, Icon string }
 
 var sections = []section{
 	{Name: "Inbox", Path: "/", Icon: "inbox"},
@@ -55,12 +52,7 @@ type frame struct {
 
 func (h *Handler) frame(r *request) *frame {
 	f := &frame{Name: r.who.Name, Role: label(r.who.Role), Groups: strings.Join(r.who.Groups, ", ")}
-	f.CanSignOut = r.who.Source != identity.SourceProvider
-	for _, s := range sections {
-		if s.roles == nil || slices.Contains(s.roles, r.who.Role) {
-			f.Sections = append(f.Sections, s)
-		}
-	}
+	f.Sections, f.CanSignOut = sections, r.who.Source != identity.SourceProvider
 	// The frame is also around the page that says that the store has failed.
 	pending, _ := h.service.Pending(r.who)
 	for _, n := range pending {

@@ -62,7 +62,7 @@ func (h *Handler) public() *url.URL {
 // root is the path that starts every link, with no slash at its end.
 func (h *Handler) root() string { return strings.TrimRight(h.public().Path, "/") }
 
-// The most that a form may hold.
+// smallForm is the most that a form may hold, unless it carries a body or a file.
 const smallForm = 64 << 10
 
 func (h *Handler) routes() {
