@@ -31,6 +31,15 @@ func (s *Service) Receipt(who identity.Principal, w io.Writer, ref string) error
 	return evidenceProblem(s.Store.Receipt(w, ref))
 }
 
+// Key writes the log's public key, on one line.
+func (s *Service) Key(w io.Writer) error {
+	key, err := s.Store.PublicKey()
+	if err == nil {
+		_, err = io.WriteString(w, key+"\n")
+	}
+	return err
+}
+
 // Check exports a range of the log and checks it with the log's own key.
 func (s *Service) Check(ctx context.Context, who identity.Principal, r store.Range) (*evidence.Report, error) {
 	public, err := s.Store.PublicKey()
@@ -80,13 +89,10 @@ func (a *API) evidenceRoutes() {
 	a.route("GET /evidence", a.export)
 	a.route("POST /key/rotate", post(a.RotateKey))
 	// A stranger needs the key, so it takes no sign-in.
-	a.openRoute("GET /key", func(w http.ResponseWriter, _ *http.Request) {
-		key, err := a.Store.PublicKey()
-		if err != nil {
+	a.openRoute("GET /key", func(w http.ResponseWriter, r *http.Request) {
+		if err := a.Download(w, r, contentType("text/plain; charset=utf-8"), a.Key); err != nil {
 			a.Problem(err).Write(w)
-			return
 		}
-		_, _ = io.WriteString(&download{w: w, contentType: "text/plain; charset=utf-8"}, key+"\n")
 	})
 }
 
@@ -95,24 +101,12 @@ func (a *API) export(r *request) error {
 	if err != nil {
 		return err
 	}
-	out := &download{w: r.w, contentType: "application/x-ndjson"}
-	if ref != "" {
-		err = a.Receipt(r.who, out, ref)
-	} else {
-		err = a.Export(r.Context(), r.who, out, span)
-	}
-	return a.endDownload(r, out, "an export", err)
-}
-
-// endDownload returns err if the answer can still be a problem.
-func (a *API) endDownload(r *request, out *download, what string, err error) error {
-	if err == nil || !out.begun {
-		return err
-	}
-	if r.Context().Err() == nil {
-		a.Log.Error(what+" broke off", "error", err)
-	}
-	panic(http.ErrAbortHandler) // ending the answer in good order would say that it is whole
+	return a.Download(r.w, r.Request, contentType("application/x-ndjson"), func(w io.Writer) error {
+		if ref != "" {
+			return a.Receipt(r.who, w, ref)
+		}
+		return a.Export(r.Context(), r.who, w, span)
+	})
 }
 
 // parseExport is strict: a misspelt bound, if ignored, would export the whole log.
@@ -149,22 +143,4 @@ func parseExport(rawQuery string) (r store.Range, ref string, err error) {
 		r.Before++
 	}
 	return r, ref, nil
-}
-
-// download sets its headers with its first bytes. Until then the answer may still be a problem.
-type download struct {
-	w           http.ResponseWriter
-	contentType string
-	begun       bool
-}
-
-func (d *download) Write(p []byte) (int, error) {
-	if !d.begun {
-		d.begun = true
-		h := d.w.Header()
-		h.Set("Content-Type", d.contentType)
-		h.Set("X-Content-Type-Options", "nosniff")
-		h.Set("Cache-Control", "no-store")
-	}
-	return d.w.Write(p)
 }

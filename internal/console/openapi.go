@@ -9,5 +9,5 @@ import (
 var description []byte
 
 func serveDescription(w http.ResponseWriter, _ *http.Request) {
-	_, _ = (&download{w: w, contentType: "application/json"}).Write(description)
+	_, _ = (&download{w: w, header: contentType("application/json")}).Write(description)
 }

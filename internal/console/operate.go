@@ -2,6 +2,7 @@ package console
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"time"
 
@@ -23,8 +24,9 @@ func (a *API) backup(r *request) error {
 		return err
 	}
 	a.Log.Info("a backup was asked for", "by", r.who.Name)
-	out := &download{w: r.w, contentType: "application/octet-stream"}
-	return a.endDownload(r, out, "a backup", evidenceProblem(a.Store.Backup(r.Context(), out)))
+	return a.Download(r.w, r.Request, contentType("application/octet-stream"), func(w io.Writer) error {
+		return evidenceProblem(a.Store.Backup(r.Context(), w))
+	})
 }
 
 func (a *API) prunable(r *request) (api.Prunable, error) {

@@ -9,30 +9,12 @@ import (
 	"github.com/countersign-proxy/countersign/store"
 )
 
-// attachment sets its headers at the first write, so an earlier error is still a page.
-type attachment struct {
-	w     http.ResponseWriter
-	name  string
-	begun bool
-}
-
-func (a *attachment) Write(p []byte) (int, error) {
-	if !a.begun {
-		a.begun = true
-		a.w.Header().Set("Content-Type", "application/octet-stream")
-		a.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": a.name}))
-	}
-	return a.w.Write(p)
-}
-
+// download answers with a file that the browser saves, and never shows.
 func (h *Handler) download(r *request, name string, write func(io.Writer) error) error {
-	file := &attachment{w: r.w, name: name}
-	err := write(file)
-	if err != nil && file.begun {
-		h.service.Log.Warn("a download broke off", "route", r.Pattern, "error", err)
-		panic(http.ErrAbortHandler) // so that the browser doesn't take part of it for the whole
-	}
-	return err
+	return h.service.Download(r.w, r.Request, http.Header{
+		"Content-Type":        {"application/octet-stream"},
+		"Content-Disposition": {mime.FormatMediaType("attachment", map[string]string{"filename": name})},
+	}, write)
 }
 
 func (h *Handler) downloadBody(r *request) error {
@@ -62,11 +44,5 @@ func (h *Handler) downloadExport(r *request) error {
 }
 
 func (h *Handler) downloadKey(r *request) error {
-	return h.download(r, "countersign.pub", func(w io.Writer) error {
-		key, err := h.service.Store.PublicKey()
-		if err == nil {
-			_, err = io.WriteString(w, key+"\n")
-		}
-		return err
-	})
+	return h.download(r, "countersign.pub", h.service.Key)
 }
