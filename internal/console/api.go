@@ -217,10 +217,18 @@ func parseFilter(r *request) (f store.Filter, err error) {
 	}
 	for name, bound := range map[string]*time.Time{"since": &f.Since, "until": &f.Until} {
 		if text := q.Get(name); text != "" {
-			if *bound, err = time.Parse(time.RFC3339, text); err != nil {
-				return f, badRequest("%s must be a time such as 2026-01-02T15:04:05Z.", name)
+			if *bound, err = parseTime(name, text); err != nil {
+				return f, err
 			}
 		}
 	}
 	return f, nil
+}
+
+func parseTime(name, text string) (time.Time, error) {
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return t, badRequest("%s must be a time such as 2026-01-02T15:04:05Z.", name)
+	}
+	return t, nil
 }

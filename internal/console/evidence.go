@@ -132,8 +132,8 @@ func parseExport(rawQuery string) (r store.Range, ref string, err error) {
 			}
 			*numbers[name] = int64(min(n, 1<<62))
 		case times[name] != nil:
-			if *times[name], err = time.Parse(time.RFC3339, text); err != nil {
-				return r, "", badRequest("%s must be a time such as 2026-01-02T15:04:05Z.", name)
+			if *times[name], err = parseTime(name, text); err != nil {
+				return r, "", err
 			}
 		default:
 			return r, "", badRequest("%.40q is not a parameter of this route, which takes from, to, since, until and limit, or call.", name)

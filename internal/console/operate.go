@@ -36,8 +36,8 @@ func (a *API) prunable(r *request) (api.Prunable, error) {
 	}
 	var until time.Time
 	if text := r.URL.Query().Get("until"); text != "" {
-		if until, err = time.Parse(time.RFC3339, text); err != nil {
-			return api.Prunable{}, badRequest("until must be a time such as 2026-01-02T15:04:05Z.")
+		if until, err = parseTime("until", text); err != nil {
+			return api.Prunable{}, err
 		}
 	}
 	p, err := a.Store.Prunable(until)

@@ -3,6 +3,7 @@ package web
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -83,6 +84,17 @@ func TestText(t *testing.T) {
 	} {
 		if got := string(text(in)); got != "<bdi>"+want+"</bdi>" {
 			t.Errorf("%q: got %s", in, got)
+		}
+	}
+}
+
+func TestAnEditBoxSpellsOutWhatIsUnseen(t *testing.T) {
+	for want, b := range map[string]payload.Body{
+		`"a\u202e\r"`:   jsonBody("[\"a\u202e\\r\"]"),
+		"a%E2%80%AE%0D": payload.Query("q=a\u202e%0D"),
+	} {
+		if in := inputFor(b, slices.Collect(b.Fields())[0]); in.Value != want || !in.spelled {
+			t.Errorf("got %+v, want %s", in, want)
 		}
 	}
 }

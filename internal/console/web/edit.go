@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
@@ -49,36 +48,26 @@ func inputFor(b payload.Body, f payload.Field) input {
 	case f.Kind == payload.Literal:
 		in.Hint, in.Value, in.spelled = "JSON", strings.Join(strings.Fields(in.Value), ""), true
 	case unseen && b.Format == payload.JSON:
-		in.Hint, in.Value, in.spelled = "JSON string", escapeUnseen(string(f.Raw), jsonEscape), true
+		in.Hint, in.Value, in.spelled = "JSON string", visible.JSON(string(f.Raw)), true
 	case unseen:
-		in.Hint, in.Value, in.spelled = "percent-encoded", escapeUnseen(string(f.Raw), percentEscape), true
+		in.Hint, in.Value, in.spelled = "percent-encoded", percentEncodeUnseen(string(f.Raw)), true
 	}
 	in.Rows = min(12, 1+strings.Count(in.Value, "\n")+len(in.Value)/60)
 	return in
 }
 
-func escapeUnseen(s string, escape func(*strings.Builder, string)) string {
+func percentEncodeUnseen(s string) string {
 	var b strings.Builder
 	for seg := range visible.Segments(s) {
 		if seg.Kind == visible.Plain || seg.Kind == visible.MixedScript {
 			b.WriteString(seg.Raw)
-		} else {
-			escape(&b, seg.Raw)
+			continue
+		}
+		for _, c := range []byte(seg.Raw) {
+			fmt.Fprintf(&b, "%%%02X", c)
 		}
 	}
 	return b.String()
-}
-
-func jsonEscape(b *strings.Builder, s string) {
-	for _, unit := range utf16.Encode([]rune(s)) {
-		fmt.Fprintf(b, `\u%04x`, unit)
-	}
-}
-
-func percentEscape(b *strings.Builder, s string) {
-	for _, c := range []byte(s) {
-		fmt.Fprintf(b, "%%%02X", c)
-	}
 }
 
 // typed undoes a browser's habit of sending every line end as CRLF.
