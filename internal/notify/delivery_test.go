@@ -68,7 +68,7 @@ func TestRetryAfterHoldsAcrossARestartButNotForANewURL(t *testing.T) {
 	if got := rc.await(2); got[1].at.Sub(got[0].at) < 2*time.Second {
 		t.Errorf("tried again after %s", got[1].at.Sub(got[0].at))
 	}
-	testkit.Eventually(t, "the long wait", func() bool { return n.logged.has("retry_in=59m") || n.logged.has("retry_in=1h") })
+	testkit.Eventually(t, "the long wait", func() bool { return n.hasLogged("retry_in=59m") || n.hasLogged("retry_in=1h") })
 	mended := newReceiver(t, nil)
 	n.start(mended.target("t"))
 	mended.want("pending a")

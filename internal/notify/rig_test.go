@@ -1,7 +1,6 @@
 package notify
 
 import (
-	"bytes"
 	"encoding/json"
 	"io"
 	"log/slog"
@@ -39,28 +38,11 @@ func check(tb testing.TB, err error) {
 	}
 }
 
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) has(words string) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return strings.Contains(b.text.String(), words)
-}
-
 // A node is a real store and its notifier, which waits less than usual.
 type node struct {
 	*Notifier
 	tb     testing.TB
-	logged logBuffer
+	logged testkit.Buffer
 }
 
 func newNode(tb testing.TB, opts store.Options) *node {
@@ -79,7 +61,7 @@ func newNode(tb testing.TB, opts store.Options) *node {
 		n.Close()
 		_ = s.Close()
 		for _, hidden := range []string{private, secret[6:], "127.0.0.1"} {
-			if n.logged.has(hidden) {
+			if n.hasLogged(hidden) {
 				tb.Errorf("the log has %q", hidden)
 			}
 		}
@@ -92,9 +74,11 @@ func (n *node) start(targets ...Target) {
 	n.Install(targets)
 }
 
+func (n *node) hasLogged(words string) bool { return strings.Contains(n.logged.String(), words) }
+
 func (n *node) awaitLog(words string) {
 	n.tb.Helper()
-	testkit.Eventually(n.tb, "the log to say "+words, func() bool { return n.logged.has(words) })
+	testkit.Eventually(n.tb, "the log to say "+words, func() bool { return n.hasLogged(words) })
 }
 
 // terms are those of a rule that asks for that many approvals, or allows.

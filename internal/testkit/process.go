@@ -14,7 +14,7 @@ import (
 // Process is a child that ends with the test, which prints its output if it fails.
 type Process struct {
 	cmd    *exec.Cmd
-	output syncBuffer
+	output Buffer
 	done   chan struct{}
 }
 
@@ -112,7 +112,7 @@ type Result struct {
 // Run runs cmd to its end.
 func Run(t testing.TB, cmd *exec.Cmd) Result {
 	t.Helper()
-	var stdout, stderr syncBuffer
+	var stdout, stderr Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	status := Spawn(t, cmd).Wait(t)
 	return Result{status, stdout.String(), stderr.String()}
@@ -133,18 +133,19 @@ func (r Result) Want(t testing.TB, status int, texts ...string) Result {
 	return r
 }
 
-type syncBuffer struct {
+// Buffer collects output, and may be read while it is written.
+type Buffer struct {
 	mu  sync.Mutex
 	buf bytes.Buffer
 }
 
-func (b *syncBuffer) Write(p []byte) (int, error) {
+func (b *Buffer) Write(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.buf.Write(p)
 }
 
-func (b *syncBuffer) String() string {
+func (b *Buffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.buf.String()
