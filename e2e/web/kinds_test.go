@@ -52,6 +52,20 @@ func TestKindsOfCall(t *testing.T) {
 		want(t, w.visitor(t).signIn("dana").get("/calls/"+ref), 200, "<h1><bdi>delete_branch", "Arguments", "<bdi>main</bdi>", "<bdi>1.0</bdi>", `id="edit"`)
 	})
 
+	t.Run("arguments with no field are shown as they are", func(t *testing.T) {
+		w.Go(t, testkit.Request{
+			Path:   fmt.Sprintf("http://127.0.0.1:%d/mcp", w.Port("mcp")),
+			Body:   `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"restart","arguments":{}}}`,
+			Header: map[string]string{"Accept": "application/json, text/event-stream", "Prefer": "wait=0"},
+		})
+		c := w.AwaitCall(t, func(c api.Call) bool { return c.Tool == "restart" })
+		v := w.visitor(t).signIn("dana")
+		want(t, v.get("/calls/"+c.Ref), 200, `<code class="exact"><bdi>{}</bdi>`)
+		want(t, v.get("/calls/"+c.Ref+"/edit?binding="+c.Binding), 200, `id="whole"`)
+		want(t, v.get("/?tool=restart"), 200, `<span class="pair"><bdi>{}</bdi>`)
+		want(t, v.post("/calls/"+c.Ref+"/edit", "binding", c.Binding, "body", `{"force": true}`), 200, "1 change")
+	})
+
 	t.Run("bytes that have not come can't be approved here", func(t *testing.T) {
 		c, err := w.Console("erin").DecideFirst(t.Context(), api.Approval{
 			Agent: "bot", CallID: "ahead", Gate: "payments", Method: "POST", URL: w.URL + "/transfers",

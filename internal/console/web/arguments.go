@@ -184,6 +184,9 @@ func summarize(c *api.Call) summary {
 	var s summary
 	body := bodyOf(c, c.Body)
 	for _, b := range []payload.Body{body, queryOf(c)} {
+		if !b.HasFields() {
+			continue
+		}
 		for f := range b.Fields() {
 			if len(s.Fields) == shown {
 				s.More++
@@ -192,11 +195,10 @@ func summarize(c *api.Call) summary {
 			s.Fields = append(s.Fields, fieldRow{Field: f, Name: clip(32, f.Path()), Value: clip(56, f.Text())})
 		}
 	}
-	switch body.Format {
-	case payload.Text:
-		s.Other = clip(120, string(body.Bytes[:min(len(body.Bytes), 200)]))
-	case payload.Binary:
+	if body.Format == payload.Binary {
 		s.Note = plural(len(body.Bytes), "byte") + " of binary data"
+	} else if !body.HasFields() {
+		s.Other = clip(120, string(body.Bytes[:min(len(body.Bytes), 200)]))
 	}
 	return s
 }

@@ -40,7 +40,7 @@ func Diff(a, b Body) []Change {
 const maxChanges = 200
 
 func diffFields(a, b Body) (changes []Change, ok bool) {
-	if !a.HasFields() || a.Format != b.Format {
+	if a.Format != b.Format {
 		return nil, false
 	}
 	var spans [][2]int

@@ -54,8 +54,14 @@ func New(data []byte, contentType string) Body {
 // Query reads a URL's raw query.
 func Query(raw string) Body { return Body{[]byte(raw), Form} }
 
-// HasFields reports whether the body can be read field by field.
-func (b Body) HasFields() bool { return b.Format == JSON || b.Format == Form }
+// HasFields reports whether the body can be read field by field. JSON that is
+// a single value, such as {} or 5, has no field to name.
+func (b Body) HasFields() bool {
+	for f := range b.Fields() {
+		return f.last != nil
+	}
+	return false
+}
 
 // Cut returns at most limit bytes of s, ending between characters, and how
 // many bytes it left off.

@@ -38,6 +38,14 @@ func TestFormat(t *testing.T) {
 	}
 }
 
+func TestASingleValueHasNoFields(t *testing.T) {
+	for body, want := range map[string]bool{`{}`: false, ` [ ] `: false, `5`: false, `"a"`: false, `[{}]`: true, `{"":1}`: true} {
+		if got := jsonBody(body).HasFields(); got != want {
+			t.Errorf("%s: got %v", body, got)
+		}
+	}
+}
+
 func TestFieldsKeepOrderAndSpelling(t *testing.T) {
 	for body, want := range map[*Body][]string{
 		new(jsonBody(`{"z":1.10, "a":{"big":12345678901234567890123,"e":1E+2,"l":[-0,"1",[ ],{"k":null}]},"t":true}`)): {
