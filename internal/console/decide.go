@@ -34,45 +34,82 @@ func (s *Service) Decide(who identity.Principal, ref string, d api.Decision) (ap
 }
 
 func (s *Service) approve(p approval.Person, ref string, seen approval.Digest, d *api.Decision) (*approval.Call, error) {
+	c, args, err := s.undecided(ref, seen)
+	if err != nil {
+		return c, err
+	}
+	args, terms, err := s.judge(c, args, d.Body)
+	if err != nil {
+		return nil, err
+	}
+	digests := args.Binding.Digests()
+	return s.Store.Update(ref, args, func(step *approval.Step, c *approval.Call) error {
+		return c.Edit(step, p, seen, digests, d.Reason, terms)
+	})
+}
+
+// CheckEdit says why [Service.Decide] would now refuse this person's edit, if
+// it would. It records nothing.
+func (s *Service) CheckEdit(who identity.Principal, ref, binding string, body []byte) error {
+	p, err := s.decider(who, "", "")
+	if err != nil {
+		return err
+	}
+	seen, _ := approval.ParseDigest(binding) // a malformed one is not the call's
+	c, args, err := s.undecided(ref, seen)
+	if err != nil {
+		return s.refused(c, err)
+	}
+	_, terms, err := s.judge(c, args, body)
+	if err != nil {
+		return err
+	}
+	return s.refused(c, terms.Admits(p))
+}
+
+// undecided returns a call that can still be approved, and the arguments that were seen.
+func (s *Service) undecided(ref string, seen approval.Digest) (*approval.Call, *store.Arguments, error) {
 	// Arguments first: if they have gone with the call's end, the call then shows that.
 	args, missing := s.Store.Arguments(ref, 0)
 	c, err := s.Store.Call(ref)
 	switch {
 	case err != nil:
-		return nil, err
 	case !c.State.Unspent():
-		return c, approval.ErrTooLate
+		err = approval.ErrTooLate
 	case errors.Is(missing, store.ErrNotFound):
-		return nil, refusal(http.StatusConflict, "nothing_to_approve", "A rule allowed this call, so its arguments were not kept. It can only be revoked.")
+		err = refusal(http.StatusConflict, "nothing_to_approve", "A rule allowed this call, so its arguments were not kept. It can only be revoked.")
 	case missing != nil:
-		return nil, missing
+		err = missing
 	case args.Binding.Digest() != seen:
-		return c, approval.ErrStale
+		err = approval.ErrStale
 	}
+	return c, args, err
+}
+
+// judge applies an edit, if there is one, and then today's policy.
+func (s *Service) judge(c *approval.Call, args *store.Arguments, edit []byte) (*store.Arguments, *approval.Terms, error) {
 	if s.Lags(c.Gate) {
-		return nil, store.ErrPolicyChanged
+		return nil, nil, store.ErrPolicyChanged
 	}
 	g := s.Config().Gates[c.Gate]
 	if g == nil {
-		return nil, refusal(http.StatusConflict, "gate_removed", "The gate %s is no longer configured, so this call can only be rejected.", c.Gate)
+		return nil, nil, refusal(http.StatusConflict, "gate_removed", "The gate %s is no longer configured, so this call can only be rejected.", c.Gate)
 	}
-	if d.Body != nil {
-		edited, problem := g.Edited(args, d.Body)
+	if edit != nil {
+		edited, problem := g.Edited(args, edit)
 		if problem != nil {
-			return nil, problem
+			return nil, nil, problem
 		}
 		if c.Revision == 1 && edited.Binding.SHA256 != args.Binding.SHA256 {
 			edited.Proposed = args.Body
 		}
 		args = edited
 	}
-	j, digests := g.Judge(args), args.Binding.Digests()
+	j := g.Judge(args)
 	if j.Barred != nil {
-		return nil, barred(j.Barred)
+		return nil, nil, barred(j.Barred)
 	}
-	return s.Store.Update(ref, args, func(step *approval.Step, c *approval.Call) error {
-		return c.Edit(step, p, seen, digests, d.Reason, &j.Terms)
-	})
+	return args, &j.Terms, nil
 }
 
 // barred words for an approver what the gate would tell an agent.
@@ -111,10 +148,16 @@ func (s *Service) Note(who identity.Principal, ref string, n api.Note) (api.Call
 
 // decided words the result of a transition. The call may be nil with an error.
 func (s *Service) decided(c *approval.Call, err error) (api.Call, error) {
+	if err != nil {
+		return api.Call{}, s.refused(c, err)
+	}
+	return s.describe(c), nil
+}
+
+// refused words an error of package approval, and returns any other as it is.
+func (s *Service) refused(c *approval.Call, err error) error {
 	var p *api.Problem
 	switch {
-	case err == nil:
-		return s.describe(c), nil
 	case errors.Is(err, approval.ErrTooLate) && c.State == approval.Running && c.Stop.State != "":
 		p = refusal(http.StatusConflict, string(approval.InProgress), "Too late: the call is running. It will be %s only if nothing reaches the tool.", c.Stop.State)
 	case errors.Is(err, approval.ErrTooLate):
@@ -129,10 +172,10 @@ func (s *Service) decided(c *approval.Call, err error) (api.Call, error) {
 	case errors.Is(err, approval.ErrNotUnknown):
 		p = refusal(http.StatusConflict, "outcome_known", "The note was not recorded: %s.", err)
 	default:
-		return api.Call{}, err
+		return err
 	}
 	if c != nil {
 		p.Ref, p.ReviewURL = c.Ref, s.Config().ReviewURL(c.Ref)
 	}
-	return api.Call{}, p
+	return p
 }

@@ -170,7 +170,8 @@ func compact(data []byte) ([]byte, bool) {
 	return b.Bytes(), err == nil
 }
 
-// reviewEdit shows the difference that the form makes. It decides nothing.
+// reviewEdit shows the difference that the form makes, or else the form again,
+// as it was typed, with why that could not be approved. It decides nothing.
 func (h *Handler) reviewEdit(r *request) error {
 	d, b, err := h.editing(r)
 	if err != nil {
@@ -189,8 +190,11 @@ func (h *Handler) reviewEdit(r *request) error {
 	form := page{Template: "edit", Title: "Edit", Section: "Inbox", Data: d}
 	if err != nil {
 		form.Status, d.Failure = http.StatusUnprocessableEntity, sentence(err)
+	} else if err := h.service.CheckEdit(r.who, d.Ref, d.Binding, edited); err != nil {
+		p := h.service.Problem(err)
+		form.Status, d.Failure = p.Status, p.Detail
 	}
-	if err != nil || r.PostForm.Has("again") {
+	if d.Failure != "" || r.PostForm.Has("again") {
 		return h.render(r, form)
 	}
 
