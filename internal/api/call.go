@@ -46,6 +46,9 @@ type Call struct {
 	NotOwner        bool     `json:"not_owner,omitempty"` // the agent's owner may not approve
 	Votes           []Vote   `json:"votes"`               // those that count for the current revision
 
+	// Why the config in force keeps this open call from running. Absent from lists.
+	Barred string `json:"barred,omitempty"`
+
 	By     string `json:"by,omitempty"`     // who rejected or revoked the call
 	Reason string `json:"reason,omitempty"` // and why
 

@@ -32,39 +32,70 @@ func (s *Service) Calls(ctx context.Context, who identity.Principal, f store.Fil
 // Call returns one call with its history. Those who decide get its arguments
 // too, and that they were shown them is on record before they have them.
 func (s *Service) Call(who identity.Principal, ref string) (api.Call, error) {
-	return s.call(who, ref, slices.Contains(deciders, who.Role))
-}
-
-// Status is [Service.Call] without the arguments, and so it records nothing.
-func (s *Service) Status(who identity.Principal, ref string) (api.Call, error) {
-	return s.call(who, ref, false)
-}
-
-func (s *Service) call(who identity.Principal, ref string, withArguments bool) (api.Call, error) {
 	if err := require(who, readers); err != nil {
 		return api.Call{}, err
 	}
+	decides := slices.Contains(deciders, who.Role)
 	var c *approval.Call
 	var args *store.Arguments
 	var err error
-	if withArguments {
+	if decides {
 		c, args, err = s.show(person(who), ref)
-	} else {
-		c, err = s.Store.Call(ref)
+	} else if c, err = s.Store.Call(ref); err == nil && c.State.Unspent() {
+		if args, err = s.Store.Arguments(ref, 0); errors.Is(err, store.ErrNotFound) {
+			args, err = nil, nil
+		}
 	}
 	if err != nil {
 		return api.Call{}, err
 	}
-	out := s.describe(c)
+	out, err := s.detail(c)
 	if args != nil {
-		addArguments(&out, args)
+		if out.Barred = s.whyBarred(c, args, decides); decides {
+			addArguments(&out, args)
+		}
 	}
+	return out, err
+}
+
+// Status is [Service.Call] with nothing that takes reading the arguments. It records nothing.
+func (s *Service) Status(who identity.Principal, ref string) (api.Call, error) {
+	if err := require(who, readers); err != nil {
+		return api.Call{}, err
+	}
+	c, err := s.Store.Call(ref)
+	if err != nil {
+		return api.Call{}, err
+	}
+	return s.detail(c)
+}
+
+// detail is describe, with what a list leaves out.
+func (s *Service) detail(c *approval.Call) (api.Call, error) {
+	out := s.describe(c)
 	if err := errors.Join(s.addTwin(&out, c), s.addEarlierRound(&out)); err != nil {
 		return api.Call{}, err
 	}
-	events, err := s.Store.Timeline(ref)
+	events, err := s.Store.Timeline(c.Ref)
 	addHistory(&out, events)
 	return out, err
+}
+
+// whyBarred says why a reload has left an open call unable to run, if it has.
+// The policy's own reason may quote the arguments, so not everyone is given it.
+func (s *Service) whyBarred(c *approval.Call, args *store.Arguments, withReason bool) string {
+	if !c.State.Unspent() {
+		return ""
+	}
+	_, _, err := s.judge(c, args, nil)
+	p, barred := errors.AsType[*api.Problem](err)
+	switch {
+	case !barred:
+		return ""
+	case p.Reason != "" && !withReason:
+		return barredDetail
+	}
+	return p.Detail
 }
 
 func (s *Service) addTwin(out *api.Call, c *approval.Call) error {

@@ -112,9 +112,11 @@ func (s *Service) judge(c *approval.Call, args *store.Arguments, edit []byte) (*
 	return args, &j.Terms, nil
 }
 
+const barredDetail = "The policy does not let these arguments run, so they can't be approved."
+
 // barred words for an approver what the gate would tell an agent.
 func barred(p *api.Problem) *api.Problem {
-	p.Detail = strings.TrimSpace("The policy does not let these arguments run, so they can't be approved. " + p.Reason)
+	p.Detail = strings.TrimSpace(barredDetail + " " + p.Reason)
 	return p
 }
 

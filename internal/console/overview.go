@@ -16,8 +16,8 @@ import (
 const maxPreview = 64 << 10
 
 // Preview adds to a listed call its twin and, for those who decide, its
-// arguments, unless they are large. It is not recorded as shown, so nothing may
-// be decided on a preview.
+// arguments and whether they are barred, unless they are large. It is not
+// recorded as shown, so nothing may be decided on a preview.
 func (s *Service) Preview(who identity.Principal, c *api.Call) (large bool, err error) {
 	if err := require(who, readers); err != nil {
 		return false, err
@@ -34,6 +34,7 @@ func (s *Service) Preview(who identity.Principal, c *api.Call) (large bool, err 
 		return large, nil
 	} else if err == nil {
 		addArguments(c, args)
+		c.Barred = s.whyBarred(stored, args, true)
 	}
 	return false, err
 }

@@ -42,21 +42,22 @@ type callData struct {
 // onScreen is what a page has shown of the request. A refresh of its live
 // regions loads no arguments, and is told this in its query.
 type onScreen struct {
-	Readable, Editable, Partial bool
-	FromField                   int
+	Readable, Editable, Partial, CannotRun bool
+	FromField                              int
 }
 
 func (s onScreen) query(binding string) string {
 	return url.Values{
 		"binding": {binding}, "from": {strconv.Itoa(s.FromField)},
 		"readable": {strconv.FormatBool(s.Readable)}, "editable": {strconv.FormatBool(s.Editable)}, "partial": {strconv.FormatBool(s.Partial)},
+		"barred": {strconv.FormatBool(s.CannotRun)},
 	}.Encode()
 }
 
 func readOnScreen(r *request) onScreen {
 	is := func(name string) bool { return r.FormValue(name) == "true" }
 	from, _ := strconv.Atoi(r.FormValue("from"))
-	return onScreen{is("readable"), is("editable"), is("partial"), from}
+	return onScreen{is("readable"), is("editable"), is("partial"), is("barred"), from}
 }
 
 func (h *Handler) callPage(r *request) error {
@@ -77,6 +78,10 @@ func (h *Handler) callPage(r *request) error {
 		d.onScreen, d.Stale = readOnScreen(r), r.FormValue("binding") != c.Binding
 	} else {
 		d.drawRequest(r)
+		d.CannotRun = c.Barred != ""
+	}
+	if d.CannotRun && d.Unspent && !d.Stale {
+		d.Verdict = barredVerdict
 	}
 	if g := h.service.Config().Gates[c.Gate]; g != nil && d.Unspent {
 		d.Condition = g.Policy.Condition(c.Rule)
@@ -153,7 +158,7 @@ func (h *Handler) offer(d *callData, who identity.Principal) {
 	} else if !d.Readable {
 		d.WhyNot = "There is nothing to read yet. Load this page again once the agent has sent the call."
 	} else {
-		can.Approve, can.Edit = true, d.Editable
+		can.Approve, can.Edit = !d.CannotRun, d.Editable
 	}
 }
 

@@ -125,6 +125,12 @@ func verdict(c *api.Call) moment {
 	return m
 }
 
+// barredVerdict takes the place of an open call's verdict after a reload that bars it.
+var barredVerdict = moment{
+	Tone: "bad", What: "Can’t run as it is",
+	Detail: "The configuration changed after this call was opened. No approval will let these bytes run unless it changes again.",
+}
+
 var refusalReasons = map[string]string{
 	"digest_mismatch":  "it had other bytes than these",
 	"binding_mismatch": "it had another address or other headers than these",
