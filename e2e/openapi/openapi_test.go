@@ -45,6 +45,9 @@ func TestTheConsoleAnswersAsDescribed(t *testing.T) {
 	})
 	c := newContract(t, g)
 
+	for range 10 {
+		c.do("stranger", "GET /calls", "", 401)
+	}
 	decide(t, c, g)
 	operate(t, c)
 	for pattern, operation := range c.operations {
@@ -54,6 +57,7 @@ func TestTheConsoleAnswersAsDescribed(t *testing.T) {
 		} else {
 			c.do("", route, "", 401)
 			c.do("bot", route, "", 403)
+			c.do("stranger", route, "", 429)
 		}
 		if operation.Get("requestBody").Exists() {
 			c.do("ops", route, `{"misspelt":1}`, 400)

@@ -28,6 +28,7 @@ func TestSafety(t *testing.T) {
 	t.Run("roles", w.roles)
 	t.Run("sign-out", w.signOut)
 	t.Run("failed sign-ins", w.failures)
+	t.Run("wrong tokens on the API", w.wrongTokens)
 	t.Run("destination", w.destination)
 	t.Run("single-use link", w.singleUse)
 	t.Run("Caddy provider", w.provider)
@@ -185,6 +186,36 @@ func (w *world) failures(t *testing.T) {
 	for range 12 { // another address is not held up, and successes don't count
 		from("192.0.2.1").signIn("dana")
 	}
+}
+
+func (w *world) wrongTokens(t *testing.T) {
+	page, binding, stillPending := w.gated(t, "tokens")
+	from := func(address, name string) *visitor {
+		v := w.visitor(t)
+		v.header.Set("X-Forwarded-For", address) // only a label, as above
+		if name != "" {
+			v.header.Set("Authorization", "Bearer "+testkit.Token(name))
+		}
+		return v
+	}
+	approve := func(v *visitor) testkit.Reply {
+		return v.do(http.MethodPost, api.Prefix+page+"/decision", `{"decision":"approve","binding":"`+binding+`"}`)
+	}
+	const address = "192.0.2.7"
+	for range 10 { // only the wrong token counts
+		want(t, from(address, "dana").get(api.Prefix+page), 200)
+		want(t, approve(from(address, "")), 401)
+		want(t, approve(from(address, "stranger")), 401)
+	}
+	if limited := want(t, approve(from(address, "stranger")), 429, "too_many_failures"); limited.Header.Get("Retry-After") != "600" {
+		t.Errorf("headers: %v", limited.Header)
+	}
+	want(t, approve(from("192.0.2.8", "stranger")), 401)
+	stillPending()
+	w.Await(t, `a sign-in failed.*`+address)
+
+	from(address, "").signIn("dana")
+	want(t, approve(from(address, "erin")), 200)
 }
 
 func (w *world) destination(t *testing.T) {

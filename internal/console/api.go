@@ -82,7 +82,7 @@ func (a *API) openRoute(pattern string, h http.HandlerFunc) {
 // route adds a route that needs a sign-in.
 func (a *API) route(pattern string, h handler) {
 	a.openRoute(pattern, func(w http.ResponseWriter, r *http.Request) {
-		who, err := a.signIn(r)
+		who, err := a.signIn(w, r)
 		if err == nil {
 			err = h(&request{Request: r, w: w, who: who, limit: a.bodyLimit()})
 		}
@@ -98,7 +98,7 @@ func (a *API) route(pattern string, h handler) {
 	})
 }
 
-func (a *API) signIn(r *http.Request) (identity.Principal, error) {
+func (a *API) signIn(w http.ResponseWriter, r *http.Request) (identity.Principal, error) {
 	people := a.Config().People
 	who, err := people.Person(r)
 	if errors.Is(err, identity.ErrNoCredential) {
@@ -110,6 +110,15 @@ func (a *API) signIn(r *http.Request) (identity.Principal, error) {
 	}
 	if errors.Is(err, identity.ErrForbidden) && r.Method == http.MethodPost {
 		a.recordIntruder(r)
+	}
+	// Only a token that has failed meets the limit, so nobody can shut out a valid one.
+	if errors.Is(err, identity.ErrBadCredential) {
+		client := ClientAddress(r, a.resolve)
+		if limit := a.CountFailures(w, apiFailures, client, +1); errors.Is(limit, ErrTooManyFailures) {
+			return who, limit
+		} else if limit == nil { // or else the log would have no limit
+			a.Log.Warn("a sign-in failed", "client", client, "route", r.Pattern, "error", err)
+		}
 	}
 	return who, err
 }

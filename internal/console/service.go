@@ -90,6 +90,9 @@ func (s *Service) Problem(err error) *api.Problem {
 	switch {
 	case errors.Is(err, identity.ErrNoCredential), errors.Is(err, identity.ErrBadCredential):
 		return refusal(http.StatusUnauthorized, string(gate.Unauthenticated), "Not signed in: %s. Send a token as \"Authorization: Bearer TOKEN\".", err)
+	case errors.Is(err, ErrTooManyFailures):
+		return refusal(http.StatusTooManyRequests, "too_many_failures",
+			"Too many sign-ins from your address have failed. Try again in %.0f minutes.", failureMemory.Minutes())
 	case errors.Is(err, identity.ErrForbidden):
 		return refusal(http.StatusForbidden, "forbidden", "This is %s.", err)
 	case errors.Is(err, identity.ErrUnavailable):

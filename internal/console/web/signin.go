@@ -5,16 +5,13 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/countersign-proxy/countersign/internal/console"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/store"
 )
@@ -23,14 +20,8 @@ const (
 	signInLifetime = 12 * time.Hour
 	flowLifetime   = 10 * time.Minute
 
-	// After this many failures, an address must wait until the last is this old.
-	maxFailures   = 10
-	failureMemory = 10 * time.Minute
-
 	callbackPath = "/sign-in/oidc/callback"
 )
-
-var errTooManyFailures = errors.New("too many failed sign-ins")
 
 func signInRecord(secret string) store.Record {
 	return store.Record{Kind: "sign-in", Name: derive("sign-in", secret)}
@@ -160,11 +151,9 @@ func (h *Handler) finishOIDC(r *request) error {
 // attempt signs in whoever check vouches for, within the limit on failures.
 func (h *Handler) attempt(r *request, next string, check func() (identity.Principal, error)) error {
 	// It counts as a failure until it succeeds, or many at once would all pass the limit.
-	client := h.client(r)
-	if err := h.countFailures(client, +1); errors.Is(err, errTooManyFailures) {
-		r.w.Header().Set("Retry-After", strconv.Itoa(int(failureMemory.Seconds())))
-		return h.signInForm(r, http.StatusTooManyRequests, next,
-			fmt.Sprintf("Too many sign-ins from your address have failed. Try again in %.0f minutes.", failureMemory.Minutes()))
+	client := console.ClientAddress(r.Request, h.resolve)
+	if err := h.service.CountFailures(r.w, console.PageFailures, client, +1); errors.Is(err, console.ErrTooManyFailures) {
+		return h.signInForm(r, http.StatusTooManyRequests, next, h.service.Problem(err).Detail)
 	} else if err != nil {
 		return err
 	}
@@ -179,7 +168,7 @@ func (h *Handler) attempt(r *request, next string, check func() (identity.Princi
 		h.service.Log.Warn("a sign-in failed", "client", client, "route", r.Pattern, "error", err)
 		return h.signInForm(r, http.StatusUnauthorized, next, sentence(err))
 	}
-	if err := errors.Join(h.countFailures(client, -1), h.service.Store.Put(signInRecord(r.secret), nil, 0)); err != nil {
+	if err := errors.Join(h.service.CountFailures(r.w, console.PageFailures, client, -1), h.service.Store.Put(signInRecord(r.secret), nil, 0)); err != nil {
 		return err
 	}
 	h.newSecret(r)
@@ -189,30 +178,6 @@ func (h *Handler) attempt(r *request, next string, check func() (identity.Princi
 	}
 	h.service.Log.Info("signed in", "name", who.Name, "role", who.Role, "source", who.Source, "client", client)
 	return h.redirect(r, destination(next))
-}
-
-func (h *Handler) countFailures(client string, by int) error {
-	record := store.Record{Kind: "sign-in-failures", Name: derive("client", client)}
-	return h.service.Store.Swap(record, failureMemory, func(old []byte) ([]byte, error) {
-		n, _ := strconv.Atoi(string(old))
-		if n += by; n > maxFailures {
-			return nil, errTooManyFailures
-		} else if n <= 0 {
-			return nil, nil
-		}
-		return []byte(strconv.Itoa(n)), nil
-	})
-}
-
-// client is the visitor's address as Caddy's trusted_proxies makes it out. For
-// IPv6 it is the /64, since one host commonly has all of that.
-func (h *Handler) client(r *request) string {
-	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
-	address := cmp.Or(h.resolve(r.Request, "{http.vars.client_ip}"), peer)
-	if ip, err := netip.ParseAddr(address); err == nil && ip.Unmap().Is6() {
-		return netip.PrefixFrom(ip, 64).Masked().String()
-	}
-	return address
 }
 
 func (h *Handler) signOut(r *request) error {
