@@ -84,7 +84,7 @@ func (in *integrity) extends() {
 	if now.Size == earlier.Size {
 		in.afterRoot = &now.Root
 	}
-	if in.keys.Len() > 0 {
+	if in.keys.len() > 0 {
 		if _, err := in.keys.Open(in.opts.After); err != nil {
 			in.fail("wrong_key", place{}, "a key file that lists the earlier checkpoint's key too", "the earlier checkpoint does not verify: %s", printable(err.Error()))
 			return

@@ -32,7 +32,7 @@ type Options struct {
 // An error means that the input is unusable. Tampering is not an error, but a
 // report that fails.
 func Check(r io.Reader, opts Options) (*Report, error) {
-	if opts.Unsigned && (opts.Keys.Len() > 0 || opts.After != "") {
+	if opts.Unsigned && (opts.Keys.len() > 0 || opts.After != "") {
 		return nil, errors.New("an unsigned trace can't be checked against a key or an earlier checkpoint")
 	}
 	if opts.After != "" {

@@ -10,9 +10,6 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 )
 
-// ErrUnknownKey means that a note is signed, but by none of the trusted keys.
-var ErrUnknownKey = errors.New("not signed by a trusted key")
-
 // Checkpoint is what a log's key attests: the first Size events of the log
 // named Origin have this Root. Signed, it is a note in the C2SP checkpoint form.
 type Checkpoint struct {
@@ -37,8 +34,7 @@ func (s *Signer) Sign(c Checkpoint) (string, error) {
 	return string(signed), err
 }
 
-// Open verifies a signed checkpoint. If none of the keys signed it, the error
-// wraps [ErrUnknownKey].
+// Open returns a checkpoint if one of the keys has signed it.
 func (k Keys) Open(signed string) (Checkpoint, error) {
 	text, _, err := k.open(signed)
 	if err != nil {

@@ -7,7 +7,8 @@ import (
 )
 
 // MaxLine is the length in bytes of the longest line that a reader accepts.
-// Whoever appends to a log must refuse an event whose line is longer.
+// A log that holds a longer one can't be exported, so whoever appends must bound
+// the text in its events.
 const MaxLine = 1 << 20
 
 // AppendJSON appends the event's line, without a line end, to dst. These bytes

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 )
 
-// Format names the version of the export format that this package reads and writes.
-const Format = formatPrefix + "1"
+// exportFormat names the version of the export format that this package reads and writes.
+const exportFormat = formatPrefix + "1"
 
 const formatPrefix = "countersign-evidence/"
 
@@ -43,7 +43,7 @@ type receiptHeader struct {
 
 func gateHeader(origin string, logSize int64) header {
 	return header{
-		Format:   Format,
+		Format:   exportFormat,
 		Observes: []Boundary{DecisionBoundary, ExecutionBoundary, ResultBoundary},
 		Origin:   origin,
 		Frontier: []tlog.Hash{},
@@ -63,12 +63,12 @@ func parseHeader(line []byte) (header, error) {
 	var h header
 	err := json.Unmarshal(line, &h)
 	switch {
-	case h.Format == Format:
+	case h.Format == exportFormat:
 		return h, err
 	case strings.HasPrefix(h.Format, formatPrefix):
-		return h, fmt.Errorf("%w %s: this version reads %s, so use a newer one", errFormat, quote(h.Format), Format)
+		return h, fmt.Errorf("%w %s: this version reads %s, so use a newer one", errFormat, quote(h.Format), exportFormat)
 	}
-	return h, fmt.Errorf("%w %s: expected %s", errFormat, quote(h.Format), Format)
+	return h, fmt.Errorf("%w %s: expected %s", errFormat, quote(h.Format), exportFormat)
 }
 
 func hexDigest(data []byte) string { return digestOf(data).String() }

@@ -231,7 +231,7 @@ func text(r *Report) string {
 
 // trace is another recorder's file: a header and whatever lines are given.
 func trace(observes string, lines ...string) string {
-	return fmt.Sprintf("{\"format\": %q, \"observes\": [%s]}\n%s\n", Format, observes, strings.Join(lines, "\n"))
+	return fmt.Sprintf("{\"format\": %q, \"observes\": [%s]}\n%s\n", exportFormat, observes, strings.Join(lines, "\n"))
 }
 
 const everything = `"decision", "execution", "result"`

@@ -17,6 +17,8 @@ var page = sync.OnceValue(func() *template.Template {
 		"text":   printable,
 		"number": number,
 		"name":   Approver.name,
+		"how":    Approver.how,
+		"where":  Finding.where,
 	}).Parse(pageSource))
 })
 

@@ -198,13 +198,13 @@ func (in *integrity) checkpoint(line int, raw []byte) {
 }
 
 func (in *integrity) signature(line int, signed string, c Checkpoint) {
-	if in.keys.Len() == 0 {
+	if in.keys.len() == 0 {
 		return
 	}
 	_, signer, err := in.keys.open(signed)
 	seq, retired := in.retired[signer]
 	switch {
-	case errors.Is(err, ErrUnknownKey):
+	case errors.Is(err, errUnknownKey):
 		in.fail("wrong_key", at("", line), "a signature by a key in the key file",
 			"wrong key: the checkpoint is %s. If the log's key was rotated, list both keys in the key file", printable(err.Error()))
 	case err != nil:
@@ -266,7 +266,7 @@ func (in *integrity) contents(line int, p *part, c Checkpoint) {
 }
 
 func (in *integrity) finish(reflowed bool) {
-	hasKey := in.opts.Keys.Len() > 0
+	hasKey := in.opts.Keys.len() > 0
 	if p := in.part; p != nil && p.line != 0 && (hasKey || p.Origin != "") {
 		in.tampered("tail_cut", at("", p.lastLine), "a checkpoint on the last line",
 			"no checkpoint follows line %d: the tail of the file was cut, or it was never signed", p.lastLine)

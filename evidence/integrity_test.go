@@ -321,8 +321,8 @@ func TestKeyRotation(t *testing.T) {
 
 func TestKeyFiles(t *testing.T) {
 	keys, err := ReadKeys(strings.NewReader("\ufeff# current\r\n " + secondKey.PublicKey() + "\r\n\r\n" + firstKey.PublicKey() + "\r\n" + firstKey.PublicKey()))
-	if err != nil || keys.Len() != 2 {
-		t.Errorf("got %d keys, %v", keys.Len(), err)
+	if err != nil || keys.len() != 2 {
+		t.Errorf("got %d keys, %v", keys.len(), err)
 	}
 	private, public, err := GenerateKey("example.com")
 	if err != nil || must(NewSigner(private+"\r\n")).PublicKey() != public {

@@ -98,14 +98,13 @@ func ReadKeys(r io.Reader) (Keys, error) {
 	if err := lines.Err(); err != nil {
 		return Keys{}, err
 	}
-	if keys.Len() == 0 {
+	if keys.len() == 0 {
 		return Keys{}, errors.New("it holds no public key")
 	}
 	return keys, nil
 }
 
-// Len is the number of keys in the set.
-func (k Keys) Len() int { return len(k.lines) }
+func (k Keys) len() int { return len(k.lines) }
 
 // Union returns a set that trusts the keys of both.
 func (k Keys) Union(other Keys) Keys {
@@ -133,12 +132,15 @@ func (k Keys) with(public string) (Keys, error) {
 	return Keys{append(slices.Clip(k.verifiers), verifier), append(slices.Clip(k.lines), public)}, nil
 }
 
+// errUnknownKey means that a note is signed, but by none of the trusted keys.
+var errUnknownKey = errors.New("not signed by a trusted key")
+
 // open verifies a signed note, and returns its text and the key that signed it.
 func (k Keys) open(signed string) (text, signer string, err error) {
 	n, err := note.Open([]byte(signed), note.VerifierList(k.verifiers...))
 	if unverified, ok := errors.AsType[*note.UnverifiedNoteError](err); ok {
 		sig := unverified.Note.UnverifiedSigs[0]
-		return "", "", fmt.Errorf("%w: it is signed by %s", ErrUnknownKey, signatureID(sig))
+		return "", "", fmt.Errorf("%w: it is signed by %s", errUnknownKey, signatureID(sig))
 	}
 	if err != nil {
 		return "", "", err

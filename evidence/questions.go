@@ -99,7 +99,7 @@ func (q *questions) approvers() []Approver {
 		list = append(list, who)
 	}
 	slices.SortFunc(list, func(a, b Approver) int {
-		return cmp.Or(cmp.Compare(b.Approvals, a.Approvals), cmp.Compare(a.Name, b.Name), cmp.Compare(a.How(), b.How()))
+		return cmp.Or(cmp.Compare(b.Approvals, a.Approvals), cmp.Compare(a.Name, b.Name), cmp.Compare(a.how(), b.how()))
 	})
 	return list
 }

@@ -72,12 +72,12 @@ type Verdict struct {
 	Failed     int64 `json:"failed"`
 	Unobserved int64 `json:"not_observable"`
 
-	Findings []Finding `json:"findings"`        // failures first, then by line; at most MaxFindings of each outcome
+	Findings []Finding `json:"findings"`        // failures first, then by line; at most 1,000 of each outcome
 	Notes    []string  `json:"notes,omitempty"` // worth knowing, with no bearing on the outcome
 }
 
-// MaxFindings bounds the findings that a check lists for each outcome. The rest are counted.
-const MaxFindings = 1000
+// maxFindings bounds the findings that a check lists for each outcome. The rest are counted.
+const maxFindings = 1000
 
 // Finding is one reason that a check did not pass.
 type Finding struct {
@@ -169,7 +169,7 @@ func (v *Verdict) add(outcome Outcome, code string, p place, expected, format st
 	if outcome == Fail {
 		count = &v.Failed
 	}
-	if *count++; *count > MaxFindings {
+	if *count++; *count > maxFindings {
 		return
 	}
 	lines := slices.DeleteFunc(append([]int{}, p.lines[:]...), func(n int) bool { return n == 0 })

@@ -193,7 +193,7 @@ func TestAnEmptyLogDoesNotPass(t *testing.T) {
 
 func TestAFloodOfUnknownsHidesNoFailure(t *testing.T) {
 	l := newLog()
-	for i := range MaxFindings + 5 {
+	for i := range maxFindings + 5 {
 		l.add(of(fmt.Sprint(i), allow(refund), start(1, refund), finish(1, Unknown))...)
 	}
 	// Both calls ended long ago, so only the compact table remembers them.

@@ -41,9 +41,9 @@ func (s *scan) read(r io.Reader) error {
 	case s.integrity.malformed == 0 && !s.recognized:
 		return errors.New("the input is empty")
 	case !s.recognized:
-		return fmt.Errorf(`this is not an evidence export, whose first line starts {"format":%q: %s`, Format, s.integrity.Findings[0].Message)
+		return fmt.Errorf(`this is not an evidence export, whose first line starts {"format":%q: %s`, exportFormat, s.integrity.Findings[0].Message)
 	case s.headers == 0 && s.integrity.opts.Unsigned && s.integrity.malformed == 0:
-		return fmt.Errorf(`the trace has no header to say what its recorder could see: begin it with {"format":%q,"observes":["decision","execution","result"]}, leaving out what it could not`, Format)
+		return fmt.Errorf(`the trace has no header to say what its recorder could see: begin it with {"format":%q,"observes":["decision","execution","result"]}, leaving out what it could not`, exportFormat)
 	}
 	s.integrity.finish(in.reflowed)
 	c := &s.covered

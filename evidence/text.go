@@ -27,7 +27,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		listed := v.Findings[:min(len(v.Findings), shown)]
 		for _, f := range listed {
 			// A finding stays on one line, so that it can be searched for.
-			if where := f.Where(); where != "" {
+			if where := f.where(); where != "" {
 				fmt.Fprintf(out, "  - %s: %s\n", where, f.Message)
 			} else {
 				fmt.Fprintf(out, "  - %s\n", f.Message)
@@ -35,7 +35,7 @@ func (r *Report) WriteText(w io.Writer) error {
 			fmt.Fprintf(out, "    expected: %s\n", f.Expected)
 		}
 		if more := v.Failed + v.Unobserved - int64(len(listed)); more > 0 {
-			fmt.Fprintf(out, "  - and %s more: --json and --html list up to %s of each outcome\n", number(more), number(MaxFindings))
+			fmt.Fprintf(out, "  - and %s more: --json and --html list up to %s of each outcome\n", number(more), number(maxFindings))
 		}
 		for _, note := range v.Notes {
 			fmt.Fprintf(out, "  %s\n", note)
@@ -50,7 +50,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	if len(r.Approvers) > 0 {
 		fmt.Fprintln(out, "\nWho approved")
 		for _, a := range r.Approvers[:min(len(r.Approvers), 2*shown)] {
-			fmt.Fprintf(out, "  %s: %s, %s\n", a.name(), plural(a.Approvals, "approval"), a.How())
+			fmt.Fprintf(out, "  %s: %s, %s\n", a.name(), plural(a.Approvals, "approval"), a.how())
 		}
 		if more := len(r.Approvers) - 2*shown; more > 0 {
 			fmt.Fprintf(out, "  and %d more: --json and --html list them\n", more)

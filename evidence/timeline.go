@@ -113,7 +113,7 @@ func describe(e *Event) string {
 		say(true, "to %s", quote(e.Approver))
 	case Approved:
 		who := Approver{Name: clip(e.Approver), IdentitySource: clip(e.IdentitySource), Delegate: e.Delegate, Asserted: e.Asserted}
-		say(true, "by %s, %s", who.name(), who.How())
+		say(true, "by %s, %s", who.name(), who.how())
 		say(e.Disposition == Modified, "an edit")
 		say(e.Disposition == AsProposed, "as proposed")
 	case Started, Finished:

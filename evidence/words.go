@@ -77,8 +77,8 @@ func (r Range) String() string {
 	return b.String()
 }
 
-// Where names the call and the lines, or is empty if the finding has neither.
-func (f Finding) Where() string {
+// where names the call and the lines, or is empty if the finding has neither.
+func (f Finding) where() string {
 	var parts []string
 	if f.Ref != "" {
 		parts = append(parts, "call "+printable(f.Ref))
@@ -99,7 +99,7 @@ func (f Finding) Where() string {
 // String is the whole finding on one line.
 func (f Finding) String() string {
 	s := f.Message + ". Expected: " + f.Expected + "."
-	if where := f.Where(); where != "" {
+	if where := f.where(); where != "" {
 		return where + ": " + s
 	}
 	return s
@@ -108,8 +108,8 @@ func (f Finding) String() string {
 // Unlisted is how many findings are counted but not in Findings.
 func (v Verdict) Unlisted() int64 { return v.Failed + v.Unobserved - int64(len(v.Findings)) }
 
-// How says how the approver's identity was established.
-func (a Approver) How() string {
+// how says how the approver's identity was established.
+func (a Approver) how() string {
 	how := "identity source not recorded"
 	if a.IdentitySource != "" {
 		how = "identified by " + printable(a.IdentitySource)
