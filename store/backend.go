@@ -57,7 +57,7 @@ type backend interface {
 }
 
 // A tx is one transaction. After a failure its methods do nothing, and err says
-// why. What it returns is valid until it ends, and what it is given must stay so.
+// why. What it returns is valid until it ends. What put is given must never change.
 type tx interface {
 	get(t table, key []byte) []byte
 	// want says that a row will probably be read, so that it can be fetched with others.
@@ -125,6 +125,15 @@ func checksum(key, value []byte) uint32 {
 	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
 }
 
+// cutChecksum returns a stored value without its checksum, if that is right.
+func cutChecksum(key, stored []byte) (value []byte, intact bool) {
+	n := len(stored) - crc32.Size
+	if n < 0 || binary.BigEndian.Uint32(stored[n:]) != checksum(key, stored[:n]) {
+		return nil, false
+	}
+	return stored[:n:n], true
+}
+
 func (t *txn) get(in table, key []byte) []byte {
 	if stored := t.kv.get(in, key); stored != nil {
 		return t.verified(in, key, stored)
@@ -154,12 +163,11 @@ func (t *txn) page(in table, from []byte, visit func(key, value []byte)) (next [
 }
 
 func (t *txn) verified(in table, key, stored []byte) []byte {
-	n := len(stored) - crc32.Size
-	if n < 0 || binary.BigEndian.Uint32(stored[n:]) != checksum(key, stored[:n]) {
+	value, intact := cutChecksum(key, stored)
+	if !intact {
 		t.damaged(in, key)
-		return nil
 	}
-	return stored[:n:n]
+	return value
 }
 
 // put copies key and value, so callers may use their buffers again.

@@ -200,11 +200,12 @@ func TestRestoreInPlaceAfterARollback(t *testing.T) {
 
 func TestRestoreOfADamagedFile(t *testing.T) {
 	site := newSite(t, "")
-	n := site.open()
+	n := site.open(stopFolding)
 	n.approved("a", "1")
 	backup := n.backup()
+	n.fold()
 	n.spend(asked("a", "1"), approval.Go)
-	n.abandon()
+	check(t, n.Close())
 
 	f, err := os.OpenFile(site.path(boltFile), os.O_RDWR, 0)
 	check(t, err)
@@ -303,7 +304,7 @@ func TestABackupIsWholeOrRefused(t *testing.T) {
 	site.open().run(asked("a", "1"))
 	files, err := os.ReadDir(site.opts.Dir)
 	check(t, err)
-	equal(t, len(files), 5) // three keys, the store and its checkpoint
+	equal(t, len(files), 6) // three keys, the store, its journal and its checkpoint
 }
 
 func TestABackupUnderLoadIsOneMoment(t *testing.T) {

@@ -2,9 +2,12 @@ package store
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"runtime"
 	"runtime/debug"
 	"strconv"
@@ -74,6 +77,53 @@ func (b *boltBackend) view(fn func(tx) error) error {
 func (b *boltBackend) update(fn func(tx) error) error {
 	return guarded(func() error {
 		return b.db.Update(func(t *bbolt.Tx) error { return fn(&boltTx{tx: t}) })
+	})
+}
+
+// The journal's mark is no row of any table, since it belongs in no copy of the store.
+var markKey = []byte("journal")
+
+// mark returns nil if the file is the whole store.
+func (b *boltBackend) mark() (m *mark, err error) {
+	err = b.view(func(kv tx) error {
+		bucket := kv.(*boltTx).tx.Bucket(markKey)
+		if bucket == nil {
+			return nil
+		}
+		value, intact := cutChecksum(markKey, bucket.Get(markKey))
+		m = new(mark)
+		whole := decode(value, m)
+		switch {
+		case intact && m.format > journalFormat:
+			return fmt.Errorf("its journal has format %d, %w; this one reads format %d, so upgrade it", m.format, ErrNewer, journalFormat)
+		case !intact || !whole || m.blocks == 0:
+			return fmt.Errorf("%w: %s does not say where its journal begins, so %w", ErrDamaged, boltFile, errJournal)
+		}
+		return nil
+	})
+	return m, err
+}
+
+// apply commits writes together with the mark of the first commit after them.
+func (b *boltBackend) apply(writes iter.Seq[write], next *mark) error {
+	return b.update(func(kv tx) error {
+		for w := range writes {
+			if w.value == nil {
+				kv.delete(w.in, w.key)
+			} else {
+				kv.put(w.in, w.key, w.value)
+			}
+		}
+		t := kv.(*boltTx).tx
+		bucket, err := t.CreateBucketIfNotExists(markKey)
+		if err = cmp.Or(kv.err(), err); err != nil {
+			return err
+		}
+		if next == nil {
+			return t.DeleteBucket(markKey)
+		}
+		value := encode(nil, next)
+		return bucket.Put(markKey, binary.BigEndian.AppendUint32(value, checksum(markKey, value)))
 	})
 }
 

@@ -55,7 +55,7 @@ func (c *codec) take(n int) []byte {
 	return taken
 }
 
-func number[N ~int | ~int64 | ~uint64 | ~uint8](c *codec, v *N) {
+func number[N ~int | ~int64 | ~uint64 | ~uint32 | ~uint8](c *codec, v *N) {
 	if !c.reading {
 		c.data = binary.AppendUvarint(c.data, uint64(*v))
 		return

@@ -17,8 +17,8 @@ import (
 	"github.com/countersign-proxy/countersign/internal/pgtest"
 )
 
-// testdata/format1 is a data directory and a backup as format 1 wrote them.
-// Every later release must read them. Its keys protect nothing.
+// testdata/format1 is a backup, and a data directory after a crash, as format 1
+// wrote them. Every later release must read them. Its keys protect nothing.
 const format1 = "testdata/format1"
 
 var writeFormat1 = flag.Bool("write-format1", false, "write "+format1+" again; never once format 1 has been released")
@@ -48,11 +48,12 @@ func (n node) describeCalls() []byte {
 
 func makeFormat1(t *testing.T) {
 	site := fixtureSite(t)
-	n := site.open()
+	n := site.open(ring(128), stopFolding)
 	n.run(allowed("pruned", "1"))
 	n.prune(time.Time{})
 	n.run(allowed("responded", "1"))
 	n.approved("approved", "1")
+	n.fold()
 	n.propose("", "1")
 	check(t, n.reject(n.propose("rejected", "2")))
 	edit := asked("edited", "less")
@@ -64,7 +65,8 @@ func makeFormat1(t *testing.T) {
 	check(t, second(n.RotateKey("oncall", "token")))
 	n.spend(allowed("running", "1"), approval.Go)
 	backup := n.backup()
-	check(t, n.Close())
+	n.abandon()
+	check(t, n.saveCheckpoint())
 
 	check(t, os.MkdirAll(format1, 0o755))
 	zip := func(name string, data []byte) {
@@ -74,9 +76,9 @@ func makeFormat1(t *testing.T) {
 			return zipped.Close()
 		}))
 	}
-	db, err := os.ReadFile(site.path(boltFile))
-	check(t, err)
-	zip(boltFile, db)
+	for _, name := range zippedFiles {
+		zip(name, site.read(name))
+	}
 	zip("backup", backup)
 	for _, name := range plainFiles {
 		copyFile(t, site.path(name), filepath.Join(format1, name))
@@ -84,7 +86,10 @@ func makeFormat1(t *testing.T) {
 	check(t, os.WriteFile(filepath.Join(format1, "calls.json"), site.open().describeCalls(), 0o644))
 }
 
-var plainFiles = []string{signingKeyFile, publicKeyFile, argumentsKeyFile, checkpointFile}
+var (
+	plainFiles  = []string{signingKeyFile, publicKeyFile, argumentsKeyFile, checkpointFile}
+	zippedFiles = []string{boltFile, journalFile}
+)
 
 func TestFormat1StillOpens(t *testing.T) {
 	if *writeFormat1 {
@@ -100,9 +105,11 @@ func TestFormat1StillOpens(t *testing.T) {
 		for _, name := range plainFiles {
 			check(t, os.WriteFile(site.path(name), read(name), 0o600))
 		}
-		db, err := gzip.NewReader(bytes.NewReader(read(boltFile + ".gz")))
-		check(t, err)
-		check(t, replaceFile(site.path(boltFile), 0o600, func(w io.Writer) error { return second(io.Copy(w, db)) }))
+		for _, name := range zippedFiles {
+			unzipped, err := gzip.NewReader(bytes.NewReader(read(name + ".gz")))
+			check(t, err)
+			check(t, replaceFile(site.path(name), 0o600, func(w io.Writer) error { return second(io.Copy(w, unzipped)) }))
+		}
 		return site
 	}
 	serves := func(t *testing.T, site *site) {

@@ -235,8 +235,13 @@ func (n node) rows(in table) (count int) {
 func (n node) abandon() {
 	n.closing.Do(func() {
 		close(n.stop)
-		n.queue.shut()
+		n.stopWriting()
 		n.workers.Wait()
+		if file, ok := n.db.(*journaled); ok {
+			file.writer.Lock()
+			file.failure = errors.New("crashed") // so that the journal stays
+			file.writer.Unlock()
+		}
 		check(n.tb, n.db.close())
 	})
 }

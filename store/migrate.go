@@ -76,5 +76,6 @@ func Migrate(ctx context.Context, opts Options) (log evidence.Checkpoint, err er
 		return log, err
 	}
 	from.disconnect()
+	_ = os.Remove(from.path(journalFile)) // if a crash left one, the bbolt file now has all of it
 	return log, cmp.Or(os.Rename(from.path(boltFile), from.path(movedFile)), syncDir(opts.Dir))
 }

@@ -35,7 +35,8 @@ func newStore(opts Options) (*Store, error) {
 		opts.Now = time.Now
 	}
 	opts.beat, opts.timeout = cmp.Or(opts.beat, time.Second), cmp.Or(opts.timeout, 10*time.Second)
-	opts.recentCalls = cmp.Or(opts.recentCalls, recentCalls)
+	opts.recentCalls, opts.journalBlocks = cmp.Or(opts.recentCalls, recentCalls), cmp.Or(opts.journalBlocks, journalBlocks)
+	opts.foldDelay = cmp.Or(opts.foldDelay, time.Second)
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -45,7 +46,7 @@ func newStore(opts Options) (*Store, error) {
 		}
 	}
 	s := &Store{opts: opts, node: randomName(), stop: make(chan struct{})}
-	s.queue.init()
+	s.queue.overdue = s.writeOverdue
 	s.readFailures.Interval = time.Minute
 	return s, nil
 }
@@ -67,7 +68,7 @@ func (s *Store) connect() (err error) {
 		if err := s.checkFileIsThere(); err != nil {
 			return err
 		}
-		s.db, err = openBolt(s.path(boltFile), s.opts.ReadOnly)
+		err = s.connectFile()
 	case s.opts.ReadOnly:
 		err = s.connectAlone()
 	default:
@@ -76,6 +77,19 @@ func (s *Store) connect() (err error) {
 		s.db, err = openPostgres(s.opts, s.node, s.heard)
 	}
 	return err
+}
+
+func (s *Store) connectFile() error {
+	bolt, err := openBolt(s.path(boltFile), s.opts.ReadOnly)
+	if err != nil {
+		return err
+	}
+	db, err := withJournal(bolt, s.path(journalFile))
+	if err != nil {
+		return errors.Join(err, bolt.close())
+	}
+	s.db = db
+	return nil
 }
 
 // connectAlone connects to PostgreSQL without becoming a node. No request waits
@@ -92,10 +106,10 @@ func (s *Store) connectAlone() error {
 
 func (s *Store) start() error {
 	if s.opts.ReadOnly {
-		s.queue.shut()
+		s.stopWriting()
 		return s.view(s.identify)
 	}
-	if err := s.alone(func(t *txn) error {
+	err := s.alone(func(t *txn) error {
 		if t.get(metaTable, movedKey) != nil {
 			return errMoved
 		}
@@ -104,11 +118,14 @@ func (s *Store) start() error {
 			s.loadRecent(t)
 		}
 		return err
-	}); err != nil {
-		s.queue.shut()
+	})
+	if file, ok := s.db.(*journaled); ok && err == nil {
+		err = file.begin(s.opts.journalBlocks, s.opts.foldDelay)
+	}
+	if err != nil {
+		s.stopWriting()
 		return err
 	}
-	s.workers.Go(s.write)
 	if s.cluster != nil {
 		if err := s.attend(probe); err != nil {
 			return err

@@ -134,9 +134,11 @@ func (s *Store) connectToReplace(isSource bool) error {
 	}
 	err := checkBoltFile(s.path(boltFile))
 	if err == nil || errors.Is(err, errMetaPage) {
-		var db *boltBackend
-		if db, err = openBoltUnchecked(s.path(boltFile), false); err == nil {
-			s.db = db
+		var bolt *boltBackend
+		if bolt, err = openBoltUnchecked(s.path(boltFile), false); err == nil {
+			if s.db, err = withJournal(bolt, s.path(journalFile)); errors.Is(err, errJournal) {
+				err = nil
+			}
 		}
 	}
 	switch missing := errors.Is(err, fs.ErrNotExist); {
@@ -327,11 +329,13 @@ func (r *restore) installFile(target *Store) error {
 	}
 	r.disconnect()
 	target.disconnect() // some systems can't rename an open file
-	aside := r.path(boltFile + ".replaced-" + r.now().Format("20060102T150405.000000Z"))
-	if err := os.Rename(r.path(boltFile), aside); err == nil {
-		r.done.SetAside = aside
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return err
+	suffix := ".replaced-" + r.now().Format("20060102T150405.000000Z")
+	for _, name := range []string{boltFile, journalFile} {
+		if err := os.Rename(r.path(name), r.path(name+suffix)); err == nil && name == boltFile {
+			r.done.SetAside = r.path(name + suffix)
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	return cmp.Or(os.Rename(r.path(draftFile), r.path(boltFile)), syncDir(r.opts.Dir))
 }

@@ -12,6 +12,8 @@
 //   - After an I/O error a bbolt store stays shut until it is opened again,
 //     because a failed commit may still be visible. A PostgreSQL store finds
 //     out what became of that commit, and opens again by itself.
+//   - A bbolt store is two files while it is open, and after a crash: its last
+//     commits are only in a journal.
 //   - Deleted arguments stay in the back end's free space, encrypted.
 package store
 
@@ -57,7 +59,10 @@ type Options struct {
 	Now      func() time.Time // nil is time.Now
 	OnCommit func(Commit)     // runs on the writer, so it must be quick and must not call the store
 
-	recentCalls int // only tests set it
+	// For bbolt; only tests set them.
+	recentCalls   int
+	journalBlocks uint64
+	foldDelay     time.Duration
 
 	// For a shared store; only tests set them.
 	beat    time.Duration // how often a node commits when it has nothing else to
@@ -76,6 +81,7 @@ type Store struct {
 	cluster *cluster   // nil unless other nodes write too
 
 	queue        queue
+	answers      [maxBatch]error // the writer's
 	watchers     watchers
 	floods       floods
 	control      atomic.Pointer[control]         // as last committed
@@ -109,7 +115,7 @@ func (s *Store) Close() (err error) {
 		if s.cluster != nil {
 			_ = s.attend(leave) // if this fails, the others strike the node off
 		}
-		s.queue.shut()
+		s.stopWriting()
 		s.workers.Wait()
 		if s.checkpointed.Load() != nil {
 			err = s.saveCheckpoint()

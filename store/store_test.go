@@ -21,7 +21,7 @@ import (
 // their own writes and leave nothing when they fail.
 func TestTheBackEndIsAnOrderedMap(t *testing.T) {
 	onBoth(t, func(t *testing.T, site *site) {
-		db, random := site.open().db, rand.New(rand.NewPCG(1, 2))
+		db, random := site.open(ring(16)).db, rand.New(rand.NewPCG(1, 2))
 		anyKey := func() []byte {
 			return []byte{byte(random.IntN(16) * 17), byte(random.IntN(16) * 17)}[:1+random.IntN(2)]
 		}

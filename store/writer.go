@@ -5,14 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
-)
-
-const (
-	lazyDelay = 50 * time.Millisecond // how long a lazy change waits for a commit to ride
-	maxBatch  = 1024                  // changes in one transaction
-	maxQueue  = 64 * maxBatch         // past this, lazy changes make their callers wait
 )
 
 var (
@@ -46,73 +39,6 @@ func (p purpose) is(c change) bool { return c.purpose == p }
 
 func (c change) probes() bool { return c.purpose != 0 }
 
-type queue struct {
-	mu      sync.Mutex
-	changes []change
-	urgent  bool // someone waits for one of them
-	closed  bool
-
-	ready chan struct{}
-	lazy  atomic.Int64 // lazy changes not yet committed
-}
-
-func (q *queue) init() { q.ready = make(chan struct{}, 1) }
-
-func (q *queue) push(c change) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.closed {
-		return false
-	}
-	q.changes = append(q.changes, c)
-	if !q.urgent && (c.done != nil || len(q.changes) == maxBatch) {
-		q.urgent = true
-		q.signal()
-	} else if len(q.changes) == 1 {
-		q.signal()
-	}
-	return true
-}
-
-func (q *queue) signal() {
-	select {
-	case q.ready <- struct{}{}:
-	default:
-	}
-}
-
-func (q *queue) shut() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.closed = true
-	q.signal()
-}
-
-// take waits until there is reason to commit, and returns all that has queued.
-// It returns nothing once the queue is shut and empty.
-func (q *queue) take(spare []change) []change {
-	var overdue <-chan time.Time
-	for due := false; ; {
-		q.mu.Lock()
-		waiting := len(q.changes) > 0
-		if q.closed || waiting && (q.urgent || due) {
-			taken := q.changes
-			q.changes, q.urgent = spare[:0], false
-			q.mu.Unlock()
-			return taken
-		}
-		q.mu.Unlock()
-		if waiting && overdue == nil {
-			overdue = time.After(lazyDelay)
-		}
-		select {
-		case <-q.ready:
-		case <-overdue:
-			due = true
-		}
-	}
-}
-
 var doneChannels = sync.Pool{New: func() any { return make(chan error, 1) }}
 
 // do runs a change and waits until it is durable.
@@ -124,8 +50,12 @@ func (s *Store) submit(c change) error {
 	}
 	c.done = doneChannels.Get().(chan error)
 	defer doneChannels.Put(c.done)
-	if !s.queue.push(c) {
+	switch writer, ok := s.queue.push(c); {
+	case !ok:
 		return errClosed
+	case !writer:
+	case s.cluster != nil || s.write(): // a lone caller is spared two hand-overs, which only bbolt is quick enough to show
+		go s.writeAll()
 	}
 	return <-c.done
 }
@@ -135,8 +65,10 @@ func (s *Store) later(ref string, run func(*txn) error) {
 	if s.queue.lazy.Add(1) > maxQueue {
 		s.queue.lazy.Add(-1)
 		_ = s.do(run) // commit has logged any failure
-	} else if !s.queue.push(change{ref: ref, run: run}) {
+	} else if writer, ok := s.queue.push(change{ref: ref, run: run}); !ok {
 		s.queue.lazy.Add(-1)
+	} else if writer {
+		go s.writeAll()
 	}
 }
 
@@ -149,21 +81,33 @@ func (s *Store) settle() {
 	}
 }
 
-// write is the one writer.
-func (s *Store) write() {
-	var batch []change
-	answers := make([]error, maxBatch)
-	for {
-		if batch = s.queue.take(batch); len(batch) == 0 {
-			return
-		}
-		for rest := batch; len(rest) > 0; {
-			n := min(len(rest), maxBatch)
-			s.answer(rest[:n], answers, s.commit(rest[:n], answers))
-			rest = rest[n:]
-		}
-		clear(batch)
+// write commits what has queued, and reports whether there is reason to do so
+// again. Only the goroutine that the queue made the writer may call it.
+func (s *Store) write() (again bool) {
+	changes := s.queue.take()
+	for batch := range slices.Chunk(changes, maxBatch) {
+		answers := s.answers[:len(batch)]
+		s.answer(batch, answers, s.commit(batch, answers))
 	}
+	return s.queue.release(changes)
+}
+
+func (s *Store) writeAll() {
+	for s.write() {
+	}
+}
+
+func (s *Store) writeOverdue() {
+	if s.queue.hurry() {
+		s.writeAll()
+	}
+}
+
+// stopWriting commits what has queued, and refuses all that comes later.
+func (s *Store) stopWriting() {
+	s.queue.shut()
+	s.writeOverdue()
+	s.queue.writing.Wait()
 }
 
 func (s *Store) answer(batch []change, answers []error, failure error) {

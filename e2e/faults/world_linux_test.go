@@ -213,7 +213,9 @@ func (w *world) fullDisk() {
 	file, err := os.Stat(filepath.Join(node.DataDir, "countersign.db"))
 	must(w.t, err)
 	limit := uint64(file.Size()) - w.dice.Uint64N(4096)
+	const sector = 512 // a disk writes each whole or not at all
 	testkit.Eventually(w.t, "a full disk to fail readiness", func() bool {
+		limit -= limit % sector
 		must(w.t, unix.Prlimit(node.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: limit, Max: limit}, nil))
 		limit -= limit / 4
 		return w.readiness(node) == http.StatusServiceUnavailable

@@ -1,0 +1,124 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/tidwall/btree"
+	"go.etcd.io/bbolt"
+)
+
+// A write sets one row or, with a nil value, deletes it.
+type write struct {
+	in table
+	pair
+}
+
+type pair struct{ key, value []byte }
+
+// A layer is the last write to each of some rows, in order of key. A table that
+// has none is nil. A layer that readers can see is never changed.
+type layer [tableCount]*btree.BTreeG[pair]
+
+func (l *layer) set(w write) {
+	if l[w.in] == nil {
+		byKey := func(a, b pair) bool { return bytes.Compare(a.key, b.key) < 0 }
+		l[w.in] = btree.NewBTreeGOptions(byKey, btree.Options{Degree: 8, NoLocks: true}) // small nodes are cheap to copy
+	}
+	l[w.in].Set(w.pair)
+}
+
+func (l *layer) writes(yield func(write) bool) {
+	more := true
+	for in, rows := range l {
+		if rows != nil && more {
+			rows.Scan(func(p pair) bool { more = yield(write{table(in), p}); return more })
+		}
+	}
+}
+
+// An overlay reads a layer as if it had been written to the tx beneath.
+type overlay struct {
+	tx
+	rows layer
+}
+
+func (o *overlay) get(in table, key []byte) []byte {
+	if rows := o.rows[in]; rows != nil {
+		if p, ok := rows.Get(pair{key: key}); ok {
+			return p.value
+		}
+	}
+	return o.tx.get(in, key)
+}
+
+func (o *overlay) scan(in table, from []byte, dir direction, visit func(key, value []byte) bool) {
+	if o.rows[in] == nil {
+		o.tx.scan(in, from, dir, visit)
+		return
+	}
+	own := o.rows[in].Iter()
+	defer own.Release()
+	left, next, sign := own.Seek(pair{key: from}), own.Next, 1
+	if dir == backward {
+		next, sign = own.Prev, -1
+		if from == nil || !left {
+			left = own.Last()
+		} else if !bytes.Equal(own.Item().key, from) {
+			left = own.Prev()
+		}
+	}
+	more := true
+	visitOwn := func() {
+		p := own.Item()
+		more, left = p.value == nil || visit(p.key, p.value), next()
+	}
+	o.tx.scan(in, from, dir, func(key, value []byte) bool {
+		for more && left && sign*bytes.Compare(own.Item().key, key) < 0 {
+			visitOwn()
+		}
+		if more && left && bytes.Equal(own.Item().key, key) {
+			visitOwn()
+		} else if more {
+			more = visit(key, value)
+		}
+		return more
+	})
+	for more && left {
+		visitOwn()
+	}
+}
+
+// A draftTx is an overlay that takes writes, into its own copy of the layer.
+type draftTx struct {
+	overlay
+	copied  [tableCount]bool
+	written []write
+	failure error
+}
+
+func (d *draftTx) put(in table, key, value []byte) {
+	if len(key) == 0 || len(key) > bbolt.MaxKeySize {
+		// In the journal, it would fail each fold, and so each start.
+		d.failure = fmt.Errorf("a key of %d bytes can't be stored", len(key))
+	}
+	if d.failure != nil {
+		return
+	}
+	if !d.copied[in] && d.rows[in] != nil {
+		d.rows[in] = d.rows[in].Copy()
+	}
+	d.copied[in] = true
+	w := write{in, pair{key, value}}
+	d.rows.set(w)
+	d.written = append(d.written, w)
+}
+
+func (d *draftTx) delete(in table, key []byte) { d.put(in, bytes.Clone(key), nil) }
+
+func (d *draftTx) err() error {
+	if d.failure != nil {
+		return d.failure
+	}
+	return d.tx.err()
+}
