@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 )
 
 // Client calls one console. When the console refuses, the error is a [*Problem].
@@ -17,6 +18,10 @@ type Client struct {
 	URL   string // of the console, without [Prefix]
 	Token string
 	HTTP  *http.Client // nil for one that follows no redirects
+
+	// MaxSilence bounds the wait for an answer to begin, and for each next
+	// part of it. Zero is no bound.
+	MaxSilence time.Duration
 }
 
 // A redirect would turn a decision into a GET, or take the token elsewhere.
@@ -88,7 +93,9 @@ func (c *Client) Do(ctx context.Context, method, path string, in, out any) error
 	if out == nil {
 		return nil
 	}
-	if err := json.NewDecoder(body).Decode(out); err != nil {
+	if err := json.NewDecoder(body).Decode(out); errors.Is(err, ErrSilent) {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("%s did not answer as a Countersign console does: %w", c.URL, err)
 	}
 	return nil
@@ -119,12 +126,17 @@ func (c *Client) Open(ctx context.Context, method, path string, in any) (io.Read
 	if client == nil {
 		client = noRedirects
 	}
-	res, err := client.Do(req)
-	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		return nil, fmt.Errorf("no answer from the console at %s: %w", c.URL, urlErr.Err)
-	} else if err != nil {
-		return nil, err
+	w := watch{limit: c.MaxSilence}
+	w.ctx, w.cancel = context.WithCancelCause(ctx)
+	res, err := during(w, func() (*http.Response, error) { return client.Do(req.WithContext(w.ctx)) })
+	if err != nil {
+		w.cancel(nil)
+		if urlErr, ok := errors.AsType[*url.Error](err); ok {
+			err = urlErr.Err
+		}
+		return nil, fmt.Errorf("no answer from the console at %s: %w", c.URL, err)
 	}
+	res.Body = watchedBody{w, res.Body}
 	if res.StatusCode/100 == 2 {
 		return res.Body, nil
 	}

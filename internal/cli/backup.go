@@ -25,7 +25,7 @@ data directory somewhere else.`,
 		Example: `  countersign backup -o countersign.backup.gz`,
 		Args:    cobra.NoArgs,
 	}
-	remote := remoteFlags(cmd)
+	remote := upkeepFlags(cmd)
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write to `FILE`, compressed if its name ends in .gz; - is standard output")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if output == "" {

@@ -37,7 +37,7 @@ exports, it checks as one log.`,
   countersign prune --until 90d -o evidence-2026-06.jsonl.gz`,
 		Args: cobra.NoArgs,
 	}
-	remote := remoteFlags(cmd)
+	remote := upkeepFlags(cmd)
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write the export to the new `FILE`, compressed if its name ends in .gz")
 	cmd.Flags().StringVar(&until, "until", "", "keep events from `TIME` on: a date, an RFC 3339 time, or an age such as 90d")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would be dropped, and change nothing")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/visible"
 )
 
@@ -140,6 +141,9 @@ func Execute(ctx context.Context, root *cobra.Command, args []string) int {
 		status, err = e.status, e.err
 	} else if !parsed {
 		status, err = exitUnusable, fmt.Errorf("%w\nSee \"%s --help\"", err, cmd.CommandPath())
+	}
+	if errors.Is(err, api.ErrSilent) {
+		err = fmt.Errorf("%w\nIf you asked for a change, it may still be made. To wait longer, give --timeout", err)
 	}
 	// Caddy's commands log their own errors, and then set SilenceErrors.
 	if err != nil && (cmd == root || !cmd.SilenceErrors) {
