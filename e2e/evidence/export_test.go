@@ -175,10 +175,11 @@ func TestFollowLosesAndRepeatsNothing(t *testing.T) {
 
 	// Another log is never appended to this one's file.
 	other, _ := startGate(t, "")
+	feed := other.WriteFile(t, "feed.jsonl", read(g, "feed.jsonl"))
+	other.Run(t, "audit", "export", "--follow", "-o", feed).Want(t, 1, "stopped following", "follow into a new file") // while it is shorter
 	for _, id := range []string{"a", "b", "c", "d"} {
 		execute(t, other, id)
 	}
-	feed := other.WriteFile(t, "feed.jsonl", read(g, "feed.jsonl"))
 	other.Run(t, "audit", "export", "--follow", "-o", feed).Want(t, 1, "stopped following")
 	other.Run(t, "bot", "export", "--follow").Want(t, 1, "forbidden")
 	if read(other, "feed.jsonl") != read(g, "feed.jsonl") {

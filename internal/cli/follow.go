@@ -19,9 +19,8 @@ import (
 )
 
 const (
-	followBatch   = 10_000 // events
-	followPause   = time.Second
-	followTimeout = time.Minute
+	followBatch = 10_000 // events
+	followPause = time.Second
 )
 
 // A follower writes a log as small exports, each going on from the one before.
@@ -57,6 +56,8 @@ func follow(cmd *cobra.Command, client *api.Client, start store.Range, path stri
 		problem, refused := errors.AsType[*api.Problem](err)
 		switch {
 		case ctx.Err() != nil:
+		case refused && problem.Code == "no_such_range" && f.last != "":
+			return cannotGoOn(problem.Detail)
 		case refused && problem.Status < http.StatusInternalServerError && problem.Status != http.StatusTooManyRequests:
 			return err
 		case err != nil:
@@ -83,8 +84,6 @@ func follow(cmd *cobra.Command, client *api.Client, start store.Range, path stri
 }
 
 func (f *follower) fetch(ctx context.Context) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, followTimeout)
-	defer cancel()
 	f.next.Limit = followBatch
 	export, err := openExport(ctx, f.client, f.next, "")
 	if err != nil {
@@ -101,10 +100,10 @@ func (f *follower) take(batch []byte) (events int64, err error) {
 		return 0, err
 	}
 	if report.Integrity.Outcome == evidence.Fail {
-		return 0, fmt.Errorf("stopped following: %s", report.Integrity.Findings[0].Message)
+		return 0, cannotGoOn(report.Integrity.Findings[0].Message)
 	}
 	if f.last != "" && report.Range.FirstSeq != f.next.From {
-		return 0, fmt.Errorf("stopped following: asked for seq %d, and the log now starts at %d", f.next.From, report.Range.FirstSeq)
+		return 0, cannotGoOn(fmt.Sprintf("asked for seq %d, and the log now starts at %d", f.next.From, report.Range.FirstSeq))
 	}
 	if report.Range.Events == 0 {
 		return 0, nil
@@ -115,6 +114,10 @@ func (f *follower) take(batch []byte) (events int64, err error) {
 	}
 	f.reached(signed)
 	return report.Range.Events, f.write(batch)
+}
+
+func cannotGoOn(why string) error {
+	return fmt.Errorf("stopped following: %s\nKeep what was written. If a restore or a prune explains this, follow into a new file", why)
 }
 
 func (f *follower) reached(signed string) {
