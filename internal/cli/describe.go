@@ -1,16 +1,15 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/hex"
 	"fmt"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/console/web/payload"
 	"github.com/countersign-proxy/countersign/internal/visible"
 )
 
@@ -31,7 +30,9 @@ func describe(c api.Call, now time.Time) string {
 	d.WriteString("\n")
 	d.row("SHA-256", c.SHA256)
 	d.row("Binding", c.Binding)
-	d.warnings(c)
+	for _, warning := range warnings(c) {
+		d.row("Warning", warning)
+	}
 	return d.String()
 }
 
@@ -148,12 +149,12 @@ func (d *description) request(c api.Call) {
 
 func (d *description) body(title string, body []byte) {
 	fmt.Fprintf(d, "%s, %s\n", title, counted(len(body), "byte"))
-	switch {
-	case len(body) == 0:
-	case isText(body):
-		d.quoted(visible.Text(string(body)))
-	default:
+	switch payload.New(body, "").Format {
+	case payload.Empty:
+	case payload.Binary:
 		d.quoted(strings.TrimSuffix(hex.Dump(body), "\n"))
+	default:
+		d.quoted(visible.Text(string(body)))
 	}
 }
 
@@ -162,28 +163,6 @@ func (d *description) quoted(text string) {
 		d.WriteString("  │ " + line + "\n")
 	}
 }
-
-func (d *description) warnings(c api.Call) {
-	texts := []string{c.CallID, c.Tool, c.URL}
-	for _, f := range c.Fields {
-		texts = append(texts, f.Name, string(f.Value))
-	}
-	if isText(c.Body) {
-		// Forms and uploads end their lines with CRLF: that is shown, but is no cause for alarm.
-		texts = append(texts, strings.ReplaceAll(string(c.Body), "\r\n", "\n"))
-	}
-	for _, kind := range visible.Kinds(texts...) {
-		d.row("Warning", kind.Warning())
-	}
-	if len(c.Dropped) > 0 {
-		d.row("Warning", "The tool will not get these headers: "+strings.Join(c.Dropped, ", ")+".")
-	}
-	if t := c.Twin; t != nil {
-		d.row("Warning", fmt.Sprintf("An identical call, %s, started at %s: %s.", t.Ref, moment(t.StartedAt), outcome(t.State, t.Status)))
-	}
-}
-
-func isText(body []byte) bool { return utf8.Valid(body) && bytes.IndexByte(body, 0) < 0 }
 
 func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 

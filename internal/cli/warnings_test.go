@@ -1,0 +1,37 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+)
+
+func TestWarnings(t *testing.T) {
+	const json, form = "application/json", "application/x-www-form-urlencoded"
+	for _, c := range []struct{ target, contentType, body, want string }{
+		{"/a?to=1&to=2", json, `{"to":{"To":"a\r\nb"},"cc":[{"to":1}]}`, ""},
+		{"/a", "text/plain", `{"to":1,"To":"\u202e"}`, ""},
+		{"/a", json, `{"x":[{"to":1,"T\u006f":2}]}`, `"to" and "To".`},
+		{"/a", form, "to=1&TO=2", `"to" and "TO".`},
+		{"/a?to=1&tO=2", "", "", `"to" and "tO".`},
+		{"/a?a&A&b&B&c&C&d&D&e&E&f&F&g&G", "", "", `"e" and "E"; 2 more.`},
+		{"/a", json, `{"to":"p\u0430ypal"}`, "mixes alphabets"},
+		{"/a", json, `{"t\u200bo":1}`, "invisible"},
+		{"/a%E2%80%AE", "", "", "direction"},
+		{"/a?to=%1B", "", "", "control"},
+		{"/a", "text/plain; charset=utf-7", "+ADw-", "another character set"},
+	} {
+		got := warnings(api.Call{
+			URL: "https://tools.example.com" + c.target, Body: []byte(c.body),
+			Fields: []api.Field{{Namespace: approval.Header, Name: "content-type", Value: []byte(c.contentType)}},
+		})
+		if len(got) != min(len(c.want), 1) || !strings.Contains(strings.Join(got, ""), c.want) {
+			t.Errorf("%s %s: got %q, want %q", c.target, c.body, got, c.want)
+		}
+	}
+	if got := warnings(api.Call{MCP: true, Body: []byte(`{"to":1,"To":2}`)}); len(got) != 1 {
+		t.Errorf("MCP arguments: got %q", got)
+	}
+}
