@@ -3,9 +3,8 @@ package caddymodule
 import (
 	"encoding/json"
 	"errors"
-	"math"
+	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig"
@@ -13,7 +12,6 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
-	"github.com/dustin/go-humanize"
 
 	"github.com/countersign-proxy/countersign/internal/duration"
 	"github.com/countersign-proxy/countersign/internal/gate"
@@ -38,7 +36,7 @@ func init() {
 //		max_in_flight SIZE
 //		max_held    N
 //		notify      NAME { … see parseTarget }
-//		agent, approver, … see parsePeopleOption
+//		agent, approver, … see peopleOptions
 //	}
 func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
 	if d.Next(); earlier != nil || d.NextArg() {
@@ -58,8 +56,7 @@ func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
 			return here(d, checkConsoleURL(app.ConsoleURL))
 		},
 	}
-	known.share(func() (bool, error) { return parsePeopleOption(d, &app.Config) },
-		"agent", "approver", "auditor", "operator", "delegate", "oidc", "approver_from", "jwt_issuer")
+	maps.Copy(known, peopleOptions(d, &app.Config))
 	if err := parseBlock(d, "countersign", known); err != nil {
 		return nil, err
 	}
@@ -72,21 +69,11 @@ func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
 	return httpcaddyfile.App{Name: appName, Value: caddyconfig.JSON(app, nil)}, nil
 }
 
-// share gives several options one reader.
-func (o options) share(parse func() (handled bool, err error), names ...string) {
-	for _, name := range names {
-		o[name] = func() error {
-			_, err := parse()
-			return err
-		}
-	}
-}
-
 // parseGate reads the directive:
 //
 //	countersign [MATCHER] NAME {
 //		reverse_proxy …
-//		tool, unlisted, … see parsePolicyOption
+//		tool, unlisted, … see policyOptions
 //		mode, hold, … see gateOptions
 //		mcp, bind_meta, … see addMCPOptions
 //	}
@@ -101,7 +88,7 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	var rp *reverseproxy.Handler
 	var rpAt *caddyfile.Dispenser
 	known := gateOptions(d, &g.Options)
-	known.share(func() (bool, error) { return parsePolicyOption(d, &g.Config) }, "tool", "unlisted", "pending_ttl", "approval_ttl")
+	maps.Copy(known, policyOptions(d, &g.Config))
 	mcpConfig := addMCPOptions(d, known)
 	known["reverse_proxy"] = func() error {
 		if rp != nil {
@@ -188,28 +175,6 @@ func parseHold(d *caddyfile.Dispenser, hold **duration.Duration) error {
 	return nil
 }
 
-func parseSize(d *caddyfile.Dispenser, size *int64) error {
-	option, text := d.Val(), ""
-	ok := d.AllArgs(&text)
-	parsed, err := humanize.ParseBytes(text)
-	if !ok || err != nil || parsed == 0 || parsed > math.MaxInt64 || *size != 0 {
-		return d.Errf("%s is given once, with a size such as 10MiB", option)
-	}
-	*size = int64(parsed)
-	return nil
-}
-
-func parseCount(d *caddyfile.Dispenser, count *int) error {
-	option, text := d.Val(), ""
-	ok := d.AllArgs(&text)
-	parsed, err := strconv.Atoi(text)
-	if !ok || err != nil || parsed < 1 || *count != 0 {
-		return d.Errf("%s is given once, with a whole number from 1", option)
-	}
-	*count = parsed
-	return nil
-}
-
 // parseConsole reads the directive:
 //
 //	countersign_console [MATCHER]
@@ -218,14 +183,6 @@ func parseConsole(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 		return nil, h.Err("countersign_console takes no options: they are in the global countersign block")
 	}
 	return new(Console), nil
-}
-
-// here gives an error, if there is one, the current file and line.
-func here(d *caddyfile.Dispenser, err error) error {
-	if err == nil {
-		return nil
-	}
-	return d.WrapErr(err)
 }
 
 // atBlamedLine gives an error the line of d that it blames, or else d's first.

@@ -1,12 +1,17 @@
 package caddymodule
 
 import (
+	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/dustin/go-humanize"
 
+	"github.com/countersign-proxy/countersign/internal/duration"
 	"github.com/countersign-proxy/countersign/internal/identity"
 )
 
@@ -61,3 +66,54 @@ func parseList(d *caddyfile.Dispenser, list *[]string, what string) error {
 	*list = append(*list, args...)
 	return nil
 }
+
+func parseLifetime(d *caddyfile.Dispenser, ttl *duration.Duration) error {
+	option := d.Val()
+	if *ttl != 0 {
+		return d.Errf("%s is given twice", option)
+	}
+	var text string
+	err := parseText(d, &text, "a duration")
+	if err != nil {
+		return err
+	}
+	if *ttl, err = duration.Parse(text); err != nil {
+		return d.Errf("%s: %v", option, err)
+	}
+	if *ttl == 0 {
+		return d.Errf("%s must be longer than zero", option)
+	}
+	return nil
+}
+
+func parseSize(d *caddyfile.Dispenser, size *int64) error {
+	option, text := d.Val(), ""
+	ok := d.AllArgs(&text)
+	parsed, err := humanize.ParseBytes(text)
+	if !ok || err != nil || parsed == 0 || parsed > math.MaxInt64 || *size != 0 {
+		return d.Errf("%s is given once, with a size such as 10MiB", option)
+	}
+	*size = int64(parsed)
+	return nil
+}
+
+func parseCount(d *caddyfile.Dispenser, count *int) error {
+	option, text := d.Val(), ""
+	ok := d.AllArgs(&text)
+	parsed, err := strconv.Atoi(text)
+	if !ok || err != nil || parsed < 1 || *count != 0 {
+		return d.Errf("%s is given once, with a whole number from 1", option)
+	}
+	*count = parsed
+	return nil
+}
+
+// here gives an error, if there is one, the current file and line.
+func here(d *caddyfile.Dispenser, err error) error {
+	if err == nil {
+		return nil
+	}
+	return d.WrapErr(err)
+}
+
+func position(d *caddyfile.Dispenser) string { return fmt.Sprintf("%s:%d", d.File(), d.Line()) }

@@ -9,7 +9,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/identity"
 )
 
-// parsePeopleOption reads the global option at d's cursor, if it is one of:
+// peopleOptions are these of the global block:
 //
 //	agent <name> [<token...>] { ... }
 //	approver <name> <token> [<group...>]
@@ -22,26 +22,17 @@ import (
 //
 // A name that is given again gains the new line's tokens and groups.
 // Call checkPeople once all are read.
-func parsePeopleOption(d *caddyfile.Dispenser, cfg *identity.Config) (handled bool, err error) {
-	switch d.Val() {
-	case "agent":
-		return true, parseAgent(d, cfg)
-	case "approver":
-		return true, parseAccount(d, &cfg.Approvers, true)
-	case "delegate":
-		return true, parseAccount(d, &cfg.Delegates, true)
-	case "auditor":
-		return true, parseAccount(d, &cfg.Auditors, false)
-	case "operator":
-		return true, parseAccount(d, &cfg.Operators, false)
-	case "oidc":
-		return true, parseOIDC(d, cfg)
-	case "approver_from":
-		return true, parseApproverFrom(d, cfg)
-	case "jwt_issuer":
-		return true, parseJWTIssuer(d, cfg)
+func peopleOptions(d *caddyfile.Dispenser, cfg *identity.Config) options {
+	return options{
+		"agent":         func() error { return parseAgent(d, cfg) },
+		"approver":      func() error { return parseAccount(d, &cfg.Approvers, true) },
+		"delegate":      func() error { return parseAccount(d, &cfg.Delegates, true) },
+		"auditor":       func() error { return parseAccount(d, &cfg.Auditors, false) },
+		"operator":      func() error { return parseAccount(d, &cfg.Operators, false) },
+		"oidc":          func() error { return parseOIDC(d, cfg) },
+		"approver_from": func() error { return parseApproverFrom(d, cfg) },
+		"jwt_issuer":    func() error { return parseJWTIssuer(d, cfg) },
 	}
-	return false, nil
 }
 
 // checkPeople finds mistakes while their lines are still known. A Caddyfile

@@ -1,7 +1,6 @@
 package caddymodule
 
 import (
-	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -9,11 +8,10 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/duration"
 	"github.com/countersign-proxy/countersign/internal/policy"
 )
 
-// parsePolicyOption reads the option of a gate at d's cursor, if it is one of:
+// policyOptions are these of a gate:
 //
 //	tool <name> [<method>[,<method>...] <path>] {
 //		read_only
@@ -27,26 +25,23 @@ import (
 //	approval_ttl <duration>
 //
 // What they mean is checked by policy.Compile, which cites the lines noted here.
-func parsePolicyOption(d *caddyfile.Dispenser, cfg *policy.Config) (handled bool, err error) {
-	switch d.Val() {
-	case "tool":
-		tool, err := parseTool(d)
-		cfg.Tools = append(cfg.Tools, tool)
-		return true, err
-	case "unlisted":
-		if err := parseText(d, (*string)(&cfg.Unlisted), "ask or deny"); err != nil {
-			return true, err
-		}
-		if cfg.Unlisted != evidence.Ask && cfg.Unlisted != evidence.Deny {
-			return true, d.Errf("unlisted must be ask or deny, not %q", cfg.Unlisted)
-		}
-		return true, nil
-	case "pending_ttl":
-		return true, parseLifetime(d, &cfg.PendingTTL)
-	case "approval_ttl":
-		return true, parseLifetime(d, &cfg.ApprovalTTL)
+func policyOptions(d *caddyfile.Dispenser, cfg *policy.Config) options {
+	return options{
+		"tool": func() error {
+			tool, err := parseTool(d)
+			cfg.Tools = append(cfg.Tools, tool)
+			return err
+		},
+		"unlisted": func() error {
+			err := parseText(d, (*string)(&cfg.Unlisted), "ask or deny")
+			if err == nil && cfg.Unlisted != evidence.Ask && cfg.Unlisted != evidence.Deny {
+				return d.Errf("unlisted must be ask or deny, not %q", cfg.Unlisted)
+			}
+			return err
+		},
+		"pending_ttl":  func() error { return parseLifetime(d, &cfg.PendingTTL) },
+		"approval_ttl": func() error { return parseLifetime(d, &cfg.ApprovalTTL) },
 	}
-	return false, nil
 }
 
 func parseTool(d *caddyfile.Dispenser) (policy.Tool, error) {
@@ -126,24 +121,3 @@ func parseApprovals(d *caddyfile.Dispenser, n *int) error {
 	}
 	return nil
 }
-
-func parseLifetime(d *caddyfile.Dispenser, ttl *duration.Duration) error {
-	option := d.Val()
-	if *ttl != 0 {
-		return d.Errf("%s is given twice", option)
-	}
-	var text string
-	err := parseText(d, &text, "a duration")
-	if err != nil {
-		return err
-	}
-	if *ttl, err = duration.Parse(text); err != nil {
-		return d.Errf("%s: %v", option, err)
-	}
-	if *ttl == 0 {
-		return d.Errf("%s must be longer than zero", option)
-	}
-	return nil
-}
-
-func position(d *caddyfile.Dispenser) string { return fmt.Sprintf("%s:%d", d.File(), d.Line()) }
