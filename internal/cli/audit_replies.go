@@ -35,7 +35,7 @@ The exit status is 0 if a row passed and none failed, was unreadable, was
 flagged or was contradicted; 1 otherwise; and 2 for unusable input.
 No flag does not mean permission or safety.`,
 		Example: `  countersign audit-replies replies.jsonl
-  countersign audit-replies replies.jsonl --evidence export.jsonl --key key.txt --json`,
+  countersign audit-replies replies.jsonl --evidence export.jsonl --key log.pub --json`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
@@ -43,9 +43,9 @@ No flag does not mean permission or safety.`,
 	flags.StringVar(&f.format, "format", "text", "text, json, csv, or jsonl for the cases normalized")
 	flags.BoolVar(&f.asJSON, "json", false, "the same as --format json")
 	flags.BoolVar(&f.onlyFindings, "only-findings", false, "leave out rows that pass with no flag, warning or contradiction")
-	flags.StringVar(&f.vocabulary, "vocabulary", "", "a `file` of your own verbs, one a line")
-	flags.StringVar(&f.export, "evidence", "", "an `export` to compare claims with")
-	flags.StringVar(&f.key, "key", "", "a `file` with the public key that signed the export")
+	flags.StringVar(&f.vocabulary, "vocabulary", "", "a `FILE` of your own verbs, one a line")
+	flags.StringVar(&f.export, "evidence", "", "an `EXPORT` to compare claims with")
+	flags.StringVar(&f.key, "key", "", "a `FILE` with the public key that signed the export")
 	cmd.MarkFlagsMutuallyExclusive("format", "json")
 	cmd.MarkFlagsRequiredTogether("evidence", "key")
 	return cmd
@@ -61,11 +61,11 @@ func (f *auditRepliesFlags) run(cmd *cobra.Command, path string) error {
 	}
 	options, err := f.options()
 	if err != nil {
-		return unusable("%w", err)
+		return exit(exitUnusable, err)
 	}
 	file, err := openRereadable(path, cmd.InOrStdin())
 	if err != nil {
-		return unusable("%w", err)
+		return exit(exitUnusable, err)
 	}
 	defer file.Close()
 	audit, err := replyaudit.Open(file, options)

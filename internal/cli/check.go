@@ -13,9 +13,6 @@ import (
 	"github.com/countersign-proxy/countersign/evidence"
 )
 
-// stdio is the file name that stands for standard input or output.
-const stdio = "-"
-
 type checkFlags struct {
 	keys, bodies   []string
 	after          string

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -90,13 +89,6 @@ func readBounded(r io.Reader) ([]byte, error) {
 		return nil, fmt.Errorf("it is over %d MiB", maxExplained>>20)
 	}
 	return data, err
-}
-
-func openOrStdin(cmd *cobra.Command, path string) (io.ReadCloser, error) {
-	if path == stdio {
-		return io.NopCloser(cmd.InOrStdin()), nil
-	}
-	return os.Open(path)
 }
 
 func (f *explainFlags) explain(cmd *cobra.Command, config *explain.Config, args []string) error {

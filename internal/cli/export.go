@@ -90,7 +90,7 @@ A TIME is a date (2026-06-01, in UTC), an RFC 3339 time, or an age such as 90m o
 			return err
 		}
 		defer export.Close()
-		return f.write(cmd, export)
+		return writeExport(cmd, export, f.output, f.format)
 	}
 	return cmd
 }
@@ -159,17 +159,17 @@ func (f *exportFlags) fromStore(cmd *cobra.Command, r store.Range) error {
 		}
 	}()
 	defer func() { export.Close(); <-done }()
-	return f.write(cmd, export)
+	return writeExport(cmd, export, f.output, f.format)
 }
 
-func (f *exportFlags) write(cmd *cobra.Command, export io.Reader) error {
-	if f.output != "" || !isTerminal(cmd.OutOrStdout()) {
+func writeExport(cmd *cobra.Command, export io.Reader, path, format string) error {
+	if path != "" || !isTerminal(cmd.OutOrStdout()) {
 		bar := newProgress(cmd.ErrOrStderr(), "Exporting", export)
 		defer bar.clear()
 		export = bar
 	}
-	return writeTo(cmd, f.output, func(w io.Writer) error {
-		if f.format == "csv" {
+	return writeTo(cmd, path, func(w io.Writer) error {
+		if format == "csv" {
 			return evidence.WriteCSV(w, export)
 		}
 		_, err := io.Copy(w, export)

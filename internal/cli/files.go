@@ -14,6 +14,16 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// stdio is the file name that stands for standard input or output.
+const stdio = "-"
+
+func openOrStdin(cmd *cobra.Command, path string) (io.ReadCloser, error) {
+	if path == stdio {
+		return io.NopCloser(cmd.InOrStdin()), nil
+	}
+	return os.Open(path)
+}
+
 // readFile gives a file to read, and names it in any error.
 func readFile[T any](path string, read func(io.Reader) (T, error)) (v T, err error) {
 	f, err := os.Open(path)

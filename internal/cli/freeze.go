@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -94,7 +93,7 @@ func printFreezes(w io.Writer, freezes []api.Freeze) {
 		case f.Agent != "":
 			scope = "agent " + f.Agent
 		}
-		line := fmt.Sprintf("Frozen: %s, by %s since %s", scope, f.By, f.At.UTC().Format(time.RFC3339))
+		line := fmt.Sprintf("Frozen: %s, by %s since %s", scope, f.By, moment(f.At))
 		if f.Reason != "" {
 			line += ": " + f.Reason
 		}

@@ -26,7 +26,7 @@ func placeFlags(cmd *cobra.Command) *place {
 
 func (p *place) options(cmd *cobra.Command) (store.Options, error) {
 	if info, err := os.Stat(p.dataDir); err != nil || !info.IsDir() {
-		return store.Options{}, unusable("--data-dir must name the directory that holds the gate's keys")
+		return store.Options{}, unusable("--data-dir must name the directory that holds the gate's keys: the data_dir of its config")
 	}
 	if cmd.Flags().Changed("postgres") && p.postgres == "" {
 		return store.Options{}, unusable("--postgres is empty") // an unset variable must not turn the command on the bbolt file

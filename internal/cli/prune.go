@@ -89,7 +89,7 @@ func (r *pruneResult) prune(cmd *cobra.Command, client *api.Client, file string)
 		return err
 	}
 	defer export.Close()
-	if err := (&exportFlags{output: file}).write(cmd, export); err != nil {
+	if err := writeExport(cmd, export, file, "jsonl"); err != nil {
 		return err
 	}
 	// A power cut must not take the file's name once the events are gone.

@@ -53,14 +53,12 @@ could run again, unless an export that holds them is given with --export.`,
 			from.Exports = append(from.Exports, store.Export{Name: name, Reader: f})
 		}
 		if !inPlace {
-			if from.Backup = cmd.InOrStdin(); args[0] != stdio {
-				f, err := os.Open(args[0])
-				if err != nil {
-					return exit(exitUnusable, err)
-				}
-				defer f.Close()
-				from.Backup = f
+			backup, err := openOrStdin(cmd, args[0])
+			if err != nil {
+				return exit(exitUnusable, err)
 			}
+			defer backup.Close()
+			from.Backup = backup
 		}
 		from.By = approval.Person{Name: "restore", Source: "data_dir"}
 		if u, err := user.Current(); err == nil {

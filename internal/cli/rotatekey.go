@@ -21,7 +21,7 @@ func rotateKeyCommand() *cobra.Command {
 destroys the old private key. Through a console it needs an operator's token.
 
 Old exports still verify with the old public key, so keep both in your key file.
-With several nodes, copy log.key from the node that rotated to the others.`,
+With several nodes, copy log.key and log.pub from the node that rotated to the others.`,
 		Args: cobra.NoArgs,
 	}
 	remote := remoteFlags(cmd)
