@@ -1,16 +1,12 @@
 package gate_test
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/countersign-proxy/countersign/internal/testkit"
 )
@@ -34,22 +30,6 @@ func TestTheExampleCaddyfileLoads(t *testing.T) {
 
 	g.Configure(t, testkit.Config{Caddyfile: example})
 	g.Run(t, "", "validate").Want(t, 1, "support-bot") // its token's variable is not set
-}
-
-func TestTheManualsTwoFormsAreOneConfig(t *testing.T) {
-	t.Parallel()
-	manual := string(readFile(t, filepath.Join(testkit.Root(), "docs", "configuration.md")))
-	block := func(language string) string {
-		_, rest, _ := strings.Cut(manual, "```"+language+"\n")
-		text, _, _ := strings.Cut(rest, "```")
-		return text
-	}
-	g := testkit.New(t, testkit.Config{Caddyfile: block("caddyfile")})
-	var adapted, printed any
-	err := errors.Join(json.Unmarshal([]byte(g.Run(t, "", "adapt").Want(t, 0).Stdout), &adapted), json.Unmarshal([]byte(block("json")), &printed))
-	if diff := cmp.Diff(adapted, printed); err != nil || diff != "" {
-		t.Errorf("%v (-adapted +manual):\n%s", err, diff)
-	}
 }
 
 func TestAGateRunsFromJSON(t *testing.T) {

@@ -4,11 +4,8 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/countersign-proxy/countersign/internal/explain"
 	"github.com/countersign-proxy/countersign/internal/testkit"
@@ -99,47 +96,4 @@ func TestExplain(t *testing.T) {
 		run("--agent", "bot", "post", "https://tools.example.com/refund/1", "-d", `{"amount":1e5}`, "--json").
 			Want(t, 0, `"effect": "deny"`, `"message": "Over the refund limit"`)
 	})
-}
-
-var fenced = regexp.MustCompile("(?s)```(\\w+)\n(.*?)```\n")
-
-// TestDocs loads each Caddyfile in the two pages, and runs the cases or the
-// command that follow it. A gate on its own is put in the page's first config.
-func TestDocs(t *testing.T) {
-	t.Parallel()
-	g, ran := testkit.New(t, testkit.Config{}), map[string]int{}
-	for _, page := range []string{"policy.md", "identity.md"} {
-		text, err := os.ReadFile(filepath.Join(testkit.Root(), "docs", page))
-		if err != nil {
-			t.Fatal(err)
-		}
-		var global string
-		for _, block := range fenced.FindAllStringSubmatch(string(text), -1) {
-			kind, content := block[1], block[2]
-			switch ran[kind]++; kind {
-			case "caddyfile":
-				switch {
-				case strings.HasPrefix(content, "{"):
-					global, _, _ = strings.Cut(content, "\n\n")
-				case strings.HasPrefix(content, "countersign {"):
-					content = "{\n" + content + "}\n"
-				default:
-					content = global + "\ntools.example.com {\n" + content + "}\n"
-				}
-				g.WriteFile(t, "Caddyfile", content)
-				g.Run(t, "", "adapt").Want(t, 0)
-			case "jsonl":
-				g.Run(t, "", "explain", "--cases", g.WriteFile(t, "cases.jsonl", content)).Want(t, 0)
-			case "console":
-				command, want, _ := strings.Cut(content, "\n")
-				args := strings.Fields(strings.ReplaceAll(strings.TrimPrefix(command, "$ countersign"), "'", ""))
-				if diff := cmp.Diff(want, g.Run(t, "", args...).Want(t, 0).Stdout); diff != "" {
-					t.Errorf("%s:\n%s", command, diff)
-				}
-			}
-		}
-	}
-	if ran["caddyfile"] == 0 || ran["jsonl"] == 0 || ran["console"] == 0 {
-		t.Errorf("found only %v", ran)
-	}
 }

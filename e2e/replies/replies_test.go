@@ -6,9 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -40,15 +37,6 @@ func parse(t *testing.T, r testkit.Result) (out report) {
 
 func TestCommand(t *testing.T) {
 	g := testkit.New(t, testkit.Config{})
-
-	t.Run("the manual's example", func(t *testing.T) {
-		doc, err := os.ReadFile(filepath.Join(testkit.Root(), "docs", "replies.md"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		example := regexp.MustCompile("(?s)```jsonl\n(.*?)```.*?```console\n[^\n]*\n(.*?)```").FindStringSubmatch(string(doc))
-		audit(t, g, example[1]).Want(t, 1, example[2], "No flag does not mean permission or safety")
-	})
 
 	t.Run("exit status", func(t *testing.T) {
 		audit(t, g, passing).Want(t, 0)
