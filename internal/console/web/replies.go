@@ -103,7 +103,9 @@ func (h *Handler) auditReplies(r *request) error {
 	if download, ok := repliesDownloads[format]; ok {
 		r.w.Header().Set("Content-Type", download.contentType)
 		r.w.Header().Set("Content-Disposition", `attachment; filename="`+download.name+`"`)
-		_, _ = audit.Write(r.w, format, d.keeps) // only the visitor's leaving can fail it
+		if _, err := audit.Write(r.w, format, d.keeps); err != nil {
+			panic(http.ErrAbortHandler) // so that the browser doesn't take part of it for the whole
+		}
 		return nil
 	}
 	summary, err := audit.Run(func(row *replyaudit.Row) error {
