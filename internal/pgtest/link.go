@@ -52,7 +52,7 @@ func (s *Server) Link(tb testing.TB, dsn string) *Link {
 			if err != nil {
 				return
 			}
-			go l.carry(client, s.Socket())
+			go l.carry(client, s.socket())
 		}
 	}()
 	return l

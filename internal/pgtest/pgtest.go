@@ -20,8 +20,7 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// ErrMissing means that PostgreSQL's server is not installed.
-var ErrMissing = errors.New("PostgreSQL is not installed: run scripts/setup/postgres")
+var errMissing = errors.New("PostgreSQL is not installed: run scripts/setup/postgres")
 
 const patience = 2 * time.Minute
 
@@ -36,8 +35,7 @@ type Server struct {
 	exited  chan struct{}
 }
 
-// New makes and starts a server, with settings such as "fsync=off". Close it.
-func New(settings ...string) (*Server, error) {
+func newServer(settings ...string) (*Server, error) {
 	bin, err := locate()
 	if err != nil {
 		return nil, err
@@ -48,26 +46,26 @@ func New(settings ...string) (*Server, error) {
 	}
 	s := &Server{bin: bin, dir: dir, settings: settings}
 	if s.owner, err = owner(dir); err != nil {
-		return nil, errors.Join(err, s.Close())
+		return nil, errors.Join(err, s.remove())
 	}
 	initdb := s.command("initdb", "--username=countersign", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
 	if out, err := initdb.CombinedOutput(); err != nil {
-		return nil, errors.Join(fmt.Errorf("initdb: %w\n%s", err, out), s.Close())
+		return nil, errors.Join(fmt.Errorf("initdb: %w\n%s", err, out), s.remove())
 	}
 	if err := s.Start(); err != nil {
-		return nil, errors.Join(err, s.Close())
+		return nil, errors.Join(err, s.remove())
 	}
 	return s, nil
 }
 
-// Start is New for a test that needs a server to itself. Without PostgreSQL
-// the test is skipped, or fails under CI.
+// Start runs a server for one test, with settings such as "fsync=off". Without
+// PostgreSQL the test is skipped, or fails under CI.
 func Start(tb testing.TB, settings ...string) *Server {
 	tb.Helper()
-	s, err := New(settings...)
+	s, err := newServer(settings...)
 	need(tb, err)
 	tb.Cleanup(func() {
-		if err := s.Close(); err != nil {
+		if err := s.remove(); err != nil {
 			tb.Error(err)
 		}
 	})
@@ -84,7 +82,7 @@ var shared struct {
 // must defer [CloseShared].
 func Shared(tb testing.TB) *Server {
 	tb.Helper()
-	shared.once.Do(func() { shared.server, shared.err = New() })
+	shared.once.Do(func() { shared.server, shared.err = newServer() })
 	need(tb, shared.err)
 	return shared.server
 }
@@ -92,13 +90,13 @@ func Shared(tb testing.TB) *Server {
 // CloseShared removes the shared server, if it was started.
 func CloseShared() {
 	if shared.server != nil {
-		_ = shared.server.Close() // the tests are over
+		_ = shared.server.remove() // the tests are over
 	}
 }
 
 func need(tb testing.TB, err error) {
 	tb.Helper()
-	if errors.Is(err, ErrMissing) && os.Getenv("CI") == "" {
+	if errors.Is(err, errMissing) && os.Getenv("CI") == "" {
 		tb.Skip(err)
 	}
 	if err != nil {
@@ -120,7 +118,7 @@ func locate() (string, error) {
 			return filepath.Dir(path), nil
 		}
 	}
-	return "", ErrMissing
+	return "", errMissing
 }
 
 func (s *Server) command(name string, args ...string) *exec.Cmd {
@@ -129,8 +127,7 @@ func (s *Server) command(name string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Socket is the path of the server's Unix socket.
-func (s *Server) Socket() string { return filepath.Join(s.dir, ".s.PGSQL.5432") }
+func (s *Server) socket() string { return filepath.Join(s.dir, ".s.PGSQL.5432") }
 
 func (s *Server) dsn(schema string) string {
 	return "postgres://countersign@/postgres?" + url.Values{
@@ -138,18 +135,12 @@ func (s *Server) dsn(schema string) string {
 	}.Encode()
 }
 
-// NewDSN makes an empty schema, and returns a connection string that leads to it.
-func (s *Server) NewDSN() (string, error) {
-	schema := fmt.Sprint("store", s.schemas.Add(1))
-	return s.dsn(schema), Exec(s.dsn("public"), "CREATE SCHEMA "+schema)
-}
-
-// DSN is NewDSN for a test.
+// DSN makes an empty schema, and returns a connection string that leads to it.
 func (s *Server) DSN(tb testing.TB) string {
 	tb.Helper()
-	dsn, err := s.NewDSN()
-	need(tb, err)
-	return dsn
+	schema := fmt.Sprint("store", s.schemas.Add(1))
+	need(tb, Exec(s.dsn("public"), "CREATE SCHEMA "+schema))
+	return s.dsn(schema)
 }
 
 // Exec runs SQL on a connection of its own.
@@ -214,8 +205,8 @@ func (s *Server) end(how os.Signal) {
 	}
 }
 
-// Close stops the server and removes its folder.
-func (s *Server) Close() error {
+// remove stops the server and deletes its folder.
+func (s *Server) remove() error {
 	s.Crash()
 	return os.RemoveAll(s.dir)
 }
