@@ -40,20 +40,6 @@ func execute(t *testing.T, g *testkit.Gate, id string) (ref string) {
 	return ref
 }
 
-func get(t testing.TB, g *testkit.Gate, path string) string {
-	t.Helper()
-	body, err := g.Console("audit").Open(t.Context(), http.MethodGet, path, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer body.Close()
-	text, err := io.ReadAll(body)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
-}
-
 // read returns a file of the gate's working directory, or nothing.
 func read(g *testkit.Gate, name string) string {
 	text, _ := os.ReadFile(filepath.Join(g.Dir, name))

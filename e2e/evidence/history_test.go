@@ -236,12 +236,12 @@ func TestNoHistoryOfTheRealGateFails(t *testing.T) {
 		t.Fatal(err)
 	}
 	opts = evidence.Options{Keys: current}
-	span := func(from, to int64) string { return get(t, h.gate, fmt.Sprintf("/evidence?from=%d&to=%d", from, to)) }
+	span := func(from, to int64) string { return h.gate.Fetch(t, fmt.Sprintf("/evidence?from=%d&to=%d", from, to)) }
 	for range 100 {
 		from := h.Int64N(report.Range.Events)
 		noFailure(span(from, from+h.Int64N(60)), opts)
 		if ref := pick(h, h.calls...).ref; ref != "" {
-			noFailure(get(t, h.gate, "/evidence?call="+ref), opts)
+			noFailure(h.gate.Fetch(t, "/evidence?call="+ref), opts)
 		}
 	}
 

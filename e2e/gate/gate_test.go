@@ -65,16 +65,7 @@ func newCall(t *testing.T) testkit.Request {
 	return testkit.Request{Path: "/" + name, CallID: name, Body: refund}
 }
 
-func with(r testkit.Request, header, value string) testkit.Request {
-	headers := map[string]string{header: value}
-	for name, value := range r.Header {
-		if name != header {
-			headers[name] = value
-		}
-	}
-	r.Header = headers
-	return r
-}
+var with = testkit.Request.With
 
 func withBody(r testkit.Request, body string) testkit.Request {
 	r.Body = body

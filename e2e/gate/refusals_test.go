@@ -1,11 +1,7 @@
 package gate_test
 
 import (
-	"bufio"
 	"cmp"
-	"fmt"
-	"net"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -65,16 +61,16 @@ func TestBadInputLeavesEvidenceAndReachesNoTool(t *testing.T) {
 		})
 	}
 
-	for name, c := range map[string]struct{ rest, code string }{
-		"too large, in chunks":         {"Transfer-Encoding: chunked\r\n\r\n3e9\r\n" + strings.Repeat("x", 1001) + "\r\n0\r\n\r\n", "too_large"},
-		"too large, before it is sent": {"Content-Length: 999999999999\r\nExpect: 100-continue\r\n\r\n", "too_large"},
-		"a broken chunk":               {"Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\nzz\r\n", "bad_request"},
-		"two call IDs":                 {"Countersign-Call-Id: a\r\nCountersign-Call-Id: b\r\n\r\n", "bad_request"},
-		"two content types":            {"Content-Type: text/plain\r\nContent-Type: application/json\r\n\r\n", "bad_request"},
+	for name, c := range map[string]struct{ rest, status, code string }{
+		"too large, in chunks":         {"Transfer-Encoding: chunked\r\n\r\n3e9\r\n" + strings.Repeat("x", 1001) + "\r\n0\r\n\r\n", "413", "too_large"},
+		"too large, before it is sent": {"Content-Length: 999999999999\r\nExpect: 100-continue\r\n\r\n", "413", "too_large"},
+		"a broken chunk":               {"Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\nzz\r\n", "400", "bad_request"},
+		"two call IDs":                 {"Countersign-Call-Id: a\r\nCountersign-Call-Id: b\r\n\r\n", "400", "bad_request"},
+		"two content types":            {"Content-Type: text/plain\r\nContent-Type: application/json\r\n\r\n", "400", "bad_request"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			before := g.refusals(t, c.code)
-			wantEqual(t, "the answer", g.sendRaw(t, "/pay/1", c.rest), c.code)
+			wantEqual(t, "the answer", answerOn(t, g.begin(t, "bot", "/pay/1", c.rest)), c.status+" "+c.code)
 			wantEqual(t, "the number of refusals in the evidence", g.refusals(t, c.code), before+1)
 			g.tool.Want(t, "")
 		})
@@ -93,23 +89,6 @@ func TestBadInputLeavesEvidenceAndReachesNoTool(t *testing.T) {
 		}
 	})
 	g.Check(t)
-}
-
-// sendRaw posts what Go's client would not, and returns the Countersign-Status.
-func (g rig) sendRaw(t *testing.T, target, rest string) string {
-	t.Helper()
-	host := strings.TrimPrefix(g.URL, "http://")
-	conn, err := net.Dial("tcp", host)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n%s", target, host, testkit.Token("bot"), rest)
-	res, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return res.Header.Get("Countersign-Status")
 }
 
 func TestAnAgentHasOnlySoManyPendingCalls(t *testing.T) {

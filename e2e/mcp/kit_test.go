@@ -70,18 +70,7 @@ func call(id any, name, arguments string, more ...string) testkit.Request {
 // held leaves the length of the hold to the gate.
 func held(r testkit.Request) testkit.Request { return with(r, "Prefer", "") }
 
-// with returns a copy of r with more headers, given as pairs.
-func with(r testkit.Request, pairs ...string) testkit.Request {
-	header := map[string]string{}
-	for name, value := range r.Header {
-		header[name] = value
-	}
-	for pair := range slices.Chunk(pairs, 2) {
-		header[pair[0]] = pair[1]
-	}
-	r.Header = header
-	return r
-}
+var with = testkit.Request.With
 
 func digest(s string) string { return approval.Sum([]byte(s)).String() }
 

@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,6 +24,17 @@ type Request struct {
 
 	// Header is set last, and may name Host. An empty value removes the header.
 	Header map[string]string
+}
+
+// With returns a copy of r with more headers, given as names and values in turn.
+func (r Request) With(pairs ...string) Request {
+	header := map[string]string{}
+	maps.Copy(header, r.Header)
+	for pair := range slices.Chunk(pairs, 2) {
+		header[pair[0]] = pair[1]
+	}
+	r.Header = header
+	return r
 }
 
 // Reply is what the agent gets.

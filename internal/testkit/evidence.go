@@ -13,16 +13,17 @@ import (
 // Export returns the running gate's evidence.
 func (g *Gate) Export(t testing.TB) string {
 	t.Helper()
-	return g.fetch(t, "/evidence")
+	return g.Fetch(t, "/evidence")
 }
 
 // Key returns the log's public key.
 func (g *Gate) Key(t testing.TB) string {
 	t.Helper()
-	return g.fetch(t, "/key")
+	return g.Fetch(t, "/key")
 }
 
-func (g *Gate) fetch(t testing.TB, path string) string {
+// Fetch returns what the auditor gets from a route of the console API.
+func (g *Gate) Fetch(t testing.TB, path string) string {
 	t.Helper()
 	body, err := g.Console("audit").Open(t.Context(), http.MethodGet, path, nil)
 	if err != nil {
