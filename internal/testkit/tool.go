@@ -49,10 +49,14 @@ func NewTool(t testing.TB, handler http.Handler) *Tool {
 // Up starts the tool again after Down.
 func (tool *Tool) Up(t testing.TB) {
 	t.Helper()
-	listener, err := net.Listen("tcp", tool.Addr)
-	if err != nil {
-		t.Fatal(err)
-	}
+	// A listener that was just closed lives on in a child that another test has
+	// forked, until that child runs its program.
+	var listener net.Listener
+	Eventually(t, tool.Addr+" to be free", func() bool {
+		var err error
+		listener, err = net.Listen("tcp", tool.Addr)
+		return err == nil
+	})
 	server := &http.Server{Handler: tool, Protocols: new(http.Protocols)}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
