@@ -202,7 +202,7 @@ func readBackup(r io.Reader, each rowFunc) (evidence.Checkpoint, error) {
 	}
 	_, _ = digest.Write([]byte{0})
 
-	signed, err := io.ReadAll(io.LimitReader(in, 16<<10))
+	signed, err := io.ReadAll(io.LimitReader(in, maxCheckpoint))
 	if err != nil {
 		return evidence.Checkpoint{}, err
 	}

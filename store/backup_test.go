@@ -141,7 +141,7 @@ func TestRestoreLearnsFromLaterExports(t *testing.T) {
 		n.spend(allowed("cut short", "1"), approval.Go)
 		check(t, n.reject(n.propose("rejected", "1")))
 		n.propose("open", "1")
-		check(t, second(n.RotateKey("oncall", "token")))
+		check(t, second(n.RotateKey(oncall)))
 		later := n.exportOf(Range{})
 		check(t, n.Close())
 		site.loseDatabase()

@@ -69,9 +69,8 @@ type Filter struct {
 	Approver          string    // voted for its latest revision, or ended it
 	Since, Until      time.Time // when it was opened: Since or later, before Until
 
-	OldestFirst bool
-	Cursor      string // from the page before
-	Limit       int    // 50 if zero
+	Cursor string // from the page before
+	Limit  int    // 50 if zero
 }
 
 func (f *Filter) matches(c *approval.Call) bool {
@@ -80,8 +79,7 @@ func (f *Filter) matches(c *approval.Call) bool {
 		(is(f.Approver, c.Stop.Name) || slices.ContainsFunc(c.Votes, func(v approval.Vote) bool { return v.Name == f.Approver }))
 }
 
-// Calls returns a page of calls, newest first unless the filter says otherwise,
-// and the cursor of the next page if there is one.
+// Calls returns a page of calls, newest first, and the cursor of the next page if there is one.
 func (s *Store) Calls(ctx context.Context, f Filter) (calls []*approval.Call, next string, err error) {
 	s.settle()
 	limit := cmp.Or(f.Limit, 50)
@@ -89,10 +87,7 @@ func (s *Store) Calls(ctx context.Context, f Filter) (calls []*approval.Call, ne
 	if !f.Until.IsZero() {
 		high = formatRef(refAt(f.Until))
 	}
-	from, dir := min(cmp.Or(f.Cursor, high), high), backward
-	if f.OldestFirst {
-		from, dir = max(f.Cursor, low), forward
-	}
+	from := min(cmp.Or(f.Cursor, high), high)
 	in := callsTable
 	if f.State != "" && !f.State.Ended() {
 		in = openTable
@@ -101,9 +96,9 @@ func (s *Store) Calls(ctx context.Context, f Filter) (calls []*approval.Call, ne
 		start, read := []byte(from), 0
 		from = ""
 		err = s.view(func(t *txn) error {
-			t.scan(in, start, dir, func(key, stored []byte) bool {
+			t.scan(in, start, backward, func(key, stored []byte) bool {
 				ref := string(key)
-				if ref < low || ref > high {
+				if ref < low {
 					return false
 				}
 				if read++; read > sweepPage {

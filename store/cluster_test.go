@@ -229,7 +229,7 @@ func TestAnAmbiguousCommit(t *testing.T) {
 func TestADoubtNeverUndoesAnotherNodesSpend(t *testing.T) {
 	t.Parallel()
 	site, stopped := postgresSite(t), time.Now()
-	site.opts.Now = func() time.Time { return stopped }
+	site.opts.now = func() time.Time { return stopped }
 	a, link := site.linked(quiet)
 	ref := a.approved("a", "1")
 	link.CutAt(`"started"`, false)

@@ -168,7 +168,7 @@ func TestRotationKeepsOldExportsAndOldKeyFilesWorking(t *testing.T) {
 		for i := range during {
 			wg.Go(func() { _ = n.Export(t.Context(), &during[i], Range{}) })
 		}
-		r, err := n.RotateKey("oncall", "token")
+		r, err := n.RotateKey(oncall)
 		check(t, err)
 		wg.Wait()
 		for i := range during {
@@ -204,7 +204,7 @@ func TestRotationSurvivesACrashAtEitherSideOfItsCommit(t *testing.T) {
 	check(t, n.Close())
 	n = s.open()
 	verified(t, n.exported(Range{}), oldKey)
-	r, err := n.RotateKey("oncall", "token")
+	r, err := n.RotateKey(oncall)
 	check(t, err)
 	check(t, n.Close())
 
@@ -213,7 +213,7 @@ func TestRotationSurvivesACrashAtEitherSideOfItsCommit(t *testing.T) {
 	copyFile(t, saved, path(signingKeyFile))
 	readOnly := s.openBare(func(o *Options) { o.ReadOnly = true })
 	verified(t, readOnly.exported(Range{}), r.Current)
-	is(t, second(readOnly.RotateKey("oncall", "token")), ErrUnavailable)
+	is(t, second(readOnly.RotateKey(oncall)), ErrUnavailable)
 	check(t, readOnly.Close())
 	n = s.open()
 	equal(t, n.keys.signerIn(signingKeyFile, r.Current) != nil, true)
@@ -231,13 +231,24 @@ func TestANodeWithTheOldKeySignsNothingUntilItGetsTheNew(t *testing.T) {
 		copyFile(t, a.keys.path(name), filepath.Join(dir, name))
 	}
 	b := s.open(func(o *Options) { o.Dir = dir })
-	r, err := a.RotateKey("oncall", "token")
+	r, err := a.RotateKey(oncall)
 	check(t, err)
 
 	b.run(allowed("a", "{}"))
 	equal(t, b.publicKey(), r.Current)
 	is(t, b.Export(t.Context(), io.Discard, Range{}), ErrStaleKey)
-	is(t, second(b.RotateKey("oncall", "token")), ErrStaleKey)
+	is(t, second(b.RotateKey(oncall)), ErrStaleKey)
 	copyFile(t, a.keys.path(signingKeyFile), b.keys.path(signingKeyFile))
 	verified(t, b.exported(Range{}), r.Current)
+}
+
+func TestALineThatCouldNotBeExportedStaysOutOfTheLog(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *site) {
+		n := s.open()
+		says(t, n.Freeze(Scope{}, oncall, strings.Repeat("x", evidence.MaxLine)), "impossible to export")
+		_ = n.Close()
+		n = s.open()
+		equal(t, len(n.Freezes()), 0)
+		s.verify(n.exportOf(Range{}))
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -25,13 +26,14 @@ var writeFormat1 = flag.Bool("write-format1", false, "write "+format1+" again; n
 
 func fixtureSite(t *testing.T) *site {
 	site := newSite(t, "")
-	site.opts.Now = func() time.Time { return time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC) }
+	site.opts.now = func() time.Time { return time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC) }
 	return site
 }
 
 func (n node) describeCalls() []byte {
-	calls, _, err := n.Calls(n.tb.Context(), Filter{OldestFirst: true})
+	calls, _, err := n.Calls(n.tb.Context(), Filter{})
 	check(n.tb, err)
+	slices.Reverse(calls)
 	var described []any
 	for _, c := range calls {
 		args, _ := n.Arguments(c.Ref, 0)
@@ -62,7 +64,7 @@ func makeFormat1(t *testing.T) {
 	})))
 	check(t, n.Put(Record{"session", "s"}, []byte("dana"), time.Hour))
 	check(t, n.Freeze(Scope{Agent: "bot2"}, oncall, "drill"))
-	check(t, second(n.RotateKey("oncall", "token")))
+	check(t, second(n.RotateKey(oncall)))
 	n.spend(allowed("running", "1"), approval.Go)
 	backup := n.backup()
 	n.abandon()

@@ -34,7 +34,7 @@ func newSite(tb testing.TB, dsn string) *site {
 	s := &site{tb: tb}
 	s.opts = Options{
 		Dir: tb.TempDir(), Postgres: dsn, Logger: slog.New(slog.NewTextHandler(&s.log, nil)),
-		Now: func() time.Time { return time.Now().Add(time.Duration(s.offset.Load())) },
+		now: func() time.Time { return time.Now().Add(time.Duration(s.offset.Load())) },
 	}
 	return s
 }

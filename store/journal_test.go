@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -333,4 +334,27 @@ func TestASnapshotIsOneMomentWhileFoldsGoOn(t *testing.T) {
 		}))
 	}
 	readers.Wait()
+}
+
+func TestTheRingWaitsForASlowFold(t *testing.T) {
+	site := newSite(t, "")
+	n := site.open(ring(16), stopFolding)
+	slow, err := n.file().bolt.db.Begin(true) // no fold can begin
+	check(t, err)
+	var committed atomic.Int64
+	var commits sync.WaitGroup
+	commits.Go(func() {
+		for i := range 17 {
+			if n.Put(Record{"test", fmt.Sprint(i)}, []byte("x"), 0) == nil {
+				committed.Add(1)
+			}
+		}
+	})
+	eventually(t, "the ring is full", func() bool { return committed.Load() >= 15 }) // Configure took a block
+	time.Sleep(50 * time.Millisecond)
+	full := committed.Load()
+	check(t, slow.Rollback())
+	commits.Wait()
+	equal(t, full, 15)
+	equal(t, committed.Load(), 17)
 }

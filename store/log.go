@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"math/bits"
 	"slices"
 
@@ -73,6 +74,10 @@ func (t *txn) append(e *evidence.Event, previous link) link {
 		e.At = t.step.Now
 	}
 	h.line = e.AppendJSON(h.line[:0])
+	if len(h.line) > evidence.MaxLine && t.failure == nil {
+		// Callers bound their text. Should one not, a restart cures this, and nothing would cure the log.
+		t.failure = fmt.Errorf("a %s event of %d bytes would make the log impossible to export", e.Type, len(h.line))
+	}
 	h.hashes = h.tree.Append(h.hashes[:0], h.line)
 	h.row = binary.AppendUvarint(binary.BigEndian.AppendUint64(h.row[:0], uint64(e.Seq)), uint64(previous))
 	for i := range h.hashes {

@@ -31,8 +31,8 @@ func Open(opts Options) (*Store, error) {
 
 // newStore returns a store that has no back end yet.
 func newStore(opts Options) (*Store, error) {
-	if opts.Now == nil {
-		opts.Now = time.Now
+	if opts.now == nil {
+		opts.now = time.Now
 	}
 	opts.beat, opts.timeout = cmp.Or(opts.beat, time.Second), cmp.Or(opts.timeout, 10*time.Second)
 	opts.recentCalls, opts.journalBlocks = cmp.Or(opts.recentCalls, recentCalls), cmp.Or(opts.journalBlocks, journalBlocks)

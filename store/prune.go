@@ -95,6 +95,9 @@ func (s *Store) Prune(ctx context.Context, header, checkpoint string, by approva
 
 // exported returns the size of the log that an export lets go.
 func (t *txn) exported(header, checkpoint string) (int64, error) {
+	if len(checkpoint) > maxCheckpoint { // unknown signatures could pad it, and it goes into the log
+		return 0, fmt.Errorf("%w: the checkpoint is longer than %d bytes", ErrNotPrunable, maxCheckpoint)
+	}
 	keys, err := evidence.NewKeys(string(t.get(metaTable, signerKey)))
 	if err != nil {
 		return 0, err

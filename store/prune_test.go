@@ -114,6 +114,10 @@ func TestPruneNeedsAnExportOfAllThatItDrops(t *testing.T) {
 		signed, err := evidence.ReadCheckpoint(strings.NewReader(tail))
 		check(t, err)
 		says(t, second(n.Prune(t.Context(), header, signed, oncall)), "not those of one export")
+		signed, err = evidence.ReadCheckpoint(strings.NewReader(good))
+		check(t, err)
+		padded := signed + "— stranger " + strings.Repeat("AAAA", evidence.MaxLine/4) + "\n"
+		says(t, second(n.Prune(t.Context(), header, padded, oncall)), "longer than")
 		equal(t, len(n.events()), 5)
 
 		check(t, second(n.pruneWith(good)))

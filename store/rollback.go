@@ -20,6 +20,9 @@ const (
 	checkpointEvery = time.Second
 )
 
+// maxCheckpoint bounds the bytes of a signed checkpoint that comes from outside.
+const maxCheckpoint = 16 << 10
+
 func (s *Store) keepCheckpoint() {
 	ticks := time.NewTicker(checkpointEvery)
 	defer ticks.Stop()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 )
 
@@ -31,8 +32,8 @@ type Rotation struct {
 }
 
 // RotateKey hands the log over to a new signing key, in an event that both keys
-// sign, and destroys the old one. The event says who asked, and how that is known.
-func (s *Store) RotateKey(by, identitySource string) (r Rotation, err error) {
+// sign, and destroys the old one.
+func (s *Store) RotateKey(by approval.Person) (r Rotation, err error) {
 	k := s.keys
 	k.rotating.Lock()
 	defer k.rotating.Unlock()
@@ -74,7 +75,7 @@ func (s *Store) RotateKey(by, identitySource string) (r Rotation, err error) {
 		if err != nil {
 			return err
 		}
-		t.append(&evidence.Event{Type: evidence.KeyRotated, By: by, IdentitySource: identitySource, Handover: note}, 0)
+		t.append(&evidence.Event{Type: evidence.KeyRotated, By: by.Name, IdentitySource: by.Source, Handover: note}, 0)
 		t.put(metaTable, signerKey, []byte(public))
 		r.Current, r.Seq = public, log.Size
 		return nil

@@ -52,21 +52,19 @@ const format = 1
 
 // Options says where a store is and how to open it.
 type Options struct {
-	Dir      string           // holds the keys and the bbolt file; made if missing
-	Postgres string           // a connection string: keep the store there, and share it with other nodes
-	ReadOnly bool             // open an existing store and change nothing in it
-	Logger   *slog.Logger     // nil discards
-	Now      func() time.Time // nil is time.Now
-	OnCommit func(Commit)     // runs on the writer, so it must be quick and must not call the store
+	Dir      string       // holds the keys and the bbolt file; made if missing
+	Postgres string       // a connection string: keep the store there, and share it with other nodes
+	ReadOnly bool         // open an existing store and change nothing in it
+	Logger   *slog.Logger // nil discards
+	OnCommit func(Commit) // runs on the writer, so it must be quick and must not call the store
 
-	// For bbolt; only tests set them.
+	// Only tests set the rest.
+	now           func() time.Time
 	recentCalls   int
 	journalBlocks uint64
 	foldDelay     time.Duration
-
-	// For a shared store; only tests set them.
-	beat    time.Duration // how often a node commits when it has nothing else to
-	timeout time.Duration // of each exchange with the database
+	beat          time.Duration // how often a node of a shared store commits when it has nothing else to
+	timeout       time.Duration // of each exchange with the database
 }
 
 // Store is safe for concurrent use.
@@ -126,4 +124,4 @@ func (s *Store) Close() (err error) {
 }
 
 // now is the time as it is stored, so that a call reads back as it was written.
-func (s *Store) now() time.Time { return s.opts.Now().UTC().Truncate(time.Microsecond) }
+func (s *Store) now() time.Time { return s.opts.now().UTC().Truncate(time.Microsecond) }

@@ -201,13 +201,13 @@ func TestCallsAreListedInPages(t *testing.T) {
 				t.Errorf("%+v lists %d calls, want %d, or others", f, len(got), len(want))
 			}
 		}
-		lists(Filter{State: approval.Pending, OldestFirst: true, Limit: 400}, pending...)
 		lists(Filter{State: approval.Rejected}, rejected)
 		lists(Filter{State: approval.Approved}, approved)
 		lists(Filter{Approver: "dana", Limit: 1}, approved, rejected)
 		lists(Filter{Until: since}, approved, rejected)
 		lists(Filter{Agent: "bot2"})
 		slices.Reverse(pending)
+		lists(Filter{State: approval.Pending, Limit: 400}, pending...)
 		lists(Filter{Since: since, Gate: "pay", Tool: "refund", Limit: 300}, pending...)
 	})
 }

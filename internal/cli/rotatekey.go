@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/visible"
 	"github.com/countersign-proxy/countersign/store"
@@ -63,6 +64,6 @@ func rotateStopped(dir string) (api.Rotation, error) {
 	} else if err != nil {
 		return api.Rotation{}, err
 	}
-	r, err := s.RotateKey("", "data_dir")
+	r, err := s.RotateKey(approval.Person{Source: "data_dir"})
 	return api.Rotation{Key: r.Current, PreviousKey: r.Previous, Seq: r.Seq}, errors.Join(err, s.Close())
 }

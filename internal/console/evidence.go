@@ -70,7 +70,7 @@ func (s *Service) RotateKey(who identity.Principal, _ struct{}) (api.Rotation, e
 	if err := require(who, operators); err != nil {
 		return api.Rotation{}, err
 	}
-	r, err := s.Store.RotateKey(who.Name, who.Source)
+	r, err := s.Store.RotateKey(person(who))
 	return api.Rotation{Key: r.Current, PreviousKey: r.Previous, Seq: r.Seq}, evidenceProblem(err)
 }
 

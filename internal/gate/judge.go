@@ -105,11 +105,11 @@ func (g *Gate) Edited(a *store.Arguments, body []byte) (*store.Arguments, *api.P
 	if g.IsMCP() && json.Compact(&edit, body) == nil && (json.Compact(&was, a.Body) != nil || was.Len() == len(a.Body)) {
 		body = edit.Bytes()
 	}
-	return g.WithBody(a, body)
+	return g.withBody(a, body)
 }
 
-// WithBody returns the arguments with another body.
-func (g *Gate) WithBody(a *store.Arguments, body []byte) (*store.Arguments, *api.Problem) {
+// withBody returns the arguments with another body.
+func (g *Gate) withBody(a *store.Arguments, body []byte) (*store.Arguments, *api.Problem) {
 	if int64(len(body)) > g.Options.MaxBody {
 		return nil, g.tooLarge()
 	}
@@ -136,7 +136,7 @@ func (g *Gate) Expect(a *api.Approval) (*store.Arguments, *api.Problem) {
 	if a.Body == nil {
 		return args, nil
 	}
-	return g.WithBody(args, a.Body)
+	return g.withBody(args, a.Body)
 }
 
 func (g *Gate) expectTarget(a *api.Approval) (*store.Arguments, http.Header, error) {
@@ -207,7 +207,7 @@ func (g *Gate) expectHeader(a *api.Approval, bodyless bool) (http.Header, error)
 	return header, nil
 }
 
-// IsJSON reports whether the arguments with this binding say that they are JSON.
-func IsJSON(b *approval.Binding) bool {
+// saysJSON reports whether the arguments with this binding say that they are JSON.
+func saysJSON(b *approval.Binding) bool {
 	return b.Field(approval.MCP, "name") != "" || strictjson.IsJSON(contentTypeOf(b))
 }

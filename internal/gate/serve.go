@@ -141,7 +141,7 @@ func (x *exchange) judge() *api.Problem {
 		return nil
 	}
 
-	if id, p := g.callID(x.r, m, flaw == nil && IsJSON(binding)); p == nil {
+	if id, p := g.callID(x.r, m, flaw == nil && saysJSON(binding)); p == nil {
 		req.Subject.CallID = id
 	} else if flaw == nil {
 		flaw = p
