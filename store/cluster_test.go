@@ -278,7 +278,7 @@ func TestALaggingNodeCannotBringBackItsPolicy(t *testing.T) {
 	}
 	check(t, current.Configure(gates("strict")))
 	barred(old)
-	eventually(t, "it says so", func() bool { return site.log.has("policy is not the one in force") })
+	eventually(t, "it says so", func() bool { return site.logged("policy is not the one in force") })
 	nodes, err := current.Nodes()
 	check(t, err)
 	equal(t, fmt.Sprintln(nodes[0].Self, nodes[0].Differs, nodes[1].Self, nodes[1].Differs), "true [] false [pay]\n")

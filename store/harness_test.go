@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/pgtest"
+	"github.com/countersign-proxy/countersign/internal/testkit"
 )
 
 func TestMain(m *testing.M) {
@@ -27,7 +27,7 @@ type site struct {
 	tb     testing.TB
 	opts   Options
 	offset atomic.Int64 // of its clock
-	log    logBuffer
+	log    testkit.Buffer
 }
 
 func newSite(tb testing.TB, dsn string) *site {
@@ -300,19 +300,4 @@ func copyFile(tb testing.TB, from, to string) {
 	check(tb, os.WriteFile(to, data, 0o600))
 }
 
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) has(words string) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return strings.Contains(b.text.String(), words)
-}
+func (s *site) logged(words string) bool { return strings.Contains(s.log.String(), words) }

@@ -209,7 +209,7 @@ func TestUnsafeServerSettings(t *testing.T) {
 	check(t, err)
 	n := site.open()
 	check(t, standby.Close(t.Context()))
-	equal(t, site.log.has("full_page_writes off") && site.log.has("synchronous_standby_names"), true)
+	equal(t, site.logged("full_page_writes off") && site.logged("synchronous_standby_names"), true)
 	readOnly := site.withSameKeys()
 	readOnly.opts.Postgres += "&default_transaction_read_only=on"
 	readOnly.refuses(nil, "read only")

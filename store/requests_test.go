@@ -273,7 +273,7 @@ func TestABarredRequestOpensNoCall(t *testing.T) {
 func TestFloodsOfRefusalsAreCounted(t *testing.T) {
 	onBoth(t, func(t *testing.T, site *site) {
 		stopped := time.Now()
-		n := site.open(func(o *Options) { o.Now = func() time.Time { return stopped } })
+		n := site.open(func(o *Options) { o.now = func() time.Time { return stopped } })
 		tally := func(code string) (lines, requests int) {
 			for _, e := range n.events(evidence.Refused) {
 				if e.Code == code {

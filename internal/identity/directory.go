@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/countersign-proxy/countersign/internal/textio"
 )
 
 // Directory is a checked [Config]. It is safe for concurrent use.
@@ -41,34 +43,34 @@ func New(cfg Config) (*Directory, error) {
 	}
 	for _, c := range cfg.JWTIssuers {
 		if err := d.addIssuer(c); err != nil {
-			return nil, located(c.At, fmt.Errorf("jwt_issuer %q: %w", c.Name, err))
+			return nil, textio.At(c.At, fmt.Errorf("jwt_issuer %q: %w", c.Name, err))
 		}
 	}
 	for _, c := range cfg.Agents {
 		if err := d.addAgent(c); err != nil {
-			return nil, located(c.At, fmt.Errorf("agent %q: %w", c.Name, err))
+			return nil, textio.At(c.At, fmt.Errorf("agent %q: %w", c.Name, err))
 		}
 	}
 	for _, list := range cfg.lists() {
 		for _, c := range *list.accounts {
 			if err := d.addPerson(list.role, c); err != nil {
-				return nil, located(c.At, fmt.Errorf("%s %q: %w", list.role, c.Name, err))
+				return nil, textio.At(c.At, fmt.Errorf("%s %q: %w", list.role, c.Name, err))
 			}
 		}
 	}
 	if c := cfg.OIDC; c != nil {
 		if err := d.addOIDC(c); err != nil {
-			return nil, located(c.At, fmt.Errorf("oidc: %w", err))
+			return nil, textio.At(c.At, fmt.Errorf("oidc: %w", err))
 		}
 	}
 	if c := cfg.ApproverFrom; c != nil {
 		if err := d.addProvider(c); err != nil {
-			return nil, located(c.At, fmt.Errorf("approver_from: %w", err))
+			return nil, textio.At(c.At, fmt.Errorf("approver_from: %w", err))
 		}
 	}
 	for _, c := range cfg.Agents {
 		if c.Owner != "" && d.account(Agent, c.Owner) != nil {
-			return nil, located(c.At, fmt.Errorf("agent %q: its owner %q is an agent, and must be a person", c.Name, c.Owner))
+			return nil, textio.At(c.At, fmt.Errorf("agent %q: its owner %q is an agent, and must be a person", c.Name, c.Owner))
 		}
 	}
 	d.digest = cfg.digest()
@@ -208,12 +210,4 @@ func union(a, b []string) []string {
 	all := slices.Concat(a, b)
 	slices.Sort(all)
 	return slices.Compact(all)
-}
-
-// located adds a position in the form that Caddy's own messages use.
-func located(at string, err error) error {
-	if at == "" {
-		return err
-	}
-	return fmt.Errorf("%w, at %s", err, at)
 }

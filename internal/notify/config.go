@@ -13,6 +13,7 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/duration"
 	"github.com/countersign-proxy/countersign/internal/policy"
+	"github.com/countersign-proxy/countersign/internal/textio"
 )
 
 // The events that a target can ask for.
@@ -109,7 +110,7 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)
 func (ts Targets) Check(consoleURL string, people policy.People) error {
 	for i, t := range ts {
 		if !validName.MatchString(t.Name) {
-			return located(t.At, errors.New("notify takes a name of up to 64 letters, digits, dots, dashes and underscores, and a block"))
+			return textio.At(t.At, errors.New("notify takes a name of up to 64 letters, digits, dots, dashes and underscores, and a block"))
 		}
 		err := t.check(people)
 		switch {
@@ -119,7 +120,7 @@ func (ts Targets) Check(consoleURL string, people policy.People) error {
 			err = errors.New("a notification links to its call, so set console_url")
 		}
 		if err != nil {
-			return located(t.At, fmt.Errorf("notify %s: %w", t.Name, err))
+			return textio.At(t.At, fmt.Errorf("notify %s: %w", t.Name, err))
 		}
 	}
 	return nil
@@ -165,7 +166,7 @@ func (ts Targets) CheckRules(cfg policy.Config) error {
 		for i, rule := range tool.Rules {
 			for _, name := range rule.Notify {
 				if !ts.has(name) {
-					return located(rule.At, fmt.Errorf("tool %q, rule %d: %w", tool.Name, i+1, ts.unknown(name)))
+					return textio.At(rule.At, fmt.Errorf("tool %q, rule %d: %w", tool.Name, i+1, ts.unknown(name)))
 				}
 			}
 		}
@@ -216,12 +217,4 @@ func (t *Target) chosenBy(need approval.Requirement) bool {
 
 func (t *Target) wants(event string) bool {
 	return len(t.Events) == 0 || slices.Contains(t.Events, event)
-}
-
-// located adds a position in the form that Caddy's own messages use.
-func located(at string, err error) error {
-	if at == "" {
-		return err
-	}
-	return fmt.Errorf("%w, at %s", err, at)
 }

@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/textio"
 )
 
 // Policy is a checked and compiled [Config]. It is safe for concurrent use.
@@ -40,13 +41,13 @@ func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
 	p := &Policy{config: cfg, mcp: mcp, digest: hex.EncodeToString(sum[:])}
 	for _, tool := range cfg.Tools {
 		if err := p.checkTool(&tool); err != nil {
-			return nil, located(tool.At, fmt.Errorf("tool %q: %w", tool.Name, err))
+			return nil, textio.At(tool.At, fmt.Errorf("tool %q: %w", tool.Name, err))
 		}
 		tool.rules = nil
 		for i, r := range tool.Rules {
 			compiled, err := compileRule(&tool, r, people)
 			if err != nil {
-				return nil, located(r.At, fmt.Errorf("tool %q, rule %d: %w", tool.Name, i+1, err))
+				return nil, textio.At(r.At, fmt.Errorf("tool %q, rule %d: %w", tool.Name, i+1, err))
 			}
 			tool.rules = append(tool.rules, compiled)
 		}
@@ -173,12 +174,4 @@ func checkName(name string) error {
 		return fmt.Errorf("the name %q must be 1 to 200 visible characters, with no spaces", name)
 	}
 	return nil
-}
-
-// located adds a position in the form that Caddy's own messages use.
-func located(at string, err error) error {
-	if at == "" {
-		return err
-	}
-	return fmt.Errorf("%w, at %s", err, at)
 }
