@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -34,6 +35,7 @@ func loadProxy(ctx caddy.Context, raw json.RawMessage, opts *gate.Options) (gate
 	if err := checkProxy(&config, opts); err != nil {
 		return nil, "", err
 	}
+	warnOfEmptySecrets(ctx, &config)
 	module, err := ctx.LoadModuleByID("http.handlers.reverse_proxy", raw)
 	if err != nil {
 		return nil, "", err
@@ -90,6 +92,25 @@ func checkProxy(h *reverseproxy.Handler, opts *gate.Options) error {
 		}
 	}
 	return nil
+}
+
+var secretPlaceholder = regexp.MustCompile(`\{(env|file)\.[^{}]+\}`)
+
+// warnOfEmptySecrets is needed because Caddy would send the header without its
+// secret, and the tool's 401 would spend the approval.
+func warnOfEmptySecrets(ctx caddy.Context, h *reverseproxy.Handler) {
+	if h.Headers == nil || h.Headers.Request == nil {
+		return
+	}
+	for _, headers := range []http.Header{h.Headers.Request.Set, h.Headers.Request.Add} {
+		for name, values := range headers {
+			for _, secret := range secretPlaceholder.FindAllString(strings.Join(values, "\n"), -1) {
+				if expand(secret) == "" {
+					ctx.Slogger().Warn("header_up reads a placeholder that has no value, so the tool may refuse approved calls: set it", "header", name, "placeholder", secret)
+				}
+			}
+		}
+	}
 }
 
 // blamedError is the fault of a Caddyfile line that starts in one of these ways.

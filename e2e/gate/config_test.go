@@ -19,7 +19,7 @@ func TestTheExampleCaddyfileLoads(t *testing.T) {
 		env = append(env, name+"_TOKEN="+testkit.Token(name))
 	}
 	g := testkit.New(t, testkit.Config{Caddyfile: example, Env: env})
-	g.Run(t, "", "validate").Want(t, 0, "Valid configuration")
+	g.Run(t, "", "validate").Want(t, 0, "Valid configuration", "header_up reads a placeholder that has no value", "{env.PAYMENTS_KEY}")
 	wantEqual(t, "the formatted file", g.Run(t, "", "fmt").Want(t, 0).Stdout, example)
 	if _, err := os.Stat(g.DataDir); err == nil {
 		t.Error("validate made a store")
@@ -27,6 +27,11 @@ func TestTheExampleCaddyfileLoads(t *testing.T) {
 
 	g.WriteFile(t, "Caddyfile", "\ufeff"+strings.ReplaceAll(example, "\n", "\r\n"))
 	g.Run(t, "", "validate").Want(t, 0, "Valid configuration")
+
+	g.Configure(t, testkit.Config{Caddyfile: example, Env: append(env, "PAYMENTS_KEY=key")})
+	if log := g.Run(t, "", "validate").Want(t, 0).Stderr; strings.Contains(log, "has no value") {
+		t.Errorf("a secret that is set was warned of:\n%s", log)
+	}
 
 	g.Configure(t, testkit.Config{Caddyfile: example})
 	g.Run(t, "", "validate").Want(t, 1, "support-bot") // its token's variable is not set
