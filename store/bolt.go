@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"strconv"
@@ -30,7 +31,13 @@ func openBolt(path string, readOnly bool) (*boltBackend, error) {
 	switch err := checkBoltFile(path); {
 	case errors.Is(err, fs.ErrNotExist) && readOnly:
 		return nil, fmt.Errorf("there is no store at %s", path)
-	case err != nil && !errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, fs.ErrNotExist):
+		b, err := openBoltUnchecked(path, false)
+		if err != nil && !errors.Is(err, ErrLocked) {
+			_ = os.Remove(path) // or what a full disk left would pass for a damaged store
+		}
+		return b, err
+	case err != nil:
 		return nil, err
 	}
 	return openBoltUnchecked(path, readOnly)
@@ -48,7 +55,7 @@ func openBoltUnchecked(path string, readOnly bool) (*boltBackend, error) {
 	})
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, fmt.Errorf("%w: stop the server that has %s open, or go through its console", ErrLocked, path)
+		return nil, fmt.Errorf("%w: stop the server that has %s open", ErrLocked, path)
 	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrChecksum):
 		return nil, fmt.Errorf("%w: %s: %w; restore a backup", ErrDamaged, path, err)
 	case err != nil:
@@ -97,7 +104,7 @@ func (b *boltBackend) mark() (m *mark, err error) {
 		case intact && m.format > journalFormat:
 			return fmt.Errorf("its journal has format %d, %w; this one reads format %d, so upgrade it", m.format, ErrNewer, journalFormat)
 		case !intact || !whole || m.blocks == 0:
-			return fmt.Errorf("%w: %s does not say where its journal begins, so %w", ErrDamaged, boltFile, errJournal)
+			return &journalFault{ErrDamaged, boltFile + " does not say where its journal begins"}
 		}
 		return nil
 	})

@@ -73,7 +73,7 @@ func (s *Store) follow() {
 }
 
 func (s *Store) attend(why purpose) error {
-	return s.submit(change{purpose: why, run: func(*txn) error { return nil }})
+	return s.submit(change{purpose: why, run: nothing})
 }
 
 // begin takes the lock, makes sure that the back end has forgotten nothing, and

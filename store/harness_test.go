@@ -231,6 +231,8 @@ func (n node) rows(in table) (count int) {
 	return count
 }
 
+var errCrashed = errors.New("crashed")
+
 // abandon ends a node as a crash would: it says no goodbye and saves no checkpoint.
 func (n node) abandon() {
 	n.closing.Do(func() {
@@ -239,10 +241,12 @@ func (n node) abandon() {
 		n.workers.Wait()
 		if file, ok := n.db.(*journaled); ok {
 			file.writer.Lock()
-			file.failure = errors.New("crashed") // so that the journal stays
+			file.failure = errCrashed // so that the journal stays
 			file.writer.Unlock()
 		}
-		check(n.tb, n.db.close())
+		if err := n.db.close(); !errors.Is(err, errCrashed) {
+			check(n.tb, err)
+		}
 	})
 }
 

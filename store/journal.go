@@ -1,10 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"os"
@@ -34,8 +36,17 @@ const (
 	blockRoom       = sectorsPerBlock * sectorRoom
 )
 
-// errJournal marks a store that can be read, but perhaps without its last commits.
-var errJournal = errors.New("its last commits may be lost; run `countersign restore --in-place` to go on from what is left")
+// A journalFault is why a store can be read, but perhaps without its last commits.
+type journalFault struct {
+	kind error
+	what string
+}
+
+func (f *journalFault) Unwrap() error { return f.kind }
+
+func (f *journalFault) Error() string {
+	return fmt.Sprintf("%v: %s, so the last commits may be lost; run `countersign restore --in-place` to go on from what is left", f.kind, f.what)
+}
 
 // A mark is a place in one journal. The bbolt file keeps the mark of the first
 // commit that it lacks, for as long as there is a journal.
@@ -103,8 +114,8 @@ func createJournal(path string, blocks uint64) (*journal, error) {
 		_, err = f.Write(j.frame(block*sectorsPerBlock, sectorsPerBlock, nil))
 	}
 	j.next = 1
-	if err := errors.Join(err, f.Truncate(int64(blocks)*blockSize), f.Sync(), syncDir(filepath.Dir(path))); err != nil {
-		return nil, errors.Join(err, f.Close())
+	if err := cmp.Or(err, f.Truncate(int64(blocks)*blockSize), f.Sync(), syncDir(filepath.Dir(path))); err != nil {
+		return nil, cmp.Or(err, f.Close(), os.Remove(path)) // it may be what filled the disk
 	}
 	return j, nil
 }
@@ -139,31 +150,40 @@ func (j *journal) append(commit []byte) error {
 }
 
 // readJournal gives the writes of each whole commit from the mark on. It does so
-// even if it then returns [errJournal].
+// even if it then returns a [journalFault].
 func readJournal(path string, from mark, each func(write)) error {
-	data, err := os.ReadFile(path)
+	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w: %s is missing, and the gate did not stop cleanly: put that file back, or else %w", ErrDamaged, path, errJournal)
+		return &journalFault{ErrDamaged, path + " is missing, though the gate did not stop cleanly (put it back if you can)"}
 	} else if err != nil {
 		return err
 	}
-	r := journalReader{from, data}
+	defer f.Close()
+	// A process that was killed may have left a commit unflushed, which must not be
+	// acted on and then lost. Not every system can flush a file that is open to read.
+	_ = f.Sync()
+	r := journalReader{from, make([]byte, from.blocks*blockSize)}
+	n, readErr := io.ReadFull(f, r.data)
+	r.data = r.data[:n]
+
 	for commit := r.commit(); commit != nil; commit = r.commit() {
 		var writes batch
 		if !decode(commit, &writes) {
-			return fmt.Errorf("%w: %s has an unreadable commit, so %w", ErrDamaged, path, errJournal)
+			return &journalFault{ErrDamaged, path + " has an unreadable commit"}
 		}
 		for _, w := range writes {
 			each(w)
 		}
 		r.next += blocksFor(len(commit))
 	}
-	for offset := 0; offset < int(r.blocks)*blockSize; offset += sectorSize {
-		if sector := r.sector(offset); sector == nil {
-			return fmt.Errorf("%w: %s is unreadable at byte %d, or is not this store's, so %w", ErrDamaged, path, offset, errJournal)
-		} else if binary.BigEndian.Uint64(sector) > r.next {
-			return fmt.Errorf("%w: %s has commits that don't follow from %s, so %w", ErrBehind, path, boltFile, errJournal)
-		}
+
+	switch invalid, later := r.survey(); {
+	case readErr != nil:
+		return &journalFault{ErrDamaged, fmt.Sprintf("%s can't be read past byte %d (%v)", path, n, readErr)}
+	case invalid >= 0:
+		return &journalFault{ErrDamaged, fmt.Sprintf("%s is damaged at byte %d, or is not this store's, and has %d later commits that can't be used", path, invalid, later)}
+	case later > 0:
+		return &journalFault{ErrBehind, fmt.Sprintf("%s has %d commits that don't follow from %s", path, later, boltFile)}
 	}
 	return nil
 }
@@ -198,4 +218,18 @@ func (r *journalReader) commit() (commit []byte) {
 		}
 	}
 	return nil
+}
+
+// survey returns the offset of the first invalid sector, or -1, and how many
+// commits come after the one at the mark. After a mere crash there are neither.
+func (r *journalReader) survey() (invalid, later int) {
+	invalid, seen := -1, map[uint64]bool{}
+	for offset := len(r.data)/sectorSize*sectorSize - sectorSize; offset >= 0; offset -= sectorSize {
+		if sector := r.sector(offset); sector == nil {
+			invalid = offset
+		} else if number := binary.BigEndian.Uint64(sector); number > r.next {
+			seen[number] = true
+		}
+	}
+	return invalid, len(seen)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -174,13 +175,23 @@ func TestADamagedJournalIsNoticedAtStart(t *testing.T) {
 		equal(t, bytes.Equal(site.read(boltFile), c.db), true)
 
 		// Whether or not the spend can still be read, the approval is of no more use.
-		check(t, second(site.restore(nil)))
+		restored, err := site.restore(nil)
+		check(t, err)
+		equal(t, strings.Contains(restored.Damage, journalFile), true)
 		n := site.openUnfrozen()
 		if a, err := n.Spend(asked("a", "1")); err != nil || a.Attempt != 0 {
 			t.Fatalf("after a restore: %+v, %v", a, err)
 		}
 		check(t, n.Close())
 	}
+	c.leave(changed(func(j []byte) { j[spend-2*blockSize] ^= 1 }))
+	site.refuses(ErrDamaged, "has 2 later commits")
+
+	c.leave(nil)
+	check(t, os.Mkdir(site.path(journalFile), 0o700)) // to fail each read, as a bad sector would
+	site.refuses(ErrDamaged, "can't be read past byte 0")
+	check(t, second(site.restore(nil)))
+
 	c.leave(c.journal)
 	site.open().spend(asked("a", "1"), approval.OutcomeUnknown)
 }
@@ -260,6 +271,15 @@ func TestAnIdleStoreFolds(t *testing.T) {
 	}
 }
 
+func TestAFailedFoldShutsAnIdleStore(t *testing.T) {
+	site := newSite(t, "")
+	n := site.open(stopFolding)
+	n.file().bolt.db.MaxSize = 1
+	check(t, n.Put(Record{"test", "r"}, make([]byte, 1<<20), 0))
+	n.file().foldOverdue()
+	eventually(t, "the store is shut", func() bool { return n.Err() != nil })
+}
+
 func TestAFailedWriteShutsTheStoreAndLosesNothing(t *testing.T) {
 	for name, breakIt := range map[string]func(*journaled) error{
 		"to the journal": func(j *journaled) error { return j.journal.file.Close() },
@@ -278,7 +298,7 @@ func TestAFailedWriteShutsTheStoreAndLosesNothing(t *testing.T) {
 				}
 			}
 			is(t, n.Admits("pay", "bot", policyDigest("p1")), ErrUnavailable)
-			_ = n.Close()
+			says(t, n.Close(), "keep it for the next start")
 
 			n = site.open()
 			for id := range spent {

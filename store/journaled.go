@@ -33,15 +33,16 @@ type journaled struct {
 	folded  chan error  // not nil while a fold is under way
 	overdue *time.Timer // for the next fold
 	delay   time.Duration
+	failed  func()
 	failure error // for good
 	written batch // buffers
 	encoded []byte
 }
 
 // withJournal reads into memory the journal that a crash left, and changes no
-// file. With [errJournal] it also returns what could be read.
+// file. With a [journalFault] it also returns what could be read.
 func withJournal(bolt *boltBackend, path string) (*journaled, error) {
-	j := &journaled{bolt: bolt, path: path}
+	j := &journaled{bolt: bolt, path: path, failed: func() {}}
 	from, err := bolt.mark()
 	if err == nil && from != nil {
 		err = readJournal(path, *from, j.young.set)
@@ -50,8 +51,9 @@ func withJournal(bolt *boltBackend, path string) (*journaled, error) {
 }
 
 // begin starts a new journal of that many blocks. A fold begins when a quarter
-// of them are used, or a commit has waited for that long.
-func (j *journaled) begin(blocks uint64, delay time.Duration) error {
+// of them are used, or a commit has waited for that long. If a fold fails, failed
+// is called, and each update from then on says why.
+func (j *journaled) begin(blocks uint64, delay time.Duration, failed func()) error {
 	j.writer.Lock()
 	defer j.writer.Unlock()
 	if err := j.flush(); err != nil {
@@ -59,9 +61,9 @@ func (j *journaled) begin(blocks uint64, delay time.Duration) error {
 	}
 	journal, err := createJournal(j.path, blocks)
 	if err != nil {
-		return fmt.Errorf("making the journal: %w", err)
+		return fmt.Errorf("making the journal, which takes %d KiB: %w", blocks*blockSize>>10, err)
 	}
-	j.journal, j.delay = journal, delay
+	j.journal, j.delay, j.failed = journal, delay, failed
 	j.overdue = time.AfterFunc(delay, j.foldOverdue)
 	return j.flush()
 }
@@ -149,12 +151,17 @@ func (j *journaled) mark() *mark {
 }
 
 func (j *journaled) startFold() {
-	rows, at, folded := j.young, j.mark(), make(chan error, 1)
+	rows, at, folded, failed := j.young, j.mark(), make(chan error, 1), j.failed
 	j.show(layer{}, rows)
 	if j.folded = folded; at != nil {
 		j.sealed = at.next
 	}
-	go func() { folded <- j.bolt.apply(rows.writes, at) }()
+	go func() {
+		err := j.bolt.apply(rows.writes, at)
+		if folded <- err; err != nil {
+			failed()
+		}
+	}()
 }
 
 // reap takes the result of the fold that is under way, if it has ended or wait is set.
@@ -199,12 +206,11 @@ func (j *journaled) close() (err error) {
 	if j.reap(true); j.journal != nil {
 		j.overdue.Stop()
 		err = j.journal.file.Close()
-		if j.journal = nil; j.failure == nil {
-			if failure := j.flush(); failure != nil {
-				err = errors.Join(err, failure)
-			} else {
-				err = errors.Join(err, os.Remove(j.path))
-			}
+		j.journal = nil
+		if failure := j.flush(); failure != nil {
+			err = fmt.Errorf("%s has commits that %s lacks, so keep it for the next start: %w", j.path, boltFile, failure)
+		} else {
+			err = errors.Join(err, os.Remove(j.path))
 		}
 	}
 	return errors.Join(err, j.bolt.close())

@@ -120,7 +120,8 @@ func (s *Store) start() error {
 		return err
 	})
 	if file, ok := s.db.(*journaled); ok && err == nil {
-		err = file.begin(s.opts.journalBlocks, s.opts.foldDelay)
+		// A commit learns of a failed fold, and shuts the store.
+		err = file.begin(s.opts.journalBlocks, s.opts.foldDelay, func() { _ = s.do(nothing) })
 	}
 	if err != nil {
 		s.stopWriting()

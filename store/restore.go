@@ -46,6 +46,7 @@ type Restored struct {
 
 	Archive  string `json:"archive"`             // the file that now holds the old log
 	SetAside string `json:"set_aside,omitempty"` // the bbolt file that was replaced
+	Damage   string `json:"damage,omitempty"`    // what was wrong with the store that was restored in place
 }
 
 // Restore puts a store back in service that has forgotten what happened after
@@ -61,7 +62,8 @@ func Restore(ctx context.Context, opts Options, from Restoration) (*Restored, er
 		return nil, err
 	}
 	defer target.disconnect()
-	if err := target.connectToReplace(from.Backup == nil); err != nil {
+	damage, err := target.connectToReplace(from.Backup == nil)
+	if err != nil {
 		return nil, err
 	}
 	draft, err := target.draft()
@@ -76,6 +78,7 @@ func Restore(ctx context.Context, opts Options, from Restoration) (*Restored, er
 	if from.Backup != nil {
 		err = r.fill(func(each rowFunc) error { return second(readBackup(from.Backup, each)) })
 	} else {
+		r.done.Damage = damage
 		err = target.view(func(t *txn) error {
 			if t.get(metaTable, movedKey) != nil {
 				return errMoved
@@ -124,30 +127,34 @@ type restore struct {
 const draftFile = boltFile + ".restoring"
 
 // connectToReplace opens whatever is there, however far behind. A bbolt file too
-// damaged to open matters only if it is the source.
-func (s *Store) connectToReplace(isSource bool) error {
+// damaged to open matters only if it is the source. Of one that opens, it says
+// why the last commits may be lost, if they may.
+func (s *Store) connectToReplace(isSource bool) (damage string, err error) {
 	if s.opts.Postgres != "" {
 		if err := s.connectAlone(); err != nil || isSource {
-			return err
+			return "", err
 		}
-		return s.view(func(t *txn) error { return t.checkReplaceable(false, nil) })
+		return "", s.view(func(t *txn) error { return t.checkReplaceable(false, nil) })
 	}
-	err := checkBoltFile(s.path(boltFile))
-	if err == nil || errors.Is(err, errMetaPage) {
+	if err = checkBoltFile(s.path(boltFile)); errors.Is(err, errMetaPage) {
+		damage, err = boltFile+" had an invalid meta page", nil
+	}
+	if err == nil {
 		var bolt *boltBackend
 		if bolt, err = openBoltUnchecked(s.path(boltFile), false); err == nil {
-			if s.db, err = withJournal(bolt, s.path(journalFile)); errors.Is(err, errJournal) {
-				err = nil
-			}
+			s.db, err = withJournal(bolt, s.path(journalFile))
 		}
+	}
+	if fault, ok := errors.AsType[*journalFault](err); ok {
+		return fault.what, nil
 	}
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && isSource:
-		return fmt.Errorf("there is no store in %s: name a backup to restore", s.place())
+		return "", fmt.Errorf("there is no store in %s: name a backup to restore", s.place())
 	case !isSource && (missing || errors.Is(err, ErrDamaged)):
-		return nil
+		return "", nil
 	}
-	return err
+	return damage, err
 }
 
 // checkReplaceable refuses to overwrite rows that the restore has not read.
@@ -330,12 +337,19 @@ func (r *restore) installFile(target *Store) error {
 	r.disconnect()
 	target.disconnect() // some systems can't rename an open file
 	suffix := ".replaced-" + r.now().Format("20060102T150405.000000Z")
-	for _, name := range []string{boltFile, journalFile} {
-		if err := os.Rename(r.path(name), r.path(name+suffix)); err == nil && name == boltFile {
-			r.done.SetAside = r.path(name + suffix)
-		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+	// Where there are links, a crash at no point leaves the directory without a store.
+	err := os.Link(r.path(boltFile), r.path(boltFile+suffix))
+	if err != nil {
+		err = os.Rename(r.path(boltFile), r.path(boltFile+suffix))
 	}
-	return cmp.Or(os.Rename(r.path(draftFile), r.path(boltFile)), syncDir(r.opts.Dir))
+	if err == nil {
+		r.done.SetAside = r.path(boltFile + suffix)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := cmp.Or(os.Rename(r.path(draftFile), r.path(boltFile)), syncDir(r.opts.Dir)); err != nil {
+		return err
+	}
+	_ = os.Rename(r.path(journalFile), r.path(journalFile+suffix)) // if there is one; the new store takes no notice of it
+	return nil
 }

@@ -39,6 +39,8 @@ func (p purpose) is(c change) bool { return c.purpose == p }
 
 func (c change) probes() bool { return c.purpose != 0 }
 
+func nothing(*txn) error { return nil }
+
 var doneChannels = sync.Pool{New: func() any { return make(chan error, 1) }}
 
 // do runs a change and waits until it is durable.
@@ -77,7 +79,7 @@ func (s *Store) later(ref string, run func(*txn) error) {
 func (s *Store) settle() {
 	s.flushRefusals()
 	if s.queue.lazy.Load() > 0 {
-		_ = s.do(func(*txn) error { return nil })
+		_ = s.do(nothing)
 	}
 }
 

@@ -91,6 +91,9 @@ func describeRestore(r *store.Restored) string {
 	}
 	say("  The new log:                %s", r.Origin)
 	say("  Its key:                    %s\n", r.PublicKey)
+	if r.Damage != "" {
+		say("Commits may have been lost: %s.", r.Damage)
+	}
 	if r.Reached > r.Learned {
 		say("The old log had at least %d events, and those from seq %d on are not accounted for.", r.Reached, r.Learned)
 	} else {
