@@ -19,8 +19,8 @@ const whyNoArguments = "only approvers see arguments, only until the call ends, 
 // line or set behind a margin, so it can't pass for one of our own lines.
 type description struct{ strings.Builder }
 
-// describe ends with the digests and the warnings, which a long body would
-// otherwise push off the screen.
+// describe ends with the digests, the warnings and why the call can't run, which
+// a long body would otherwise push off the screen.
 func describe(c api.Call, now time.Time) string {
 	var d description
 	d.facts(c, now)
@@ -33,6 +33,7 @@ func describe(c api.Call, now time.Time) string {
 	for _, warning := range warnings(c) {
 		d.row("Warning", warning)
 	}
+	d.row("Barred", c.Barred)
 	return d.String()
 }
 

@@ -27,23 +27,6 @@ const (
 	MixedScript Kind = "mixed-script" // a word whose letters are from several alphabets
 )
 
-// Warning is a sentence for a reader of text that has a segment of this kind.
-func (k Kind) Warning() string {
-	switch k {
-	case Control:
-		return "It holds control characters."
-	case Direction:
-		return "It holds characters that change the direction of text."
-	case Invisible:
-		return "It holds invisible characters or unusual spaces."
-	case Invalid:
-		return "It holds bytes that are not UTF-8."
-	case MixedScript:
-		return "It holds a word that mixes alphabets, and may imitate another."
-	}
-	return ""
-}
-
 // Segment is a run of text of one kind.
 type Segment struct {
 	Kind Kind

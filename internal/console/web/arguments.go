@@ -5,12 +5,11 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 
-	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/console/web/payload"
+	"github.com/countersign-proxy/countersign/internal/oddity"
 )
 
 // A large body is shown in parts of at most these sizes, and the page says so.
@@ -57,28 +56,6 @@ type fieldRow struct {
 }
 
 type hexRow struct{ Offset, Left, Right, Text string }
-
-func field(c *api.Call, namespace, name string) string {
-	for _, f := range c.Fields {
-		if f.Namespace == namespace && f.Name == name {
-			return string(f.Value)
-		}
-	}
-	return ""
-}
-
-// bodyOf reads data as the tool of this call would.
-func bodyOf(c *api.Call, data []byte) payload.Body {
-	if c.MCP {
-		return payload.New(data, "application/json")
-	}
-	return payload.New(data, field(c, approval.Header, "content-type"))
-}
-
-func queryOf(c *api.Call) payload.Body {
-	_, query, _ := strings.Cut(c.URL, "?")
-	return payload.Query(query)
-}
 
 // viewBody draws the view and the part that the page's query asks for.
 func viewBody(b payload.Body, twins map[int]bool, q url.Values) bodyView {
@@ -182,8 +159,8 @@ type summary struct {
 func summarize(c *api.Call) summary {
 	const shown = 4
 	var s summary
-	body := bodyOf(c, c.Body)
-	for _, b := range []payload.Body{body, queryOf(c)} {
+	body := oddity.Body(c, c.Body)
+	for _, b := range []payload.Body{body, oddity.Query(c)} {
 		if !b.HasFields() {
 			continue
 		}
@@ -192,13 +169,13 @@ func summarize(c *api.Call) summary {
 				s.More++
 				continue
 			}
-			s.Fields = append(s.Fields, fieldRow{Field: f, Name: clip(32, f.Path()), Value: clip(56, f.Text())})
+			s.Fields = append(s.Fields, fieldRow{Field: f, Name: payload.Clip(32, f.Path()), Value: payload.Clip(56, f.Text())})
 		}
 	}
 	if body.Format == payload.Binary {
 		s.Note = plural(len(body.Bytes), "byte") + " of binary data"
 	} else if !body.HasFields() {
-		s.Other = clip(120, string(body.Bytes[:min(len(body.Bytes), 200)]))
+		s.Other = payload.Clip(120, string(body.Bytes[:min(len(body.Bytes), 200)]))
 	}
 	return s
 }

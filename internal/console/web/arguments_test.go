@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/internal/console/web/payload"
+	"github.com/countersign-proxy/countersign/internal/oddity"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -37,7 +38,7 @@ func TestThePartsOfALargeBodyAddUpToIt(t *testing.T) {
 
 	var exact, hex strings.Builder
 	for _, v := range parts(t, b, exactView) {
-		if len(oddities(v.Text)) > 0 {
+		if len(oddity.Kinds(v.Text)) > 0 {
 			t.Errorf("%s starts or ends inside a character", v.Part)
 		}
 		exact.WriteString(v.Text)
@@ -69,8 +70,8 @@ func TestALongValueSaysWhatIsLeftOff(t *testing.T) {
 }
 
 func TestWarningsCoverWhatIsNotOnThePage(t *testing.T) {
-	var found warnings
-	found.scanBody(jsonBody(`{"pad":[`+strings.Repeat(`"a\r\nb",`, 5000)+`0],"last":"\u202e"}`), "body")
+	var found oddity.Warnings
+	found.ScanBody(jsonBody(`{"pad":[`+strings.Repeat(`"a\r\nb",`, 5000)+`0],"last":"\u202e"}`), "body")
 	if len(found) != 1 || fmt.Sprint(found[0].Places) != "[last]" {
 		t.Errorf("got %+v", found)
 	}
@@ -117,9 +118,9 @@ func BenchmarkLargestBody(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				var found warnings
+				var found oddity.Warnings
 				body := jsonBody(source)
-				viewBody(body, found.scanBody(body, "body"), nil)
+				viewBody(body, found.ScanBody(body, "body"), nil)
 			}
 		})
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/console"
 	"github.com/countersign-proxy/countersign/internal/console/web/payload"
 	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/oddity"
 )
 
 type callData struct {
@@ -21,7 +22,7 @@ type callData struct {
 	MaxReason int
 
 	// The request. It is drawn once, and never refreshed.
-	Warnings  warnings
+	Warnings  oddity.Warnings
 	Changes   []changeView
 	Query     []fieldRow
 	QueryMore int
@@ -98,7 +99,7 @@ func (h *Handler) callPage(r *request) error {
 		d.Back = link{Label: "History", URL: "/history"}
 	}
 	return h.render(r, page{
-		Template: "call", Title: clip(60, callName(&c)), Section: d.Back.Label, Data: d,
+		Template: "call", Title: payload.Clip(60, callName(&c)), Section: d.Back.Label, Data: d,
 		Follow: callPath(c.Ref) + "?" + d.query(c.Binding),
 	})
 }
@@ -106,8 +107,8 @@ func (h *Handler) callPage(r *request) error {
 func (d *callData) drawRequest(r *request) {
 	c := d.Call
 	var bodyTwins, queryTwins map[int]bool
-	d.Warnings, bodyTwins, queryTwins = scan(c)
-	d.Query, d.QueryMore = fieldRows(queryOf(c), queryTwins, 0)
+	d.Warnings, bodyTwins, queryTwins = oddity.Scan(c)
+	d.Query, d.QueryMore = fieldRows(oddity.Query(c), queryTwins, 0)
 	d.QueryMore -= len(d.Query)
 	d.Query = slices.DeleteFunc(d.Query, func(row fieldRow) bool {
 		if row.Rest > 0 {
@@ -129,14 +130,14 @@ func (d *callData) drawRequest(r *request) {
 	if d.Withheld != "" {
 		return
 	}
-	body := bodyOf(c, c.Body)
+	body := oddity.Body(c, c.Body)
 	d.Body = viewBody(body, bodyTwins, r.URL.Query())
 	d.onScreen = onScreen{Readable: true, Editable: editable(c), Partial: d.Body.Partial}
 	if len(d.Body.Fields) > 0 {
 		d.FromField = d.Body.Fields[0].Index
 	}
 	if c.Revision > 1 && c.ProposedBody != nil {
-		d.Changes = viewChanges(bodyOf(c, c.ProposedBody), body, partBytes)
+		d.Changes = viewChanges(oddity.Body(c, c.ProposedBody), body, partBytes)
 	}
 }
 

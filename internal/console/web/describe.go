@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/console/web/payload"
 	"github.com/countersign-proxy/countersign/internal/policy"
 )
 
@@ -28,7 +29,7 @@ func routeBeside(c *api.Call) string {
 	if c.MCP || callName(c) == route(c) {
 		return ""
 	}
-	return clip(80, route(c))
+	return payload.Clip(80, route(c))
 }
 
 func route(c *api.Call) string {

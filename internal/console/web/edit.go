@@ -16,6 +16,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/console"
 	"github.com/countersign-proxy/countersign/internal/console/web/payload"
+	"github.com/countersign-proxy/countersign/internal/oddity"
 	"github.com/countersign-proxy/countersign/internal/strictjson"
 	"github.com/countersign-proxy/countersign/internal/visible"
 )
@@ -40,7 +41,7 @@ type input struct {
 // inputFor offers a string as its text if a browser can be trusted to show that
 // and send it back unchanged, and otherwise spelled out with escapes.
 func inputFor(b payload.Body, f payload.Field) input {
-	in := input{Field: f, Name: clip(200, f.Path()), Value: f.Text(), Hint: "text", TooLong: len(f.Raw) > partBytes}
+	in := input{Field: f, Name: payload.Clip(200, f.Path()), Value: f.Text(), Hint: "text", TooLong: len(f.Raw) > partBytes}
 	unseen := slices.ContainsFunc(visible.Kinds(in.Value), func(k visible.Kind) bool { return k != visible.MixedScript })
 	switch {
 	case f.Kind == payload.Number:
@@ -84,7 +85,7 @@ func editable(c *api.Call) bool {
 	if c.Body == nil || len(c.Body) > maxEditable {
 		return false
 	}
-	b := bodyOf(c, c.Body)
+	b := oddity.Body(c, c.Body)
 	return b.HasFields() || len(c.Body) > 0 && editableWhole(b)
 }
 
@@ -93,7 +94,7 @@ type editData struct {
 	Tabs          []link
 	From          int
 	Part, Failure string
-	Warnings      warnings // a text box can't mark them in place
+	Warnings      oddity.Warnings // a text box can't mark them in place
 
 	Whole  bool
 	Text   string
@@ -111,9 +112,9 @@ func (h *Handler) editing(r *request) (*editData, payload.Body, error) {
 	case !editable(c):
 		return nil, payload.Body{}, problem(http.StatusUnprocessableEntity, "This body can’t be edited in a browser. Edit it through the API, or reject the call and say what to change.")
 	}
-	b := bodyOf(c, c.Body)
+	b := oddity.Body(c, c.Body)
 	d := &editData{Call: c, Text: string(c.Body), Whole: !b.HasFields() || r.FormValue("view") == "whole" && editableWhole(b)}
-	d.Warnings.scanBody(b, "body")
+	d.Warnings.ScanBody(b, "body")
 	if b.HasFields() && editableWhole(b) {
 		here := "?binding=" + c.Binding
 		d.Tabs = []link{{"Fields", here, !d.Whole}, {"Whole body", here + "&view=whole", d.Whole}}
@@ -198,16 +199,16 @@ func (h *Handler) reviewEdit(r *request) error {
 		return h.render(r, form)
 	}
 
-	after := bodyOf(d.Call, edited)
-	var found warnings
-	found.scanBody(after, "body")
+	after := oddity.Body(d.Call, edited)
+	var found oddity.Warnings
+	found.ScanBody(after, "body")
 	kept := maps.Clone(r.PostForm) // for going back to the form
 	maps.DeleteFunc(kept, func(name string, _ []string) bool {
 		return !strings.HasPrefix(name, "field-") && name != "body" && name != "view" && name != "from"
 	})
 	return h.render(r, page{Template: "confirm", Title: "Confirm the edit", Section: "Inbox", Data: struct {
 		*api.Call
-		Warnings        warnings
+		Warnings        oddity.Warnings
 		Changes         []changeView
 		Typed           map[string][]string
 		Encoded, Digest string

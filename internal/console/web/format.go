@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/countersign-proxy/countersign/internal/console/web/payload"
 	"github.com/countersign-proxy/countersign/internal/visible"
 )
 
@@ -37,19 +36,6 @@ func text(s string) template.HTML {
 
 // Line ends and tabs are ordinary, so they get a quiet mark from the style sheet.
 var whitespaceMarks = strings.NewReplacer("\n", "<i class=\"lf\"></i>\n", "\t", "<i class=\"tab\"></i>\t")
-
-// oddities returns the kinds of character in s that text marks as a warning.
-func oddities(s string) []visible.Kind {
-	return visible.Kinds(strings.ReplaceAll(s, "\r\n", "\n"))
-}
-
-// clip shortens a label, and shows that it did.
-func clip(limit int, s string) string {
-	if head, rest := payload.Cut(s, limit); rest > 0 {
-		return head + "…"
-	}
-	return s
-}
 
 // count writes 12345 as 12,345.
 func count(n int) string {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/console/web/payload"
 	"github.com/countersign-proxy/countersign/internal/identity"
 )
 
@@ -114,7 +115,7 @@ func (h *Handler) parseTemplates() map[string]*template.Template {
 			at, err := assetPath(name)
 			return h.root() + at, err
 		},
-		"icon": icon, "text": text, "clip": clip, "count": count, "plural": plural, "label": label, "tone": tone,
+		"icon": icon, "text": text, "clip": payload.Clip, "count": count, "plural": plural, "label": label, "tone": tone,
 		"ago": ago, "left": left, "stamp": stamp,
 		"callName": callName, "routeBeside": routeBeside, "pips": pips, "decidedBy": decidedBy,
 	}).ParseFS(files, shared...))

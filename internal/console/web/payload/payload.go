@@ -75,3 +75,11 @@ func Cut(s string, limit int) (head string, rest int) {
 	}
 	return s[:end], len(s) - end
 }
+
+// Clip shortens a label, and shows that it did.
+func Clip(limit int, s string) string {
+	if head, rest := Cut(s, limit); rest > 0 {
+		return head + "…"
+	}
+	return s
+}

@@ -1,0 +1,154 @@
+// Package oddity finds what could make a request read one way to an approver
+// and another to its tool. The console's pages and the terminal both warn of
+// what it finds.
+package oddity
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/console/web/payload"
+	"github.com/countersign-proxy/countersign/internal/visible"
+)
+
+// Warning is one kind of oddity in a request, and the first places that have it.
+type Warning struct {
+	What   string   // a sentence that the places complete
+	Places []string // the agent's text
+	More   int
+}
+
+// Warnings gathers oddities from the whole of a request, whichever part of it is shown.
+type Warnings []*Warning
+
+const placesNamed = 5
+
+var kindNames = map[visible.Kind]string{
+	visible.Control:     "Control characters in",
+	visible.Direction:   "Characters that change the direction of text in",
+	visible.Invisible:   "Invisible characters or unusual spaces in",
+	visible.Invalid:     "Bytes that are not valid text in",
+	visible.MixedScript: "A word that mixes alphabets, and may imitate another, in",
+}
+
+// Scan reads the whole request as the tool will, so an escape hides nothing.
+// It also returns where the keys that have a twin start.
+func Scan(c *api.Call) (found Warnings, bodyTwins, queryTwins map[int]bool) {
+	found.scanEnvelope(c)
+	queryTwins = found.ScanBody(Query(c), "query")
+	bodyTwins = found.ScanBody(Body(c, c.Body), "body")
+	return found, bodyTwins, queryTwins
+}
+
+// ScanBody adds the oddities of one body or query, and returns where the keys that have a twin start.
+func (ws *Warnings) ScanBody(b payload.Body, name string) map[int]bool {
+	if b.Format == payload.Text {
+		ws.scan(string(b.Bytes), named(name))
+	}
+	twins := map[int]bool{}
+	for _, t := range b.Keys(func(k payload.Key) { ws.scan(k.Name, named(k.Name)) }) {
+		twins[t.First.At], twins[t.Second.At] = true, true
+		ws.add("Keys that differ only in case, so the tool may read either:", func() string {
+			return payload.Clip(38, t.First.Name) + " / " + payload.Clip(38, t.Second.Name)
+		})
+	}
+	for f := range b.Fields() {
+		if f.Kind == payload.String {
+			ws.scan(f.Text(), func() string { return cmp.Or(f.Path(), name) })
+		}
+	}
+	return twins
+}
+
+// ScanSpelling is for a reader who is shown the bytes and not the fields. It
+// adds the kinds that only the bytes have, such as a carriage return between members.
+func (ws *Warnings) ScanSpelling(c *api.Call) {
+	for _, part := range []struct {
+		payload.Body
+		name string
+	}{{Query(c), "query"}, {Body(c, c.Body), "body"}} {
+		if part.Format == payload.Binary {
+			continue
+		}
+		for _, kind := range Kinds(string(part.Bytes)) {
+			if ws.index(kindNames[kind]) < 0 {
+				ws.add(kindNames[kind], named(part.name))
+			}
+		}
+	}
+}
+
+// scanEnvelope covers what the agent chose, other than the body and the query.
+func (ws *Warnings) scanEnvelope(c *api.Call) {
+	address, _, _ := strings.Cut(c.URL, "?")
+	if decoded, err := url.PathUnescape(address); err == nil {
+		address = decoded
+	}
+	ws.scan(address, named("path"))
+	ws.scan(c.Tool, named("tool name"))
+	ws.scan(c.CallID, named("call ID"))
+	for _, f := range c.Fields {
+		ws.scan(f.Name+" "+string(f.Value), named(f.Name))
+	}
+	// The gate drops charset=utf-8 when it binds the type, so any that is left is another.
+	if t := contentType(c); strings.Contains(strings.ToLower(t), "charset") {
+		ws.add("The body is shown as UTF-8, but the tool is told another character set:", named(t))
+	}
+}
+
+func (ws *Warnings) scan(s string, place func() string) {
+	for _, kind := range Kinds(s) {
+		ws.add(kindNames[kind], place)
+	}
+}
+
+func (ws *Warnings) add(what string, place func() string) {
+	i := ws.index(what)
+	if i < 0 {
+		i, *ws = len(*ws), append(*ws, &Warning{What: what})
+	}
+	if w := (*ws)[i]; len(w.Places) == placesNamed {
+		w.More++
+	} else {
+		w.Places = append(w.Places, payload.Clip(80, place()))
+	}
+}
+
+func (ws *Warnings) index(what string) int {
+	return slices.IndexFunc(*ws, func(w *Warning) bool { return w.What == what })
+}
+
+func named(place string) func() string { return func() string { return place } }
+
+// Kinds returns the kinds of character in s that call for a warning. Forms and
+// uploads end their lines with CRLF: that is shown, but is no cause for alarm.
+func Kinds(s string) []visible.Kind {
+	return visible.Kinds(strings.ReplaceAll(s, "\r\n", "\n"))
+}
+
+// Body reads data as the tool of this call would.
+func Body(c *api.Call, data []byte) payload.Body {
+	if c.MCP {
+		return payload.New(data, "application/json")
+	}
+	return payload.New(data, contentType(c))
+}
+
+// Query reads the query of the call's URL.
+func Query(c *api.Call) payload.Body {
+	_, query, _ := strings.Cut(c.URL, "?")
+	return payload.Query(query)
+}
+
+func contentType(c *api.Call) string {
+	for _, f := range c.Fields {
+		if f.Namespace == approval.Header && f.Name == "content-type" {
+			return string(f.Value)
+		}
+	}
+	return ""
+}
