@@ -138,10 +138,8 @@ func parseTime(flag, text string, now time.Time) (time.Time, error) {
 }
 
 func (f *exportFlags) fromStore(cmd *cobra.Command, r store.Range) error {
-	s, err := store.Open(store.Options{Dir: f.dataDir, ReadOnly: true})
-	if errors.Is(err, store.ErrLocked) {
-		return fmt.Errorf("%w\nWhile the gate runs, export through its console: leave out --data-dir", err)
-	} else if err != nil {
+	s, err := openStopped(f.dataDir, "export")
+	if err != nil {
 		return err
 	}
 	defer s.Close()

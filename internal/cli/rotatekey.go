@@ -53,15 +53,13 @@ With several nodes, copy log.key and log.pub from the node that rotated to the o
 
 func rotateStopped(dir string) (api.Rotation, error) {
 	// Opening it read-only first keeps a mistyped path from becoming a new store.
-	s, err := store.Open(store.Options{Dir: dir, ReadOnly: true})
+	s, err := openStopped(dir, "rotate")
 	if err == nil {
 		if err = s.Close(); err == nil {
 			s, err = store.Open(store.Options{Dir: dir})
 		}
 	}
-	if errors.Is(err, store.ErrLocked) {
-		return api.Rotation{}, fmt.Errorf("%w\nWhile the gate runs, rotate through its console: leave out --data-dir", err)
-	} else if err != nil {
+	if err != nil {
 		return api.Rotation{}, err
 	}
 	r, err := s.RotateKey(approval.Person{Source: "data_dir"})
