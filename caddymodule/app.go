@@ -4,7 +4,6 @@
 package caddymodule
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -65,23 +64,23 @@ func (App) CaddyModule() caddy.ModuleInfo {
 // be validated beside a running server.
 func (a *App) Provision(ctx caddy.Context) error {
 	a.ctx, a.log, a.started, a.sources = ctx, ctx.Slogger(), make(chan struct{}), map[string]string{}
-	people, err := identity.New(a.Expand(expand))
+	var fill filler
+	people, err := identity.New(a.Expand(fill.of("a token, or a setting of oidc or jwt_issuer")))
 	if err != nil {
 		return err
 	}
-	a.config = &gate.Config{Gates: map[string]*gate.Gate{}, People: people, ConsoleURL: expand(a.ConsoleURL)}
+	a.config = &gate.Config{Gates: map[string]*gate.Gate{}, People: people, ConsoleURL: fill.of("console_url")(a.ConsoleURL)}
 	if err := checkConsoleURL(a.config.ConsoleURL); err != nil {
 		return err
 	}
-	a.targets = a.Notify.Expand(expand)
+	a.targets = a.Notify.Expand(fill.of("a URL or secret of notify"))
 	if err := a.targets.Check(a.config.ConsoleURL, people); err != nil {
 		return err
 	}
 
-	a.place = place{dir: expand(a.DataDir), postgres: expand(a.Postgres)}
-	if a.DataDir != "" && a.place.dir == "" || a.Postgres != "" && a.place.postgres == "" {
-		// Another store would not know what this one has spent.
-		return errors.New("data_dir or postgres is a placeholder with no value: set it")
+	a.place = place{dir: fill.of("data_dir")(a.DataDir), postgres: fill.of("postgres")(a.Postgres)}
+	if fill.err != nil {
+		return fill.err
 	}
 	if a.DataDir == "" {
 		a.place.dir = filepath.Join(caddy.AppDataDir(), appName)
@@ -97,9 +96,6 @@ func (a *App) Provision(ctx caddy.Context) error {
 	}
 	return events.(*caddyevents.App).On("stopping", drainer{a})
 }
-
-// expand fills in placeholders such as {env.NAME} in the operator's own text.
-func expand(text string) string { return caddy.NewReplacer().ReplaceKnown(text, "") }
 
 func checkConsoleURL(text string) error {
 	u, err := url.Parse(text)

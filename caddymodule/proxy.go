@@ -94,7 +94,7 @@ func checkProxy(h *reverseproxy.Handler, opts *gate.Options) error {
 	return nil
 }
 
-var secretPlaceholder = regexp.MustCompile(`\{(env|file)\.[^{}]+\}`)
+var secretPlaceholder = regexp.MustCompile(`\{(\w+)\.[^{}]+\}`)
 
 // warnOfEmptySecrets is needed because Caddy would send the header without its
 // secret, and the tool's 401 would spend the approval.
@@ -104,8 +104,9 @@ func warnOfEmptySecrets(ctx caddy.Context, h *reverseproxy.Handler) {
 	}
 	for _, headers := range []http.Header{h.Headers.Request.Set, h.Headers.Request.Add} {
 		for name, values := range headers {
-			for _, secret := range secretPlaceholder.FindAllString(strings.Join(values, "\n"), -1) {
-				if expand(secret) == "" {
+			for _, match := range secretPlaceholder.FindAllStringSubmatch(strings.Join(values, "\n"), -1) {
+				// Those under http have values only during a request.
+				if secret := match[0]; match[1] != "http" && checkPlaceholders(secret) != nil {
 					ctx.Slogger().Warn("header_up reads a placeholder that has no value, so the tool may refuse approved calls: set it", "header", name, "placeholder", secret)
 				}
 			}

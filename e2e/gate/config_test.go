@@ -33,6 +33,9 @@ func TestTheExampleCaddyfileLoads(t *testing.T) {
 		t.Errorf("a secret that is set was warned of:\n%s", log)
 	}
 
+	g.Configure(t, testkit.Config{Caddyfile: strings.ReplaceAll(example, "{env.PAYMENTS_KEY}", "{evn.PAYMENTS_KEY}"), Env: env})
+	g.Run(t, "", "validate").Want(t, 0, "header_up reads a placeholder that has no value", "{evn.PAYMENTS_KEY}")
+
 	g.Configure(t, testkit.Config{Caddyfile: example})
 	g.Run(t, "", "validate").Want(t, 1, "support-bot") // its token's variable is not set
 }
