@@ -86,6 +86,20 @@ func TestAgentTokens(t *testing.T) {
 	}
 }
 
+func TestARefusalNamesTheKindOfCredentialThatCame(t *testing.T) {
+	cfg := stock()
+	cfg.JWTIssuers = []identity.JWTIssuer{{Name: "ci", Issuer: "http://127.0.0.1:1", Audience: "gate"}}
+	d := load(t, cfg)
+	if _, err := d.Agent(bearer("e30.e30.x")); !errors.Is(err, identity.ErrBadCredential) || !strings.Contains(err.Error(), "its audience") {
+		t.Errorf("a JWT for someone else: %v", err)
+	}
+	r, chain := bearer(""), []*x509.Certificate{{DNSNames: []string{"other"}}}
+	r.TLS = &tls.ConnectionState{PeerCertificates: chain, VerifiedChains: [][]*x509.Certificate{chain}}
+	if _, err := d.Agent(r); !errors.Is(err, identity.ErrNoCredential) || !strings.Contains(err.Error(), "client certificate") {
+		t.Errorf("a certificate that names no agent: %v", err)
+	}
+}
+
 func TestCertificates(t *testing.T) {
 	d := load(t, stock())
 	spiffe, _ := url.Parse("spiffe://example.com/batch")

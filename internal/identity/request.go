@@ -102,8 +102,13 @@ func (d *Directory) authenticate(r *http.Request) (Principal, error) {
 			return who, err
 		}
 	}
-	if len(own) == 0 && token == "" {
+	switch missing := len(own) == 0 && token == ""; {
+	case missing && len(d.certificates) > 0 && r.TLS != nil && len(r.TLS.PeerCertificates) > 0:
+		return Principal{}, fmt.Errorf("%w: the client certificate was not verified, or has no name that an agent is listed with", ErrNoCredential)
+	case missing:
 		return Principal{}, ErrNoCredential
+	case len(d.issuers) > 0 && strings.Count(token, ".") == 2:
+		return Principal{}, fmt.Errorf("%w: if it is a JWT, no jwt_issuer has both its issuer and its audience", ErrBadCredential)
 	}
 	return Principal{}, ErrBadCredential
 }
