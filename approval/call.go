@@ -86,8 +86,8 @@ type Proposal struct {
 }
 
 // Open returns a new call: Approved if a rule allows it, and otherwise Pending.
-func Open(s *Step, ref string, p *Proposal, need Requirement) *Call {
-	c := &Call{
+func Open(s *Step, ref string, p *Proposal, need Requirement) Call {
+	c := Call{
 		Ref: ref, Subject: p.Subject, State: Pending, NeedsPerson: p.NeedsPerson,
 		Revision: 1, Proposed: p.Digests, Current: p.Digests, OpenedAt: s.Now,
 	}

@@ -44,7 +44,7 @@ type story struct {
 
 func begin(t *testing.T, terms *Terms, voters ...Person) *story {
 	s := &story{t: t, step: &Step{Now: time.Unix(1e9, 0)}, terms: terms}
-	s.Call = Open(s.step, "ref", &Proposal{Digests: original}, terms.Requirement)
+	s.Call = new(Open(s.step, "ref", &Proposal{Digests: original}, terms.Requirement))
 	for _, p := range voters {
 		s.approve(p, nil)
 	}
@@ -220,7 +220,7 @@ func TestShadowModeStartsWhatItRecordsAsRefused(t *testing.T) {
 func TestNoHistoryBreaksThePromise(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		step, terms := &Step{Now: time.Unix(1e9, 0)}, ask(1)
-		c := Open(step, "ref", &Proposal{Digests: original}, terms.Requirement)
+		c := new(Open(step, "ref", &Proposal{Digests: original}, terms.Requirement))
 		approved, voters, spent, stopped := original, map[string]bool{}, 0, false
 		bytes, people := rapid.SampledFrom([]Digests{original, edited, misaimed}), rapid.SampledFrom([]Person{dana, erin, omar})
 		t.Repeat(map[string]func(*rapid.T){

@@ -12,6 +12,7 @@ import (
 // drift apart. Changing that order is a change of format.
 type codec struct {
 	data    []byte // written so far, or left to read
+	copied  string // all that is being read, if it is small, so that its texts take one allocation
 	reading bool
 	bad     bool
 }
@@ -27,6 +28,9 @@ func encode(dst []byte, v codable) []byte {
 // decode copies all that it keeps of data.
 func decode(data []byte, v codable) bool {
 	c := codec{data: data, reading: true}
+	if len(data) <= 1<<10 {
+		c.copied = string(data)
+	}
 	v.code(&c)
 	return !c.bad && len(c.data) == 0
 }
@@ -73,8 +77,10 @@ func text[S ~string | ~[]byte](c *codec, v *S) {
 	number(c, &n)
 	if !c.reading {
 		c.data = append(c.data, *v...)
-	} else if n != 0 {
-		*v = S(string(c.take(n)))
+	} else if at, taken := len(c.copied)-len(c.data), c.take(n); len(taken) > 0 && c.copied != "" {
+		*v = S(c.copied[at:][:n])
+	} else if len(taken) > 0 {
+		*v = S(string(taken))
 	}
 }
 

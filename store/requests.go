@@ -142,7 +142,7 @@ func (t *txn) find(r *Request) (e *entry, needsPerson bool) {
 
 // open makes a call that exists only once it is saved.
 func (t *txn) open(p *approval.Proposal, need approval.Requirement) *entry {
-	return &entry{Call: *approval.Open(&t.step, t.newRef(), p, need)}
+	return &entry{Call: approval.Open(&t.step, t.newRef(), p, need)}
 }
 
 // Reply is a tool's answer, kept so that a retry can be given it.

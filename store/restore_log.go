@@ -86,7 +86,7 @@ func (r *restore) replay(t *txn, event *evidence.Event) {
 	e := t.load(event.Ref)
 	switch {
 	case e == nil && event.Type == evidence.Proposed && event.CallID != "" && t.byID(event.Agent, event.CallID) == nil:
-		e = &entry{Call: *approval.Open(&step, event.Ref, &approval.Proposal{
+		e = &entry{Call: approval.Open(&step, event.Ref, &approval.Proposal{
 			Subject: approval.Subject{Agent: event.Agent, CallID: event.CallID, Gate: event.Gate, Tool: event.Tool}, Digests: digests,
 		}, approval.Requirement{Effect: event.Effect, Approvals: event.ApprovalsNeeded, Rule: event.Rule})}
 		h := t.head()

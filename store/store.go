@@ -80,6 +80,7 @@ type Store struct {
 
 	queue        queue
 	answers      [maxBatch]error // the writer's
+	crowded      bool            // the writer's: several callers waited for the last commit
 	watchers     watchers
 	floods       floods
 	control      atomic.Pointer[control]         // as last committed

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -36,6 +37,8 @@ const (
 )
 
 func (p purpose) is(c change) bool { return c.purpose == p }
+
+func (c change) waits() bool { return c.done != nil }
 
 func (c change) probes() bool { return c.purpose != 0 }
 
@@ -86,7 +89,12 @@ func (s *Store) settle() {
 // write commits what has queued, and reports whether there is reason to do so
 // again. Only the goroutine that the queue made the writer may call it.
 func (s *Store) write() (again bool) {
+	if s.crowded {
+		runtime.Gosched() // lets requests that are about to queue share this commit
+	}
 	changes := s.queue.take()
+	first := slices.IndexFunc(changes, change.waits)
+	s.crowded = slices.ContainsFunc(changes[first+1:], change.waits)
 	for batch := range slices.Chunk(changes, maxBatch) {
 		answers := s.answers[:len(batch)]
 		s.answer(batch, answers, s.commit(batch, answers))

@@ -3,6 +3,7 @@ package gate
 import (
 	"bytes"
 	"io"
+	"net/http"
 	"sync"
 	"sync/atomic"
 )
@@ -35,18 +36,29 @@ func (x *exchange) bodyReader() io.ReadCloser {
 		return io.NopCloser(bytes.NewReader(x.body)) // net/http sends this with the header, in one write
 	}
 	x.readers.Add(1)
-	return &countedReader{Reader: bytes.NewReader(x.body), open: &x.readers}
+	return &largeReader{body: bytes.NewReader(x.body), uses: &x.readers}
 }
 
-type countedReader struct {
-	io.Reader
-	open   *atomic.Int32
+// A largeReader counts as a use of its buffer until it is closed and no read is
+// under way: HTTP/2 closes a body from another goroutine.
+type largeReader struct {
+	body   *bytes.Reader
+	uses   *atomic.Int32
 	closed atomic.Bool
 }
 
-func (r *countedReader) Close() error {
+func (r *largeReader) Read(p []byte) (int, error) {
+	r.uses.Add(1)
+	defer r.uses.Add(-1)
+	if r.closed.Load() {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	return r.body.Read(p)
+}
+
+func (r *largeReader) Close() error {
 	if !r.closed.Swap(true) {
-		r.open.Add(-1)
+		r.uses.Add(-1)
 	}
 	return nil
 }
