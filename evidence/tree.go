@@ -85,7 +85,7 @@ func (t *Tree) UnmarshalBinary(data []byte) error {
 	if len(data) < 8 || (len(data)-8)%tlog.HashSize != 0 {
 		return errors.New("malformed tree")
 	}
-	var frontier []tlog.Hash
+	frontier := make([]tlog.Hash, 0, len(data)/tlog.HashSize+2) // with room to append
 	for h := range slices.Chunk(data[8:], tlog.HashSize) {
 		frontier = append(frontier, tlog.Hash(h))
 	}

@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"hash/crc32"
 
+	"golang.org/x/mod/sumdb/tlog"
+
 	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
 )
 
 // A table is one ordered set of keys and values.
@@ -86,7 +89,7 @@ type txn struct {
 	kv      tx
 	failure error
 	dirty   bool
-	arena   []byte // what has been put
+	buf     buffers
 
 	// For writers:
 	step   approval.Step
@@ -100,6 +103,14 @@ type txn struct {
 	starts     []start
 	caughtUp   bool // the backlog was run
 	committing bool // all was run, and the commit was asked for
+}
+
+// buffers pass from each of the writer's transactions to the next.
+type buffers struct {
+	arena     []byte // what has been put; only ever added to
+	line, row []byte
+	hashes    []tlog.Hash
+	events    []evidence.Event
 }
 
 func (s *Store) begin(kv tx) *txn { return &txn{store: s, kv: kv, due: never} }
@@ -173,12 +184,12 @@ func (t *txn) verified(in table, key, stored []byte) []byte {
 // put copies key and value, so callers may use their buffers again.
 func (t *txn) put(in table, key, value []byte) {
 	size := len(key) + len(value) + crc32.Size
-	if cap(t.arena)-len(t.arena) < size {
-		t.arena = make([]byte, 0, max(size, min(2*cap(t.arena), 64<<10), 2<<10))
+	if cap(t.buf.arena)-len(t.buf.arena) < size {
+		t.buf.arena = make([]byte, 0, max(size, min(2*cap(t.buf.arena), 64<<10), 2<<10))
 	}
-	row := append(append(t.arena[len(t.arena):], key...), value...)
+	row := append(append(t.buf.arena[len(t.buf.arena):], key...), value...)
 	row = binary.BigEndian.AppendUint32(row, checksum(key, value))
-	t.arena = t.arena[:len(t.arena)+size]
+	t.buf.arena = t.buf.arena[:len(t.buf.arena)+size]
 	t.kv.put(in, row[:len(key):len(key)], row[len(key):size:size])
 	t.dirty = true
 }

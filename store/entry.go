@@ -162,9 +162,8 @@ func (t *txn) save(e *entry) {
 	}
 	t.index(e)
 	t.noteMove(e)
-	h := t.head()
-	h.row = encode(h.row[:0], e)
-	t.put(callsTable, []byte(e.Ref), h.row)
+	t.buf.row = encode(t.buf.row[:0], e)
+	t.put(callsTable, []byte(e.Ref), t.buf.row)
 	if e.was.Unspent() {
 		t.topics = append(t.topics, e.Ref)
 	}

@@ -113,9 +113,8 @@ func (t *txn) index(e *entry) {
 		for _, a := range e.InFlight {
 			open.nodes = append(open.nodes, a.Node)
 		}
-		h := t.head()
-		h.row = encode(h.row[:0], &open)
-		t.put(openTable, []byte(e.Ref), h.row)
+		t.buf.row = encode(t.buf.row[:0], &open)
+		t.put(openTable, []byte(e.Ref), t.buf.row)
 		t.due = min(t.due, open.due.UnixNano())
 	} else if !e.was.Ended() {
 		t.delete(openTable, []byte(e.Ref))

@@ -18,9 +18,6 @@ type head struct {
 	tree    evidence.Tree
 
 	changed bool
-	hashes  []tlog.Hash // buffers of append
-	line    []byte
-	row     []byte
 }
 
 func (t *txn) head() *head {
@@ -40,7 +37,8 @@ func (t *txn) head() *head {
 func (t *txn) saveHead() {
 	if t.log != nil && t.log.changed {
 		tree, _ := t.log.tree.MarshalBinary() // it can't fail
-		t.put(metaTable, headKey, append(binary.BigEndian.AppendUint64(nil, t.log.lastRef), tree...))
+		t.buf.row = append(binary.BigEndian.AppendUint64(t.buf.row[:0], t.log.lastRef), tree...)
+		t.put(metaTable, headKey, t.buf.row)
 	}
 }
 
@@ -73,18 +71,18 @@ func (t *txn) append(e *evidence.Event, previous link) link {
 	if e.At.IsZero() {
 		e.At = t.step.Now
 	}
-	h.line = e.AppendJSON(h.line[:0])
-	if len(h.line) > evidence.MaxLine && t.failure == nil {
+	t.buf.line = e.AppendJSON(t.buf.line[:0])
+	if len(t.buf.line) > evidence.MaxLine && t.failure == nil {
 		// Callers bound their text. Should one not, a restart cures this, and nothing would cure the log.
-		t.failure = fmt.Errorf("a %s event of %d bytes would make the log impossible to export", e.Type, len(h.line))
+		t.failure = fmt.Errorf("a %s event of %d bytes would make the log impossible to export", e.Type, len(t.buf.line))
 	}
-	h.hashes = h.tree.Append(h.hashes[:0], h.line)
-	h.row = binary.AppendUvarint(binary.BigEndian.AppendUint64(h.row[:0], uint64(e.Seq)), uint64(previous))
-	for i := range h.hashes {
-		h.row = append(h.row, h.hashes[i][:]...)
+	t.buf.hashes = h.tree.Append(t.buf.hashes[:0], t.buf.line)
+	t.buf.row = binary.AppendUvarint(binary.BigEndian.AppendUint64(t.buf.row[:0], uint64(e.Seq)), uint64(previous))
+	for i := range t.buf.hashes {
+		t.buf.row = append(t.buf.row, t.buf.hashes[i][:]...)
 	}
-	h.row = append(h.row, h.line...)
-	t.put(eventsTable, h.row[:8], h.row[8:])
+	t.buf.row = append(t.buf.row, t.buf.line...)
+	t.put(eventsTable, t.buf.row[:8], t.buf.row[8:])
 	h.changed = true
 	return link(e.Seq + 1)
 }

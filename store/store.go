@@ -79,8 +79,6 @@ type Store struct {
 	cluster *cluster   // nil unless other nodes write too
 
 	queue        queue
-	answers      [maxBatch]error // the writer's
-	crowded      bool            // the writer's: several callers waited for the last commit
 	watchers     watchers
 	floods       floods
 	control      atomic.Pointer[control]         // as last committed
@@ -90,6 +88,11 @@ type Store struct {
 	lagging      atomic.Bool                     // as last logged
 	failure      atomic.Pointer[error]           // of the last commit
 	nextDue      atomic.Int64                    // no open call changes by itself before this Unix nanosecond
+
+	// Only the writer touches these.
+	answers [maxBatch]error
+	buffers buffers
+	crowded bool // several callers waited for the last commit
 
 	readFailures rate.Sometimes // are logged
 

@@ -142,6 +142,8 @@ func (s *Store) commit(batch []change, answers []error) error {
 	began := time.Now()
 	err := s.db.update(func(kv tx) error {
 		t = s.begin(kv)
+		t.buf, t.step.Events = s.buffers, s.buffers.events
+		defer func() { s.buffers, s.buffers.events = t.buf, t.step.Events[:0] }()
 		if s.cluster == nil {
 			t.step.Now = s.now()
 		} else if s.cluster.begin(t, batch); t.err() != nil {

@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	rounds   = flag.Int("rounds", 5, "how often each figure is measured")
+	rounds   = flag.Int("rounds", 9, "how often each figure is measured")
 	requests = flag.Int("requests", 10_000, "requests in one round of one case")
 	stored   = flag.Int("stored", 1_000_000, "calls in the large store; the small one has a tenth")
 	chart    = flag.String("chart", "", "write the throughput chart to this SVG file")
@@ -118,6 +118,10 @@ func (t *tool) receives(b *testing.B, l load) (rate float64, median time.Duratio
 	return rate, median
 }
 
+// awaitFold lets a gate move the rest of its journal into bbolt, so that this
+// work is counted as its own, and does not slow the next case.
+func awaitFold() { time.Sleep(1200 * time.Millisecond) }
+
 // config gives a gate, an MCP gate and a plain proxy, all with the same proxy settings.
 func (t *tool) config(app string) testkit.Config {
 	proxy := "reverse_proxy " + t.addr + " {\n transport http {\n keepalive_idle_conns_per_host 128\n }\n }\n"
@@ -165,6 +169,7 @@ func approved(b *testing.B, g *testkit.Gate, count int) load {
 		request: func(_, n int) (string, []byte) {
 			return asApprover, fmt.Appendf(nil, `{"agent":"bot","gate":"payments","method":"POST","url":%q,"call_id":%q,"sha256":%q}`, url, ids[n], digest)
 		}}.run(b)
+	awaitFold()
 	return identified(url, ids)
 }
 

@@ -23,6 +23,7 @@ func (c *contender) measure(b *testing.B, t *tool) {
 	l := c.prepare()
 	before := cpuTime(b, c.pid)
 	rate, _ := t.receives(b, l)
+	awaitFold()
 	c.rates = append(c.rates, rate)
 	c.cpu = append(c.cpu, float64((cpuTime(b, c.pid)-before).Microseconds())/float64(l.count))
 }
