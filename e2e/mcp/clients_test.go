@@ -85,7 +85,17 @@ func exercise(t *testing.T, g rig, c *client) {
 
 	g.Reload(t, config(g.server.Addr, "token_in_url\nhold 5m"))
 
+	// The old server drops a request on a connection that the client opened and had not yet used.
 	c.begin("refund", amount(2))
+	testkit.Eventually(t, "a request to reach the new server", func() bool {
+		if len(c.ends) > 0 {
+			if e := c.end(t); e.Error == "" {
+				t.Fatalf("a call that nobody approved ended with %+v", e)
+			}
+			c.begin("refund", amount(2))
+		}
+		return len(g.Calls(t, api.Filter{State: "pending"})) > 0
+	})
 	g.Approve(t, "dana", g.awaitHold(t, amount(2), true))
 	c.want(t, false, "refunded 2")
 
