@@ -50,15 +50,17 @@ func BenchmarkScale(b *testing.B) {
 
 	// Rounds are short, so that the small store stays small.
 	n := *requests / 2
-	var all []*contender
-	for _, g := range []*testkit.Gate{few, many} {
-		all = append(all,
-			&contender{name: "`allow` with a condition", pid: g.PID(), prepare: func() load { return allowed(g, n) }},
-			&contender{name: "Approved in advance", pid: g.PID(), prepare: func() load { return approved(b, g, n) }})
+	pair := func(name string, prepare func(*testkit.Gate) load) *contender {
+		base := &contender{pid: few.PID(), prepare: func() load { return prepare(few) }}
+		return &contender{name: name, base: base, pid: many.PID(), prepare: func() load { return prepare(many) }}
+	}
+	all := []*contender{
+		pair("`allow` with a condition", func(g *testkit.Gate) load { return allowed(g, n) }),
+		pair("Approved in advance", func(g *testkit.Gate) load { return approved(b, g, n) }),
 	}
 	interleave(b, t, all)
-	for i, c := range all[2:] {
-		row(fmt.Sprintf("%s: throughput, of that with %d stored", c.name, *stored/10), c.rates.over(all[i].rates).spread(2))
+	for _, c := range all {
+		row(fmt.Sprintf("%s: throughput, of that with %d stored", c.name, *stored/10), c.ratios.spread(2))
 	}
 	verify(b, few)
 	verify(b, many)

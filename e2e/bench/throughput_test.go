@@ -17,15 +17,27 @@ type contender struct {
 	prepare func() load
 
 	rates, cpu series
+	ratios     series // of its rate to its base's
 }
 
+// measure runs the base just before, since a shared machine's speed drifts within seconds.
 func (c *contender) measure(b *testing.B, t *tool) {
 	l := c.prepare()
+	if c.base == nil {
+		c.run(b, t, l, awaitFold)
+		return
+	}
+	base := c.base.run(b, t, c.base.prepare(), func() {})
+	c.ratios = append(c.ratios, c.run(b, t, l, awaitFold)/base)
+}
+
+func (c *contender) run(b *testing.B, t *tool, l load, settle func()) (rate float64) {
 	before := cpuTime(b, c.pid)
-	rate, _ := t.receives(b, l)
-	awaitFold()
+	rate, _ = t.receives(b, l)
+	settle()
 	c.rates = append(c.rates, rate)
 	c.cpu = append(c.cpu, float64((cpuTime(b, c.pid)-before).Microseconds())/float64(l.count))
+	return rate
 }
 
 // interleave measures each in turn, after a round that only warms up.
@@ -33,9 +45,15 @@ func interleave(b *testing.B, t *tool, all []*contender) {
 	for round := range *rounds + 1 {
 		for _, c := range all {
 			if c.measure(b, t); round == 0 {
-				c.rates, c.cpu = nil, nil
+				c.forget()
 			}
 		}
+	}
+}
+
+func (c *contender) forget() {
+	if c.rates, c.cpu, c.ratios = nil, nil, nil; c.base != nil {
+		c.base.forget()
 	}
 }
 
@@ -51,30 +69,29 @@ func BenchmarkThroughput(b *testing.B) {
 	plainLarge := of("Plain, 1 MiB", nil, func() load { return anonymous(plainURL+"/search", n/20, large) })
 	all := []*contender{
 		of("Read-only", plain, func() load { return anonymous(g.URL+"/search", n, small) }),
-		plain,
 		of("`allow` with a condition", plain, func() load { return allowed(g, n) }),
 		of("Approved in advance", plain, func() load { return approved(b, g, n) }),
-		plainMCP,
 		of("`allow` with a condition, MCP", plainMCP, func() load { return overMCP(site(g, "mcp"), n) }),
-		plainLarge,
 		of("Read-only, 1 MiB", plainLarge, func() load { return anonymous(g.URL+"/search", n/20, large) }),
 	}
 	if other := toolHive(b, t, plainMCP); other != nil {
-		all = slices.Insert(all, 6, other)
+		all = slices.Insert(all, 4, other)
 	}
-	chosen := func(c *contender) bool { return c.base != nil && strings.Contains(c.name, *only) }
-	all = slices.DeleteFunc(slices.Clone(all), func(c *contender) bool {
-		return !chosen(c) && !slices.ContainsFunc(all, func(o *contender) bool { return chosen(o) && o.base == c })
-	})
+	all = slices.DeleteFunc(all, func(c *contender) bool { return !strings.Contains(c.name, *only) })
 	interleave(b, t, all)
+	for _, base := range []*contender{plain, plainMCP, plainLarge} {
+		if first := slices.IndexFunc(all, func(c *contender) bool { return c.base == base }); first >= 0 {
+			all = slices.Insert(all, first, base)
+		}
+	}
 
 	table(fmt.Sprintf("Throughput at %d connections, %d rounds:", connections, *rounds), "Case", "Requests/s", "Of plain", "Proxy's CPU for each, µs")
 	var bars []bar
 	for _, c := range all {
 		share := ""
 		if c.base != nil {
-			bars = append(bars, bar{c.name, c.rates.over(c.base.rates)})
-			share = bars[len(bars)-1].ratios.spread(2)
+			bars = append(bars, bar{c.name, c.ratios})
+			share = c.ratios.spread(2)
 		}
 		row(c.name, c.rates.spread(0), share, fmt.Sprintf("%.0f", c.cpu.median()))
 	}
