@@ -77,9 +77,14 @@ func text[S ~string | ~[]byte](c *codec, v *S) {
 	number(c, &n)
 	if !c.reading {
 		c.data = append(c.data, *v...)
-	} else if at, taken := len(c.copied)-len(c.data), c.take(n); len(taken) > 0 && c.copied != "" {
+		return
+	}
+	at := len(c.copied) - len(c.data)
+	switch taken := c.take(n); {
+	case len(taken) == 0:
+	case c.copied != "":
 		*v = S(c.copied[at:][:n])
-	} else if len(taken) > 0 {
+	default:
 		*v = S(string(taken))
 	}
 }
