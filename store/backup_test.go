@@ -209,16 +209,17 @@ func TestRestoreOfADamagedFile(t *testing.T) {
 
 	f, err := os.OpenFile(site.path(boltFile), os.O_RDWR, 0)
 	check(t, err)
-	defer f.Close()
 	var newest int64
 	first, _ := readBoltMeta(f, 0)
 	if other, _ := readBoltMeta(f, int64(first.PageSize)); other.Commit > first.Commit {
 		newest = int64(first.PageSize)
 	}
 	check(t, second(f.WriteAt(make([]byte, 80), newest)))
+	check(t, f.Close())
 	r, err := site.restore(nil)
 	check(t, err)
 	equal(t, r.Revoked, 1) // bbolt had fallen back to before the spend
+	equal(t, r.Damage, boltFile+" had an invalid meta page")
 
 	check(t, os.Truncate(site.path(boltFile), 0))
 	is(t, second(site.restore(nil)), ErrDamaged)

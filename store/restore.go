@@ -146,7 +146,7 @@ func (s *Store) connectToReplace(isSource bool) (damage string, err error) {
 		}
 	}
 	if fault, ok := errors.AsType[*journalFault](err); ok {
-		return fault.what, nil
+		return cmp.Or(damage, fault.what), nil
 	}
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && isSource:
