@@ -113,10 +113,13 @@ type bar struct {
 
 func drawChart(b *testing.B, bars []bar) {
 	const left, width, top, step = 270.0, 400.0, 48, 34
-	bottom := top + step*len(bars)
+	bottom, longest := top+step*len(bars), 1.0
+	for _, bar := range bars {
+		longest = max(longest, slices.Max(bar.ratios))
+	}
 	var svg strings.Builder
 	add := func(format string, args ...any) { fmt.Fprintf(&svg, format+"\n", args...) }
-	add(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 730 %d" font-family="system-ui, sans-serif" font-size="14" fill="#1f2933">`, bottom+30)
+	add(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %.0f %d" font-family="system-ui, sans-serif" font-size="14" fill="#1f2933">`, left+longest*width+60, bottom+30)
 	add(`<rect width="100%%" height="100%%" rx="8" fill="#fff"/>`)
 	add(`<text x="16" y="28" font-weight="600">Throughput as a share of plain reverse_proxy: median and range</text>`)
 	for _, tick := range []float64{0, 0.25, 0.5, 0.75, 1} {
