@@ -8,8 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/console/web/payload"
 	"github.com/countersign-proxy/countersign/internal/oddity"
+	"github.com/countersign-proxy/countersign/internal/payload"
 )
 
 // A large body is shown in parts of at most these sizes, and the page says so.

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/countersign-proxy/countersign/internal/console/web/payload"
 	"github.com/countersign-proxy/countersign/internal/oddity"
+	"github.com/countersign-proxy/countersign/internal/payload"
 	"github.com/countersign-proxy/countersign/store"
 )
 

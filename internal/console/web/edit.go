@@ -15,8 +15,8 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/console"
-	"github.com/countersign-proxy/countersign/internal/console/web/payload"
 	"github.com/countersign-proxy/countersign/internal/oddity"
+	"github.com/countersign-proxy/countersign/internal/payload"
 	"github.com/countersign-proxy/countersign/internal/strictjson"
 	"github.com/countersign-proxy/countersign/internal/visible"
 )

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/console/web/payload"
 	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/payload"
 )
 
 // section is an entry in the navigation.
