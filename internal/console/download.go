@@ -11,6 +11,9 @@ import (
 func (s *Service) Download(w http.ResponseWriter, r *http.Request, header http.Header, write func(io.Writer) error) error {
 	out := &download{w: w, header: header}
 	err := write(out)
+	if err == nil && !out.begun {
+		_, err = out.Write(nil) // an empty file has its headers too
+	}
 	if err == nil || !out.begun {
 		return err
 	}

@@ -101,12 +101,11 @@ func (h *Handler) auditReplies(r *request) error {
 
 	format := replyaudit.Format(r.PostFormValue("download"))
 	if download, ok := repliesDownloads[format]; ok {
-		r.w.Header().Set("Content-Type", download.contentType)
-		r.w.Header().Set("Content-Disposition", `attachment; filename="`+download.name+`"`)
-		if _, err := audit.Write(r.w, format, d.keeps); err != nil {
-			panic(http.ErrAbortHandler) // so that the browser doesn't take part of it for the whole
-		}
-		return nil
+		header := http.Header{"Content-Type": {download.contentType}, "Content-Disposition": {`attachment; filename="` + download.name + `"`}}
+		return h.service.Download(r.w, r.Request, header, func(w io.Writer) error {
+			_, err := audit.Write(w, format, d.keeps)
+			return err
+		})
 	}
 	summary, err := audit.Run(func(row *replyaudit.Row) error {
 		if d.keeps(row) {
