@@ -10,9 +10,8 @@ linters:
         evidence:
           files: ["${base-path}/evidence/**", "!$test"]
           list-mode: lax
-          allow: # leaves: they import nothing of ours
-            - github.com/countersign-proxy/countersign/internal/textio
-            - github.com/countersign-proxy/countersign/internal/visible
+          allow: # a leaf: it imports nothing of ours
+            - github.com/countersign-proxy/countersign/internal/text$
           deny:
             - {pkg: github.com/countersign-proxy/countersign/approval, desc: evidence is the lowest layer}
             - {pkg: github.com/countersign-proxy/countersign/store, desc: evidence is the lowest layer}

@@ -13,9 +13,9 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 
-	"github.com/countersign-proxy/countersign/internal/duration"
 	"github.com/countersign-proxy/countersign/internal/gate"
 	"github.com/countersign-proxy/countersign/internal/policy"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 func init() {
@@ -164,10 +164,10 @@ func gateOptions(d *caddyfile.Dispenser, o *gate.Options) options {
 }
 
 // parseHold takes zero too, which switches off MCP's default.
-func parseHold(d *caddyfile.Dispenser, hold **duration.Duration) error {
-	var text string
-	ok := d.AllArgs(&text)
-	parsed, err := duration.Parse(text)
+func parseHold(d *caddyfile.Dispenser, hold **text.Duration) error {
+	var content string
+	ok := d.AllArgs(&content)
+	parsed, err := text.ParseDuration(content)
 	if !ok || err != nil || parsed < 0 || *hold != nil {
 		return d.Err("hold is given once, with a duration such as 45s, or 0")
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/dustin/go-humanize"
 
-	"github.com/countersign-proxy/countersign/internal/duration"
 	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // The readers here never quote an argument, as Caddy's ArgErr does: it may be a token.
@@ -67,17 +67,17 @@ func parseList(d *caddyfile.Dispenser, list *[]string, what string) error {
 	return nil
 }
 
-func parseLifetime(d *caddyfile.Dispenser, ttl *duration.Duration) error {
+func parseLifetime(d *caddyfile.Dispenser, ttl *text.Duration) error {
 	option := d.Val()
 	if *ttl != 0 {
 		return d.Errf("%s is given twice", option)
 	}
-	var text string
-	err := parseText(d, &text, "a duration")
+	var content string
+	err := parseText(d, &content, "a duration")
 	if err != nil {
 		return err
 	}
-	if *ttl, err = duration.Parse(text); err != nil {
+	if *ttl, err = text.ParseDuration(content); err != nil {
 		return d.Errf("%s: %v", option, err)
 	}
 	if *ttl == 0 {

@@ -8,14 +8,14 @@ import (
 	"io"
 	"strings"
 
-	"github.com/countersign-proxy/countersign/internal/textio"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // ReadCheckpoint returns the signed checkpoint that r holds: a bare note, a
 // checkpoint's line, or the last one of an export. An export must match its
 // checkpoints. No signature is verified: see [Keys.Open] and [Options.After].
 func ReadCheckpoint(r io.Reader) (string, error) {
-	text, err := textio.Decode(r)
+	text, err := text.Decode(r)
 	if err != nil {
 		return "", err
 	}
@@ -40,12 +40,12 @@ func ReadCheckpoint(r io.Reader) (string, error) {
 }
 
 // bareCheckpoint reads a note, or a checkpoint's line, however it was saved.
-func bareCheckpoint(text []byte) (signed string, ok bool) {
-	if line, err := soleString(text, "checkpoint"); err == nil {
+func bareCheckpoint(content []byte) (signed string, ok bool) {
+	if line, err := soleString(content, "checkpoint"); err == nil {
 		signed = line
 	} else {
 		var body, signatures string
-		for lines := textio.NewLines(bytes.NewReader(text), len(text)); lines.Next(); {
+		for lines := text.NewLines(bytes.NewReader(content), len(content)); lines.Next(); {
 			if line := strings.TrimSpace(string(lines.Bytes())) + "\n"; strings.HasPrefix(line, "— ") {
 				signatures += line
 			} else {

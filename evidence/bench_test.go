@@ -53,7 +53,7 @@ func BenchmarkCheck(b *testing.B) {
 		must(f.Seek(0, 0))
 		r := must(Check(f, trusting(firstKey)))
 		if r.Outcome != Pass || r.Range.Calls != calls || r.Checks[atMostOnce].Passed != calls {
-			b.Fatal(text(r))
+			b.Fatal(joined(r))
 		}
 	}
 	var memory runtime.MemStats

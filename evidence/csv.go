@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/countersign-proxy/countersign/internal/textio"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 var csvColumns = []string{
@@ -142,7 +142,7 @@ func (r *csvRow) cells() []string {
 		strconv.FormatInt(r.firstSeq, 10), strconv.FormatInt(r.lastSeq, 10),
 	}
 	for i, cell := range cells {
-		cells[i] = textio.Cell(printable(cell))
+		cells[i] = text.Cell(printable(cell))
 	}
 	return cells
 }

@@ -104,7 +104,7 @@ func FuzzCheck(f *testing.F) {
 		if forged && r.Integrity.Outcome != Fail {
 			t.Fatal("an event that was never signed verifies")
 		}
-		if strings.ContainsFunc(text(r), func(c rune) bool { return c < ' ' && c != '\n' }) {
+		if strings.ContainsFunc(joined(r), func(c rune) bool { return c < ' ' && c != '\n' }) {
 			t.Fatal("the report holds a control character")
 		}
 		must(0, r.WriteJUnit(io.Discard))

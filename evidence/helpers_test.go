@@ -223,7 +223,7 @@ func codes(verdicts ...Verdict) string {
 	return strings.Join(list, " ")
 }
 
-func text(r *Report) string {
+func joined(r *Report) string {
 	var b strings.Builder
 	must(0, r.WriteText(&b))
 	return b.String()

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/countersign-proxy/countersign/internal/textio"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 func linesOf(export string) []string { return slices.Collect(strings.Lines(export)) }
@@ -56,7 +56,7 @@ func TestTamperingIsNamed(t *testing.T) {
 			slices.Sort(got)
 			slices.Sort(want)
 			if r.ExitStatus() != 1 || !slices.Equal(got, want) || !named {
-				t.Errorf("got %q, want %q on line %d\n%s", got, want, test.line, text(r))
+				t.Errorf("got %q, want %q on line %d\n%s", got, want, test.line, joined(r))
 			}
 		})
 	}
@@ -91,7 +91,7 @@ func TestEverySingleMutationIsCaught(t *testing.T) {
 			t.Parallel()
 			opts := trusting(firstKey, secondKey)
 			if r := checked(t, export, opts); r.Integrity.Outcome != Pass {
-				t.Fatal(text(r))
+				t.Fatal(joined(r))
 			}
 			mutations(export, func(mutant string) {
 				if r, err := Check(strings.NewReader(mutant), opts); err == nil && r.Integrity.Outcome != Fail {
@@ -106,17 +106,17 @@ func TestASignatureHasOneSpelling(t *testing.T) {
 	export := reference().export()
 	last := strings.LastIndex(export, `=\n"}`) - 1 // its two low bits are spare
 	if r := checked(t, export[:last]+string(export[last]+1)+export[last+1:], trusting(firstKey)); codes(r.Integrity) != "bad_signature" {
-		t.Error(text(r))
+		t.Error(joined(r))
 	}
 }
 
 func TestWithoutAKeyIntegrityIsNotObservable(t *testing.T) {
 	export := reference().export()
 	if r := checked(t, export, Options{}); r.ExitStatus() != 3 || codes(r.Integrity) != "no_key" || letters(r) != "PPPPPP" {
-		t.Error(text(r))
+		t.Error(joined(r))
 	}
 	if r := checked(t, strings.Replace(export, "dana", "omar", 1), Options{}); r.Integrity.Outcome != Fail {
-		t.Error(text(r))
+		t.Error(joined(r))
 	}
 }
 
@@ -136,7 +136,7 @@ func TestAnExportSavedAnotherWayVerifies(t *testing.T) {
 		"gzip":        zipped.String(),
 	} {
 		if r := checked(t, saved, trusting(firstKey)); r.Outcome != Pass || letters(r) != "PPPPPP" {
-			t.Errorf("%s:\n%s", name, text(r))
+			t.Errorf("%s:\n%s", name, joined(r))
 		}
 	}
 }
@@ -170,15 +170,15 @@ func TestARewrittenExportFailsAndStillGetsItsChecks(t *testing.T) {
 			"an indented array": "[\n" + strings.Join(rewrite(export, indent), ",\n") + "\n]\n",
 		} {
 			r := checked(t, rewritten, trusting(firstKey))
-			if r.Outcome != Fail || codes(r.Integrity) != "rewritten" || !strings.Contains(text(r), "JSON tool") || letters(r) != want {
-				t.Errorf("%s:\n%s", name, text(r))
+			if r.Outcome != Fail || codes(r.Integrity) != "rewritten" || !strings.Contains(joined(r), "JSON tool") || letters(r) != want {
+				t.Errorf("%s:\n%s", name, joined(r))
 			}
 		}
 	}
 	// Reformatting must not pass off a changed value as harmless.
 	forged := strings.Join(rewrite(strings.Replace(l.export(), "dana", "omar", 1), spaces), "\n")
-	if r := checked(t, forged, trusting(firstKey)); !strings.Contains(text(r), "may have been changed too") {
-		t.Error(text(r))
+	if r := checked(t, forged, trusting(firstKey)); !strings.Contains(joined(r), "may have been changed too") {
+		t.Error(joined(r))
 	}
 }
 
@@ -197,7 +197,7 @@ func TestAMalformedLineNeverPasses(t *testing.T) {
 		for _, opts := range []Options{trusting(firstKey), {Unsigned: true}} {
 			r := checked(t, export, opts)
 			if r.ExitStatus() != 1 || letters(r) != "??????" || codes(r.Integrity) != "malformed_line" || !slices.Equal(r.Integrity.Findings[0].Lines, []int{5}) {
-				t.Fatalf("%.60s:\n%s", bad, text(r))
+				t.Fatalf("%.60s:\n%s", bad, joined(r))
 			}
 		}
 	}
@@ -222,7 +222,7 @@ func TestUnusableInputIsAnError(t *testing.T) {
 	}
 	checked(t, padded(MaxLine), Options{Unsigned: true})
 	for _, input := range []string{padded(MaxLine + 1), "{\n" + strings.Repeat("\"a\":1,\n", MaxLine/6)} {
-		if _, err := Check(strings.NewReader(input), Options{}); !errors.Is(err, textio.ErrLineTooLong) {
+		if _, err := Check(strings.NewReader(input), Options{}); !errors.Is(err, text.ErrLineTooLong) {
 			t.Errorf("got %v for a line over the limit", err)
 		}
 	}
@@ -249,8 +249,8 @@ func TestAfterCatchesAHistoryThatWasSignedAgain(t *testing.T) {
 			grown.receipt("b"):   "after_out_of_range",
 			earlier.receipt("a"): "",
 		} {
-			if r := checked(t, export, opts); codes(r.Integrity) != want || strings.Contains(text(r), "It extends") != (want == "") {
-				t.Errorf("want %q\n%s", want, text(r))
+			if r := checked(t, export, opts); codes(r.Integrity) != want || strings.Contains(joined(r), "It extends") != (want == "") {
+				t.Errorf("want %q\n%s", want, joined(r))
 			}
 		}
 	}
@@ -280,7 +280,7 @@ func TestJoinedExportsCheckAsOne(t *testing.T) {
 		l.export() + l.receipt("r1"):                                 "bad_join",
 	} {
 		if r := checked(t, export, trusting(firstKey)); codes(r.Integrity) != want || want == "" && (letters(r) != "PPPPPP" || !r.Range.Whole) {
-			t.Errorf("want %q\n%s", want, text(r))
+			t.Errorf("want %q\n%s", want, joined(r))
 		}
 	}
 }
@@ -311,7 +311,7 @@ func TestKeyRotation(t *testing.T) {
 		{"a hand-over with one signature", newLog(goodCall("a"), []Event{{Type: KeyRotated, Handover: oneSignature}}).export(), trusting(firstKey), "bad_handover"},
 	} {
 		if r := checked(t, test.export, test.opts); codes(r.Integrity) != test.codes {
-			t.Errorf("%s: want %q\n%s", test.name, test.codes, text(r))
+			t.Errorf("%s: want %q\n%s", test.name, test.codes, joined(r))
 		}
 	}
 	if _, err := ParseCheckpoint(handover); err == nil {
@@ -343,13 +343,13 @@ func TestAReceiptProvesPresenceAndNotAbsence(t *testing.T) {
 	for ref, want := range map[string]string{"r1": "?PP?P-", "r2": "?--?--", "r3": "?PP?P-"} {
 		r := checked(t, l.receipt(ref), trusting(firstKey))
 		if r.Integrity.Outcome != Pass || letters(r) != want || r.Range.Receipt != ref || r.Range.Whole || r.ExitStatus() != 3 {
-			t.Errorf("%s: got %s, want %s\n%s", ref, letters(r), want, text(r))
+			t.Errorf("%s: got %s, want %s\n%s", ref, letters(r), want, joined(r))
 		}
 	}
 	lines := linesOf(l.receipt("r2"))
 	withoutRejection := strings.Join(slices.Delete(lines, 3, 5), "")
 	if r := checked(t, withoutRejection, trusting(firstKey)); codes(r.Integrity) != "dropped_line" {
-		t.Error(text(r))
+		t.Error(joined(r))
 	}
 }
 
@@ -360,7 +360,7 @@ func TestNoLineIsLostAtTheEdgeOfABatch(t *testing.T) {
 			l.add(forward)
 		}
 		if r := checked(t, l.export(), trusting(firstKey)); r.Outcome != Pass || r.Range.Events != int64(lines-2) {
-			t.Errorf("%d lines:\n%s", lines, text(r))
+			t.Errorf("%d lines:\n%s", lines, joined(r))
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/mod/sumdb/note"
 
-	"github.com/countersign-proxy/countersign/internal/textio"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 const privatePrefix = "PRIVATE+KEY+"
@@ -84,7 +84,7 @@ func NewKeys(public ...string) (Keys, error) {
 // start with # are skipped.
 func ReadKeys(r io.Reader) (Keys, error) {
 	var keys Keys
-	lines := textio.NewLines(r, 16<<10)
+	lines := text.NewLines(r, 16<<10)
 	for lines.Next() {
 		line := strings.TrimSpace(string(lines.Bytes()))
 		if strings.HasPrefix(line, "#") {

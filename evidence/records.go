@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/countersign-proxy/countersign/internal/textio"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // records yields the JSON objects of an export. Each is one line, unless a JSON
 // tool has indented the file or wrapped it in an array. That spoils its
 // integrity, but its events are still worth checking.
 type records struct {
-	lines    *textio.Lines
+	lines    *text.Lines
 	reflowed bool
 
 	bytes []byte // the object, valid until the next call of next
@@ -23,7 +23,7 @@ type records struct {
 }
 
 func newRecords(r io.Reader) *records {
-	return &records{lines: textio.NewLines(r, MaxLine)}
+	return &records{lines: text.NewLines(r, MaxLine)}
 }
 
 func (r *records) next() bool {
@@ -62,7 +62,7 @@ func (r *records) gather() bool {
 			r.bytes, r.rest = append(append(r.bytes, r.rest...), '\n'), nil
 		}
 		if len(r.bytes) > MaxLine {
-			r.err = fmt.Errorf("the object that starts on line %d is %w: the limit is %d bytes", r.line, textio.ErrLineTooLong, MaxLine)
+			r.err = fmt.Errorf("the object that starts on line %d is %w: the limit is %d bytes", r.line, text.ErrLineTooLong, MaxLine)
 			return false
 		}
 		if !r.lines.Next() {

@@ -103,7 +103,7 @@ func TestHistories(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			r := checked(t, newLog(test.events).export(), trusting(firstKey))
 			if letters(r) != test.letters || codes(r.Checks...) != test.codes || r.Integrity.Outcome != Pass {
-				t.Errorf("got %s %q, want %s %q\n%s", letters(r), codes(r.Checks...), test.letters, test.codes, text(r))
+				t.Errorf("got %s %q, want %s %q\n%s", letters(r), codes(r.Checks...), test.letters, test.codes, joined(r))
 			}
 			for _, v := range r.Checks {
 				for _, f := range v.Findings {
@@ -131,7 +131,7 @@ func TestNoRangeOfASoundLogFails(t *testing.T) {
 				r.Range.FirstSeq != int64(from) || r.Range.LastSeq != int64(to-1) || r.Range.Whole != (to-from == len(l.lines)),
 				cut && !splits(from) && !splits(to),
 				!cut && from < to && l.refs[from] != l.refs[to-1] && (splits(from) || splits(to)):
-				t.Fatalf("seq %d to %d:\n%s", from, to-1, text(r))
+				t.Fatalf("seq %d to %d:\n%s", from, to-1, joined(r))
 			}
 		}
 	}
@@ -140,7 +140,7 @@ func TestNoRangeOfASoundLogFails(t *testing.T) {
 func TestAFaultInACutCallStillFails(t *testing.T) {
 	l := newLog(of("r", ask(refund, 1), approve("dana", refund), reject, start(1, large), finish(1, Responded), start(2, refund), finish(2, Responded)))
 	if r := checked(t, l.span(1, 7), trusting(firstKey)); letters(r) != "F?FFP-" {
-		t.Errorf("got %s\n%s", letters(r), text(r))
+		t.Errorf("got %s\n%s", letters(r), joined(r))
 	}
 }
 
@@ -162,13 +162,13 @@ func TestOtherRecordersNeedFewMembers(t *testing.T) {
 		``:                        "??????",
 	} {
 		if r := checked(t, trace(observes, lines...), Options{Unsigned: true}); letters(r) != want || r.Integrity.Outcome != NotApplicable {
-			t.Errorf("observing %s: got %s, want %s\n%s", observes, letters(r), want, text(r))
+			t.Errorf("observing %s: got %s, want %s\n%s", observes, letters(r), want, joined(r))
 		}
 	}
 	whole := trace(everything, lines...)
 	for want, opts := range map[int]Options{0: {Unsigned: true}, 3: {}, 1: trusting(firstKey)} {
 		if r := checked(t, whole, opts); r.ExitStatus() != want {
-			t.Errorf("exit status %d, want %d\n%s", r.ExitStatus(), want, text(r))
+			t.Errorf("exit status %d, want %d\n%s", r.ExitStatus(), want, joined(r))
 		}
 	}
 
@@ -185,8 +185,8 @@ func TestAnEmptyLogDoesNotPass(t *testing.T) {
 		checked(t, newLog().export(), trusting(firstKey)),
 		checked(t, trace(everything), Options{Unsigned: true}),
 	} {
-		if r.Outcome != NotApplicable || r.ExitStatus() != 3 || !strings.Contains(text(r), "nothing to check") {
-			t.Error(text(r))
+		if r.Outcome != NotApplicable || r.ExitStatus() != 3 || !strings.Contains(joined(r), "nothing to check") {
+			t.Error(joined(r))
 		}
 	}
 }
@@ -201,7 +201,7 @@ func TestAFloodOfUnknownsHidesNoFailure(t *testing.T) {
 	r := checked(t, l.export(), trusting(firstKey))
 	v := r.Checks[resultCorrelated]
 	if v.Findings[0].Outcome != Fail || v.Findings[0].Ref != "0" || v.Unlisted() != 6 || codes(r.Checks[atMostOnce]) != "finished_twice call_id_reused" {
-		t.Error(text(r))
+		t.Error(joined(r))
 	}
 }
 
@@ -255,8 +255,8 @@ func TestExpectedBodies(t *testing.T) {
 	} {
 		opts := trusting(firstKey)
 		opts.Bodies = []Body{{test.ref, "body.json", []byte(test.body)}}
-		if r := checked(t, export, opts); r.ExitStatus() != test.status || !strings.Contains(text(r), test.says) {
-			t.Errorf("%s=%q: want status %d and %q\n%s", test.ref, test.body, test.status, test.says, text(r))
+		if r := checked(t, export, opts); r.ExitStatus() != test.status || !strings.Contains(joined(r), test.says) {
+			t.Errorf("%s=%q: want status %d and %q\n%s", test.ref, test.body, test.status, test.says, joined(r))
 		}
 	}
 }

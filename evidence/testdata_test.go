@@ -80,10 +80,10 @@ func TestTestdata(t *testing.T) {
 	} {
 		r := checked(t, golden(t, name+".jsonl", test.export), Options{Keys: keys})
 		if letters(r) != test.letters || r.Integrity.Outcome != Pass {
-			t.Errorf("%s: got %s, want %s\n%s", name, letters(r), test.letters, text(r))
+			t.Errorf("%s: got %s, want %s\n%s", name, letters(r), test.letters, joined(r))
 		}
 		if name == "reference" {
-			golden(t, "reference.txt", text(r))
+			golden(t, "reference.txt", joined(r))
 			golden(t, "reference.json", render(r, (*Report).WriteJSON))
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // A file under check is untrusted, and so is every name in it. Such text goes
@@ -21,7 +21,7 @@ func clip(s string) string {
 	return strings.Clone(s)
 }
 
-func printable(s string) string { return visible.Line(s) }
+func printable(s string) string { return text.Line(s) }
 
 func quote(s string) string { return `"` + printable(clip(s)) + `"` }
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/pgtest"
+	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
 )
 
 func (n node) backup() []byte {

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/countersign-proxy/countersign/internal/pgtest"
+	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
 )
 
 // BenchmarkUpkeep measures the operators' commands on a store of 100,000 calls,

@@ -10,7 +10,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/pgtest"
+	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
 )
 
 func beating(every time.Duration) func(*Options) { return func(o *Options) { o.beat = every } }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/pgtest"
+	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
 )
 
 func (s *site) path(name string) string { return filepath.Join(s.opts.Dir, name) }

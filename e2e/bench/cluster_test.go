@@ -5,8 +5,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/countersign-proxy/countersign/internal/pgtest"
 	"github.com/countersign-proxy/countersign/internal/testkit"
+	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
 )
 
 func BenchmarkCluster(b *testing.B) {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/pgtest"
 	"github.com/countersign-proxy/countersign/internal/testkit"
+	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
 )
 
 func TestConfigMistakesNameTheirLine(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"github.com/tidwall/gjson"
 
-	"github.com/countersign-proxy/countersign/internal/pgtest"
 	"github.com/countersign-proxy/countersign/internal/testkit"
+	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/pgtest"
 	"github.com/countersign-proxy/countersign/internal/testkit"
+	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
 )
 
 func TestTheConsoleAnswersAsDescribed(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/pgtest"
 	"github.com/countersign-proxy/countersign/internal/testkit"
+	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
 	"github.com/countersign-proxy/countersign/store"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/identity"
-	"github.com/countersign-proxy/countersign/internal/pgtest"
 	"github.com/countersign-proxy/countersign/internal/testkit"
+	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
 )
 
 // shipped returns a Caddyfile with the test's own ports and directories.

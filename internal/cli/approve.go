@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 func approveCommand() *cobra.Command {
@@ -91,7 +91,7 @@ func confirm(cmd *cobra.Command, call api.Call, d api.Decision) error {
 		fmt.Fprint(out, edit.String())
 		question += " your edit of"
 	}
-	fmt.Fprintf(out, "\n%s call %s from %s? [y/N] ", question, visible.Line(call.Ref), visible.Line(call.Agent))
+	fmt.Fprintf(out, "\n%s call %s from %s? [y/N] ", question, text.Line(call.Ref), text.Line(call.Agent))
 	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is no
 	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
 		return errors.New("nothing was decided")
@@ -103,15 +103,15 @@ func printDecided(cmd *cobra.Command, remote *remote, call api.Call) error {
 	if remote.json {
 		return printJSON(cmd.OutOrStdout(), call)
 	}
-	text := fmt.Sprintf("Call %s is %s.", call.Ref, call.State)
+	content := fmt.Sprintf("Call %s is %s.", call.Ref, call.State)
 	switch {
 	case call.State == "pending":
-		text = fmt.Sprintf("Call %s has %d of %s.", call.Ref, len(call.Votes), needs(call))
+		content = fmt.Sprintf("Call %s has %d of %s.", call.Ref, len(call.Votes), needs(call))
 	case call.State == "approved" && call.Revision > 1:
-		text += fmt.Sprintf(" It runs once, when %s sends the edited bytes (SHA-256 %s).", call.Agent, call.SHA256)
+		content += fmt.Sprintf(" It runs once, when %s sends the edited bytes (SHA-256 %s).", call.Agent, call.SHA256)
 	case call.State == "approved":
-		text += fmt.Sprintf(" It runs once, when %s sends these exact bytes.", call.Agent)
+		content += fmt.Sprintf(" It runs once, when %s sends these exact bytes.", call.Agent)
 	}
-	_, err := fmt.Fprintln(cmd.OutOrStdout(), visible.Line(text))
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), text.Line(content))
 	return err
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -57,7 +57,7 @@ data directory somewhere else.`,
 		if remote.json {
 			return printJSON(out, map[string]any{"file": output, "origin": log.Origin, "events": log.Size})
 		}
-		_, err = fmt.Fprintf(out, "Backed up %s at %d events. The keys are not in the backup: keep them too.\n", visible.Line(log.Origin), log.Size)
+		_, err = fmt.Fprintf(out, "Backed up %s at %d events. The keys are not in the backup: keep them too.\n", text.Line(log.Origin), log.Size)
 		return err
 	}
 	return cmd

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 func callsCommand() *cobra.Command {
@@ -77,7 +77,7 @@ func printCalls(w io.Writer, calls []api.Call, now time.Time) error {
 			c.Agent, c.Gate, cmp.Or(c.Tool, "-"), c.Method + " " + c.URL,
 		}
 		for i, cell := range cells {
-			cells[i] = visible.Line(cell)
+			cells[i] = text.Line(cell)
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}

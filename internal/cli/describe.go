@@ -9,8 +9,8 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/payload"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/body"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 const whyNoArguments = "only approvers see arguments, only until the call ends, and not if it was approved by its digest alone"
@@ -40,7 +40,7 @@ func describe(c api.Call, now time.Time) string {
 // row writes nothing for an empty value.
 func (d *description) row(label, value string) {
 	if value != "" {
-		fmt.Fprintf(d, "%-10s %s\n", label, visible.Line(value))
+		fmt.Fprintf(d, "%-10s %s\n", label, text.Line(value))
 	}
 }
 
@@ -125,13 +125,13 @@ func (d *description) history(c api.Call) {
 
 func (d *description) request(c api.Call) {
 	d.WriteString("Request\n")
-	d.quoted(visible.Line(c.Method + " " + c.URL))
+	d.quoted(text.Line(c.Method + " " + c.URL))
 	for _, f := range c.Fields {
 		name := f.Name
 		if f.Namespace != approval.Header {
 			name = "(" + f.Namespace + ") " + name
 		}
-		d.quoted(visible.Line(name + ": " + string(f.Value)))
+		d.quoted(text.Line(name + ": " + string(f.Value)))
 	}
 	if c.Body == nil {
 		fmt.Fprintf(d, "The query, headers and body are not available: %s.\n", whyNoArguments)
@@ -148,14 +148,14 @@ func (d *description) request(c api.Call) {
 	d.body(title, c.Body)
 }
 
-func (d *description) body(title string, body []byte) {
-	fmt.Fprintf(d, "%s, %s\n", title, counted(len(body), "byte"))
-	switch payload.New(body, "").Format {
-	case payload.Empty:
-	case payload.Binary:
-		d.quoted(strings.TrimSuffix(hex.Dump(body), "\n"))
+func (d *description) body(title string, payload []byte) {
+	fmt.Fprintf(d, "%s, %s\n", title, counted(len(payload), "byte"))
+	switch body.New(payload, "").Format {
+	case body.Empty:
+	case body.Binary:
+		d.quoted(strings.TrimSuffix(hex.Dump(payload), "\n"))
 	default:
-		d.quoted(visible.Text(string(body)))
+		d.quoted(text.Visible(string(payload)))
 	}
 }
 

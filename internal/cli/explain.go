@@ -11,8 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/internal/explain"
-	"github.com/countersign-proxy/countersign/internal/textio"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // maxExplained bounds a config or a body that explain reads.
@@ -69,7 +68,7 @@ and exits with 1 if any case fails.`,
 }
 
 func (f *explainFlags) load(runner Runner, file io.Reader) (*explain.Config, error) {
-	text, err := textio.Decode(file)
+	text, err := text.Decode(file)
 	if err != nil {
 		return nil, err
 	}
@@ -123,9 +122,9 @@ func (f *explainFlags) explain(cmd *cobra.Command, config *explain.Config, args 
 }
 
 func printAnswer(w io.Writer, a explain.Answer) {
-	row := func(label, text string) {
-		if text != "" {
-			fmt.Fprintf(w, "%-8s %s\n", label, visible.Line(text))
+	row := func(label, content string) {
+		if content != "" {
+			fmt.Fprintf(w, "%-8s %s\n", label, text.Line(content))
 		}
 	}
 	row("Gate:", a.Gate)
@@ -190,12 +189,12 @@ func (f *explainFlags) test(cmd *cobra.Command, config *explain.Config) error {
 func printCases(w io.Writer, path string, report *explain.Report) {
 	for _, c := range report.Cases {
 		if len(c.Failures) > 0 {
-			fmt.Fprintln(w, visible.Line(fmt.Sprintf("FAIL %s:%d: %s: %s", path, c.Line, cmp.Or(c.Name, c.Answer.Tool, "request"), strings.Join(c.Failures, "; "))))
-			fmt.Fprintln(w, "    ", visible.Line(c.Answer.Why))
+			fmt.Fprintln(w, text.Line(fmt.Sprintf("FAIL %s:%d: %s: %s", path, c.Line, cmp.Or(c.Name, c.Answer.Tool, "request"), strings.Join(c.Failures, "; "))))
+			fmt.Fprintln(w, "    ", text.Line(c.Answer.Why))
 		}
 	}
 	if len(report.Unmatched) > 0 {
-		fmt.Fprintln(w, "No case matched:", visible.Line(strings.Join(report.Unmatched, ", ")))
+		fmt.Fprintln(w, "No case matched:", text.Line(strings.Join(report.Unmatched, ", ")))
 	}
 	fmt.Fprintf(w, "%d passed, %d failed.\n", report.Passed, report.Failed)
 }

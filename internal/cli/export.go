@@ -17,7 +17,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/duration"
+	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -122,19 +122,19 @@ func (f *exportFlags) parse(cmd *cobra.Command, json bool) (r store.Range, err e
 }
 
 // parseTime reads a date, a time or an age. Empty text is the zero time.
-func parseTime(flag, text string, now time.Time) (time.Time, error) {
-	if text == "" {
+func parseTime(flag, content string, now time.Time) (time.Time, error) {
+	if content == "" {
 		return time.Time{}, nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if t, err := time.Parse(layout, text); err == nil {
+		if t, err := time.Parse(layout, content); err == nil {
 			return t, nil
 		}
 	}
-	if age, err := duration.Parse(text); err == nil && age >= 0 {
+	if age, err := text.ParseDuration(content); err == nil && age >= 0 {
 		return now.Add(-time.Duration(age)), nil
 	}
-	return time.Time{}, unusable("%s %s: write a date (2026-06-01), a time with its zone (2026-06-01T09:00:00Z) or an age (7d)", flag, text)
+	return time.Time{}, unusable("%s %s: write a date (2026-06-01), a time with its zone (2026-06-01T09:00:00Z) or an age (7d)", flag, content)
 }
 
 func (f *exportFlags) fromStore(cmd *cobra.Command, r store.Range) error {

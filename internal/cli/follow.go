@@ -14,7 +14,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -62,7 +62,7 @@ func follow(cmd *cobra.Command, client *api.Client, start store.Range, path stri
 			return err
 		case err != nil:
 			if !failing {
-				fmt.Fprintf(cmd.ErrOrStderr(), "countersign: %s; trying again until it answers\n", visible.Line(err.Error()))
+				fmt.Fprintf(cmd.ErrOrStderr(), "countersign: %s; trying again until it answers\n", text.Line(err.Error()))
 			}
 			failing = true
 		default:

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 func freezeCommand() *cobra.Command {
@@ -97,6 +97,6 @@ func printFreezes(w io.Writer, freezes []api.Freeze) {
 		if f.Reason != "" {
 			line += ": " + f.Reason
 		}
-		fmt.Fprintln(w, visible.Line(line))
+		fmt.Fprintln(w, text.Line(line))
 	}
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -38,7 +38,7 @@ If migrate fails, run it again.`,
 			return printJSON(cmd.OutOrStdout(), map[string]any{"origin": log.Origin, "events": log.Size})
 		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Moved %s, with its %d events, into PostgreSQL.\n"+
-			"Set \"postgres\" in the configuration, and give each node a copy of log.key, log.pub and arguments.key.\n", visible.Line(log.Origin), log.Size)
+			"Set \"postgres\" in the configuration, and give each node a copy of log.key, log.pub and arguments.key.\n", text.Line(log.Origin), log.Size)
 		return err
 	}
 	return cmd

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 func nodesCommand() *cobra.Command {
@@ -66,7 +66,7 @@ func printNodes(w io.Writer, nodes []api.Node, now time.Time) error {
 			policy = "lagging: " + strings.Join(n.Lagging, ", ")
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s ago\t%s\n",
-			visible.Line(n.ID), visible.Line(n.Host), roughly(now.Sub(n.StartedAt)), roughly(now.Sub(n.SeenAt)), visible.Line(policy))
+			text.Line(n.ID), text.Line(n.Host), roughly(now.Sub(n.StartedAt)), roughly(now.Sub(n.SeenAt)), text.Line(policy))
 	}
 	return table.Flush()
 }

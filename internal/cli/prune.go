@@ -16,8 +16,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/textio"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -71,7 +70,7 @@ exports, it checks as one log.`,
 		if remote.json {
 			return printJSON(cmd.OutOrStdout(), result)
 		}
-		_, err = io.WriteString(cmd.OutOrStdout(), visible.Text(result.describe()))
+		_, err = io.WriteString(cmd.OutOrStdout(), text.Visible(result.describe()))
 		return err
 	}
 	return cmd
@@ -126,7 +125,7 @@ func proveExport(ctx context.Context, client *api.Client, file string) (proof ap
 		return proof, fmt.Errorf("%s: %w", file, err)
 	}
 	proof.Header, err = readFile(file, func(r io.Reader) (string, error) {
-		lines := textio.NewLines(r, evidence.MaxLine)
+		lines := text.NewLines(r, evidence.MaxLine)
 		lines.Next()
 		return string(lines.Bytes()), lines.Err()
 	})

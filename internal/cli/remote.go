@@ -13,7 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // remote is the flags of a command that talks to a running console.
@@ -63,14 +63,14 @@ func (r *remote) client() (*api.Client, error) {
 
 // printJSON is what --json prints. It too may end up on a terminal.
 func printJSON(w io.Writer, v any) error {
-	var text strings.Builder
-	enc := json.NewEncoder(&text)
+	var content strings.Builder
+	enc := json.NewEncoder(&content)
 	enc.SetEscapeHTML(false)
 	enc.SetIndent("", "  ")
 	if err := enc.Encode(v); err != nil {
 		return err
 	}
-	_, err := io.WriteString(w, visible.JSON(text.String()))
+	_, err := io.WriteString(w, text.VisibleJSON(content.String()))
 	return err
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/approval"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -72,7 +72,7 @@ could run again, unless an export that holds them is given with --export.`,
 		if place.json {
 			return printJSON(cmd.OutOrStdout(), done)
 		}
-		_, err = io.WriteString(cmd.OutOrStdout(), visible.Text(describeRestore(done)))
+		_, err = io.WriteString(cmd.OutOrStdout(), text.Visible(describeRestore(done)))
 		return err
 	}
 	return cmd

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // Runner runs a config in this process.
@@ -147,7 +147,7 @@ func Execute(ctx context.Context, root *cobra.Command, args []string) int {
 	}
 	// Caddy's commands log their own errors, and then set SilenceErrors.
 	if err != nil && (cmd == root || !cmd.SilenceErrors) {
-		fmt.Fprintf(root.ErrOrStderr(), "countersign: %s\n", visible.Text(err.Error()))
+		fmt.Fprintf(root.ErrOrStderr(), "countersign: %s\n", text.Visible(err.Error()))
 	}
 	return status
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -45,7 +45,7 @@ With several nodes, copy log.key and log.pub from the node that rotated to the o
 			return printJSON(cmd.OutOrStdout(), r)
 		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "# The log was handed over at seq %d. Give auditors both keys.\n# New:\n%s\n# Retired, for old exports:\n%s\n",
-			r.Seq, visible.Line(r.Key), visible.Line(r.PreviousKey))
+			r.Seq, text.Line(r.Key), text.Line(r.PreviousKey))
 		return err
 	}
 	return cmd

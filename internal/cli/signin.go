@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 func signInCommand() *cobra.Command {
@@ -27,7 +27,7 @@ func signInCommand() *cobra.Command {
 		if remote.json {
 			return printJSON(cmd.OutOrStdout(), link)
 		}
-		_, err = fmt.Fprintln(cmd.OutOrStdout(), visible.Line(link.URL))
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), text.Line(link.URL))
 		return err
 	}
 	return cmd

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/internal/identity"
-	"github.com/countersign-proxy/countersign/internal/textio"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 func tokenCommand() *cobra.Command {
@@ -41,7 +41,7 @@ digest in the config, which then holds no secret:
 func readToken(path string) (string, error) {
 	const maxToken = 64 << 10 // room for a JWT
 	return readFile(path, func(r io.Reader) (string, error) {
-		decoded, err := textio.Decode(r)
+		decoded, err := text.Decode(r)
 		if err != nil {
 			return "", err
 		}

@@ -5,12 +5,12 @@ import (
 	"strings"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/oddity"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 // warnings are what the console's page would warn of, as sentences.
 func warnings(c api.Call) (lines []string) {
-	found, _, _ := oddity.Scan(&c)
+	found, _, _ := wording.Scan(&c)
 	found.ScanSpelling(&c)
 	for _, w := range found {
 		line := w.What + ` "` + strings.Join(w.Places, `", "`) + `"`

@@ -17,9 +17,9 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/gate"
 	"github.com/countersign-proxy/countersign/internal/identity"
-	"github.com/countersign-proxy/countersign/internal/strictjson"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -178,21 +178,21 @@ func onCall[In any](do func(identity.Principal, string, In) (api.Call, error)) h
 
 // decode is strict: a misspelt member, if ignored, would approve something else.
 func (r *request) decode(into any) error {
-	body, err := io.ReadAll(http.MaxBytesReader(r.w, r.Body, r.limit))
+	payload, err := io.ReadAll(http.MaxBytesReader(r.w, r.Body, r.limit))
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return refusal(http.StatusRequestEntityTooLarge, string(gate.TooLarge), "The request is over %d bytes.", r.limit)
 	}
-	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); err == nil && len(body) == 0 {
+	if payload = bytes.TrimSpace(bytes.TrimPrefix(payload, []byte("\ufeff"))); err == nil && len(payload) == 0 {
 		return nil
 	}
 	if err == nil {
-		err = strictjson.Check(body, strictjson.Limits{})
+		err = body.CheckJSON(payload, body.Limits{})
 	}
 	if err == nil {
-		err = strictjson.CheckCase(gjson.ParseBytes(body))
+		err = body.CheckCase(gjson.ParseBytes(payload))
 	}
 	if err == nil {
-		decoder := json.NewDecoder(bytes.NewReader(body))
+		decoder := json.NewDecoder(bytes.NewReader(payload))
 		decoder.DisallowUnknownFields()
 		err = decoder.Decode(into)
 	}

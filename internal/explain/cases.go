@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/countersign-proxy/countersign/internal/strictjson"
-	"github.com/countersign-proxy/countersign/internal/textio"
+	"github.com/countersign-proxy/countersign/internal/body"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 const maxCase = 32 << 20 // bytes of one line
@@ -65,7 +65,7 @@ func (e *expectation) UnmarshalJSON(data []byte) error {
 func (c *Config) Test(cases io.Reader, gate, agent string) (*Report, error) {
 	report := &Report{Unmatched: []string{}}
 	matched := map[string][]string{} // rules, by gate
-	lines := textio.NewLines(cases, maxCase)
+	lines := text.NewLines(cases, maxCase)
 	for lines.Next() {
 		result, err := c.test(lines.Bytes(), gate, agent)
 		if err != nil {
@@ -100,7 +100,7 @@ func (c *Config) Test(cases io.Reader, gate, agent string) (*Report, error) {
 }
 
 func (c *Config) test(line []byte, gate, agent string) (Result, error) {
-	if err := strictjson.Check(line, strictjson.Limits{}); errors.Is(err, strictjson.ErrSyntax) {
+	if err := body.CheckJSON(line, body.Limits{}); errors.Is(err, body.ErrSyntax) {
 		return Result{}, fmt.Errorf("%w; each line must be one JSON object", err)
 	} else if err != nil {
 		return Result{}, fmt.Errorf("%w; to test such a body, give it as text in \"body\"", err)

@@ -18,11 +18,11 @@ import (
 
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/gate"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/mcp"
 	"github.com/countersign-proxy/countersign/internal/policy"
-	"github.com/countersign-proxy/countersign/internal/strictjson"
 )
 
 // Config is the gates of one config.
@@ -48,7 +48,7 @@ type loaded struct {
 
 // Load finds the gates in a Caddy config in JSON.
 func Load(config []byte) (*Config, error) {
-	if err := strictjson.Check(config, strictjson.Limits{}); err != nil {
+	if err := body.CheckJSON(config, body.Limits{}); err != nil {
 		return nil, err
 	}
 	var people identity.Config

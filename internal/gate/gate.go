@@ -16,10 +16,10 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
-	"github.com/countersign-proxy/countersign/internal/duration"
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/policy"
-	"github.com/countersign-proxy/countersign/internal/strictjson"
+	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -52,19 +52,19 @@ type Options struct {
 
 	// How long a pending request is kept open if it states no preference.
 	// Default: not at all, or 45s for MCP.
-	Hold *duration.Duration `json:"hold,omitempty"`
+	Hold *text.Duration `json:"hold,omitempty"`
 
 	// The longest that a request is kept open. Default: 5m.
-	MaxHold duration.Duration `json:"max_hold,omitempty"`
+	MaxHold text.Duration `json:"max_hold,omitempty"`
 
 	// How long the tool has for its whole answer to a gated call. Default: 10m.
-	AnswerTimeout duration.Duration `json:"answer_timeout,omitempty"`
+	AnswerTimeout text.Duration `json:"answer_timeout,omitempty"`
 
 	// The largest request body, in bytes. Default: 10 MiB.
 	MaxBody int64 `json:"max_body,omitempty"`
 
 	// How long an agent has to send a whole body. Default: 1m.
-	BodyTimeout duration.Duration `json:"body_timeout,omitempty"`
+	BodyTimeout text.Duration `json:"body_timeout,omitempty"`
 
 	// The deepest nesting of a JSON body. Default: 200.
 	MaxJSONDepth int `json:"max_json_depth,omitempty"`
@@ -78,11 +78,11 @@ type Options struct {
 
 	// How long a call's arguments are kept, encrypted, after it ends.
 	// Default: not at all.
-	KeepArguments duration.Duration `json:"keep_arguments,omitempty"`
+	KeepArguments text.Duration `json:"keep_arguments,omitempty"`
 
 	// How long a retry of a finished call ID gets the tool's stored reply.
 	// Default: replies are not stored.
-	ReplayResults duration.Duration `json:"replay_results,omitempty"`
+	ReplayResults text.Duration `json:"replay_results,omitempty"`
 
 	// The largest reply that is stored for replay, in bytes. Default: 1 MiB.
 	MaxReplay int64 `json:"max_replay,omitempty"`
@@ -167,7 +167,7 @@ func CheckMode(mode string) error {
 // CheckGate says what is wrong with a gate of that name and these options, if
 // anything. Agents says whether any agent has a credential of its own.
 func (o *Options) CheckGate(name string, agents bool) error {
-	var hold duration.Duration
+	var hold text.Duration
 	if o.Hold != nil {
 		hold = *o.Hold
 	}
@@ -197,11 +197,11 @@ var placeholder = regexp.MustCompile(`^\{[^{}]+\}$`)
 
 func (o *Options) fillDefaults() {
 	o.Mode = cmp.Or(o.Mode, Enforce)
-	o.MaxHold = cmp.Or(o.MaxHold, duration.Duration(defaultMaxHold))
-	o.AnswerTimeout = cmp.Or(o.AnswerTimeout, duration.Duration(10*time.Minute))
+	o.MaxHold = cmp.Or(o.MaxHold, text.Duration(defaultMaxHold))
+	o.AnswerTimeout = cmp.Or(o.AnswerTimeout, text.Duration(10*time.Minute))
 	o.MaxBody = cmp.Or(o.MaxBody, defaultMaxBody)
-	o.BodyTimeout = cmp.Or(o.BodyTimeout, duration.Duration(time.Minute))
-	o.MaxJSONDepth = cmp.Or(o.MaxJSONDepth, strictjson.DefaultDepth)
+	o.BodyTimeout = cmp.Or(o.BodyTimeout, text.Duration(time.Minute))
+	o.MaxJSONDepth = cmp.Or(o.MaxJSONDepth, body.DefaultDepth)
 	o.MaxPending = cmp.Or(o.MaxPending, 1000)
 	o.MaxPendingBytes = cmp.Or(o.MaxPendingBytes, max(256<<20, o.MaxBody))
 	o.MaxReplay = cmp.Or(o.MaxReplay, 1<<20)

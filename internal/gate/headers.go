@@ -11,8 +11,8 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/identity"
-	"github.com/countersign-proxy/countersign/internal/strictjson"
 )
 
 // The gate's own headers. Neither an agent nor a tool can set one for the other.
@@ -205,7 +205,7 @@ func boundContentType(value string) (string, error) {
 	if strings.ContainsAny(bound, ", \t\"") {
 		return "", errors.New("it must name one media type")
 	}
-	isJSON := strictjson.IsJSON(bound)
+	isJSON := body.IsJSON(bound)
 	var seen []string
 	for rest != "" {
 		var parameter string

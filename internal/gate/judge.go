@@ -16,8 +16,8 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/policy"
-	"github.com/countersign-proxy/countersign/internal/strictjson"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -209,5 +209,5 @@ func (g *Gate) expectHeader(a *api.Approval, bodyless bool) (http.Header, error)
 
 // saysJSON reports whether the arguments with this binding say that they are JSON.
 func saysJSON(b *approval.Binding) bool {
-	return b.Field(approval.MCP, "name") != "" || strictjson.IsJSON(contentTypeOf(b))
+	return b.Field(approval.MCP, "name") != "" || body.IsJSON(contentTypeOf(b))
 }

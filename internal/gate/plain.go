@@ -15,8 +15,8 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/policy"
-	"github.com/countersign-proxy/countersign/internal/strictjson"
 )
 
 // plainHTTP is the protocol in which each request is a call, and its body the arguments.
@@ -45,11 +45,11 @@ func (plainHTTP) Match(p *policy.Policy, b *approval.Binding) (*policy.Tool, str
 func (plainHTTP) Passes(string) bool         { return false }
 func (plainHTTP) DefaultHold() time.Duration { return 0 }
 
-func (plainHTTP) Check(g *Gate, b *approval.Binding, body []byte) *api.Problem {
-	if len(body) == 0 || !strictjson.IsJSON(contentTypeOf(b)) {
+func (plainHTTP) Check(g *Gate, b *approval.Binding, payload []byte) *api.Problem {
+	if len(payload) == 0 || !body.IsJSON(contentTypeOf(b)) {
 		return nil
 	}
-	if err := strictjson.Check(body, strictjson.Limits{Depth: g.Options.MaxJSONDepth}); err != nil {
+	if err := body.CheckJSON(payload, body.Limits{Depth: g.Options.MaxJSONDepth}); err != nil {
 		return Problem(BadRequest, "The body says it is JSON, but is refused: "+err.Error()+". Send one JSON value in UTF-8, with each key once.")
 	}
 	return nil

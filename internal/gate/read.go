@@ -11,8 +11,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/identity"
-	"github.com/countersign-proxy/countersign/internal/strictjson"
 )
 
 const (
@@ -143,7 +143,7 @@ func callIDAt(arguments []byte, path string) (id string, found bool, err error) 
 	root := gjson.ParseBytes(arguments)
 	object := root
 	for key := range strings.SplitSeq(path, ".") {
-		if err := strictjson.CheckCase(object, key); err != nil {
+		if err := body.CheckCase(object, key); err != nil {
 			return "", false, err
 		}
 		object = object.Get(key)

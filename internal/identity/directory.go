@@ -9,7 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/countersign-proxy/countersign/internal/textio"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // Directory is a checked [Config]. It is safe for concurrent use.
@@ -43,34 +43,34 @@ func New(cfg Config) (*Directory, error) {
 	}
 	for _, c := range cfg.JWTIssuers {
 		if err := d.addIssuer(c); err != nil {
-			return nil, textio.At(c.At, fmt.Errorf("jwt_issuer %q: %w", c.Name, err))
+			return nil, text.At(c.At, fmt.Errorf("jwt_issuer %q: %w", c.Name, err))
 		}
 	}
 	for _, c := range cfg.Agents {
 		if err := d.addAgent(c); err != nil {
-			return nil, textio.At(c.At, fmt.Errorf("agent %q: %w", c.Name, err))
+			return nil, text.At(c.At, fmt.Errorf("agent %q: %w", c.Name, err))
 		}
 	}
 	for _, list := range cfg.lists() {
 		for _, c := range *list.accounts {
 			if err := d.addPerson(list.role, c); err != nil {
-				return nil, textio.At(c.At, fmt.Errorf("%s %q: %w", list.role, c.Name, err))
+				return nil, text.At(c.At, fmt.Errorf("%s %q: %w", list.role, c.Name, err))
 			}
 		}
 	}
 	if c := cfg.OIDC; c != nil {
 		if err := d.addOIDC(c); err != nil {
-			return nil, textio.At(c.At, fmt.Errorf("oidc: %w", err))
+			return nil, text.At(c.At, fmt.Errorf("oidc: %w", err))
 		}
 	}
 	if c := cfg.ApproverFrom; c != nil {
 		if err := d.addProvider(c); err != nil {
-			return nil, textio.At(c.At, fmt.Errorf("approver_from: %w", err))
+			return nil, text.At(c.At, fmt.Errorf("approver_from: %w", err))
 		}
 	}
 	for _, c := range cfg.Agents {
 		if c.Owner != "" && d.account(Agent, c.Owner) != nil {
-			return nil, textio.At(c.At, fmt.Errorf("agent %q: its owner %q is an agent, and must be a person", c.Name, c.Owner))
+			return nil, text.At(c.At, fmt.Errorf("agent %q: its owner %q is an agent, and must be a person", c.Name, c.Owner))
 		}
 	}
 	d.digest = cfg.digest()

@@ -12,8 +12,8 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/gate"
-	"github.com/countersign-proxy/countersign/internal/strictjson"
 )
 
 // envelopeDepth is how many containers surround the arguments in a request.
@@ -24,7 +24,7 @@ func (*protocol) Check(g *gate.Gate, _ *approval.Binding, arguments []byte) *api
 	if len(arguments) == 0 {
 		return nil // they are absent
 	}
-	err := strictjson.Check(arguments, strictjson.Limits{Depth: max(g.Options.MaxJSONDepth-envelopeDepth, 1)})
+	err := body.CheckJSON(arguments, body.Limits{Depth: max(g.Options.MaxJSONDepth-envelopeDepth, 1)})
 	switch {
 	case err != nil:
 	case !objectOrNothing(gjson.Parse(view(arguments))):
@@ -55,7 +55,7 @@ func (p *protocol) Expect(g *gate.Gate, a *api.Approval) ([]approval.Field, erro
 		params = fmt.Appendf(params, ",%s:%s", quote(name), value)
 	}
 	params = append(params, '}')
-	if err := strictjson.Check(params, strictjson.Limits{Depth: g.Options.MaxJSONDepth}); err != nil {
+	if err := body.CheckJSON(params, body.Limits{Depth: g.Options.MaxJSONDepth}); err != nil {
 		return nil, fmt.Errorf("mcp_params: %w", err)
 	}
 	c, f := readCall(gjson.Parse(view(params)), p.BindMeta)

@@ -12,7 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/countersign-proxy/countersign/approval"
-	"github.com/countersign-proxy/countersign/internal/strictjson"
+	"github.com/countersign-proxy/countersign/internal/body"
 )
 
 const (
@@ -34,13 +34,13 @@ type envelope struct {
 // readBody appends to dst the messages in a POST's body: one, or a batch that
 // holds no tools/call. With a fault, it returns the message at fault if the
 // body is JSON and no batch, so that the answer can carry its id.
-func readBody(dst []envelope, body []byte, depth int) ([]envelope, *fault) {
-	if err := strictjson.Check(body, strictjson.Limits{Depth: depth}); errors.Is(err, strictjson.ErrSyntax) {
+func readBody(dst []envelope, payload []byte, depth int) ([]envelope, *fault) {
+	if err := body.CheckJSON(payload, body.Limits{Depth: depth}); errors.Is(err, body.ErrSyntax) {
 		return nil, faultf(parseError, "%v", err)
 	} else if err != nil {
 		return nil, faultf(invalidRequest, "%v", err)
 	}
-	root := gjson.Parse(view(body))
+	root := gjson.Parse(view(payload))
 	if !root.IsArray() {
 		e, f := readEnvelope(root)
 		return append(dst, e), f
@@ -110,7 +110,7 @@ func readEnvelope(message gjson.Result) (e envelope, f *fault) {
 			f = faultf(invalidRequest, `a tools/call needs an "id": an integer, or a string of at most %d bytes`, maxIDBytes)
 		}
 	default:
-		if err := strictjson.CheckCase(e.params, "name", "uri", "taskId", "requestId", "arguments"); err != nil {
+		if err := body.CheckCase(e.params, "name", "uri", "taskId", "requestId", "arguments"); err != nil {
 			f = faultf(invalidRequest, "in params: %v", err)
 		}
 	}
@@ -194,7 +194,7 @@ func readCall(params gjson.Result, bindMeta []string) (c toolCall, f *fault) {
 		return c, f
 	}
 	if !usual {
-		if err := strictjson.CheckCase(params, callMembers...); err != nil {
+		if err := body.CheckCase(params, callMembers...); err != nil {
 			return c, faultf(invalidRequest, "in params: %v", err)
 		}
 	}
@@ -227,7 +227,7 @@ func (c *toolCall) readMeta(meta gjson.Result, bind []string) *fault {
 		return true
 	})
 	if doubtful {
-		if err := strictjson.CheckCase(meta, append(slices.Clip(bind), metaCallID)...); err != nil {
+		if err := body.CheckCase(meta, append(slices.Clip(bind), metaCallID)...); err != nil {
 			return faultf(invalidRequest, "in params._meta: %v", err)
 		}
 	}

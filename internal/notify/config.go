@@ -11,9 +11,8 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
-	"github.com/countersign-proxy/countersign/internal/duration"
 	"github.com/countersign-proxy/countersign/internal/policy"
-	"github.com/countersign-proxy/countersign/internal/textio"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // The events that a target can ask for.
@@ -58,7 +57,7 @@ type Target struct {
 	IncludeArguments bool `json:"include_arguments,omitempty"`
 
 	// How long after an event its notification is given up. Default: 24h.
-	RetryFor duration.Duration `json:"retry_for,omitempty"`
+	RetryFor text.Duration `json:"retry_for,omitempty"`
 
 	// Where the target was written, as file:line, for messages.
 	At string `json:"-"`
@@ -110,7 +109,7 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)
 func (ts Targets) Check(consoleURL string, people policy.People) error {
 	for i, t := range ts {
 		if !validName.MatchString(t.Name) {
-			return textio.At(t.At, errors.New("notify takes a name of up to 64 letters, digits, dots, dashes and underscores, and a block"))
+			return text.At(t.At, errors.New("notify takes a name of up to 64 letters, digits, dots, dashes and underscores, and a block"))
 		}
 		err := t.check(people)
 		switch {
@@ -120,7 +119,7 @@ func (ts Targets) Check(consoleURL string, people policy.People) error {
 			err = errors.New("a notification links to its call, so set console_url")
 		}
 		if err != nil {
-			return textio.At(t.At, fmt.Errorf("notify %s: %w", t.Name, err))
+			return text.At(t.At, fmt.Errorf("notify %s: %w", t.Name, err))
 		}
 	}
 	return nil
@@ -166,7 +165,7 @@ func (ts Targets) CheckRules(cfg policy.Config) error {
 		for i, rule := range tool.Rules {
 			for _, name := range rule.Notify {
 				if !ts.has(name) {
-					return textio.At(rule.At, fmt.Errorf("tool %q, rule %d: %w", tool.Name, i+1, ts.unknown(name)))
+					return text.At(rule.At, fmt.Errorf("tool %q, rule %d: %w", tool.Name, i+1, ts.unknown(name)))
 				}
 			}
 		}

@@ -13,9 +13,9 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/duration"
-	"github.com/countersign-proxy/countersign/internal/pgtest"
 	"github.com/countersign-proxy/countersign/internal/testkit"
+	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
+	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -107,7 +107,7 @@ func TestAGoneTargetIsLeftAloneAndItsNotificationsAreGivenUp(t *testing.T) {
 	n.start(target)
 	n.propose("a")
 	n.awaitLog("HTTP 410")
-	target.RetryFor = duration.Duration(time.Second)
+	target.RetryFor = text.Duration(time.Second)
 	n.start(target)
 	n.awaitLog("retry_for has passed")
 	rc.want("pending a")

@@ -10,7 +10,7 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/countersign-proxy/countersign/approval"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // Slack allows 3,000 characters in a section, and ten fields of 2,000. These
@@ -50,16 +50,16 @@ func slackMessage(n *notice) *slack.WebhookMessage {
 	}
 	paragraph := func(text string) { blocks = append(blocks, slack.NewSectionBlock(plain(text, maxSection), nil, nil)) }
 	if d.Reason != "" {
-		paragraph("Reason: " + visible.Line(d.Reason))
+		paragraph("Reason: " + text.Line(d.Reason))
 	}
 	if n.state == approval.Unknown {
 		paragraph("The call may have run: no complete answer was seen. Check with the tool before anyone tries again.")
 	}
 	if a := d.Arguments; a != nil {
-		paragraph("Request: " + visible.Line(a.Method+" "+a.URL))
+		paragraph("Request: " + text.Line(a.Method+" "+a.URL))
 		if len(a.Body) > 0 {
 			// Each line is marked, so that none can pass for the gate's own words.
-			paragraph("Body, as the agent wrote it:\n│ " + strings.ReplaceAll(visible.Text(string(a.Body)), "\n", "\n│ "))
+			paragraph("Body, as the agent wrote it:\n│ " + strings.ReplaceAll(text.Visible(string(a.Body)), "\n", "\n│ "))
 		}
 	} else if d.ArgumentsOmitted == tooLarge {
 		paragraph("The arguments are too large to show here.")
@@ -83,7 +83,7 @@ func slackFields(n *notice) (fields []*slack.TextBlockObject) {
 	d := &n.Data
 	add := func(label, value string) {
 		if value != "" {
-			fields = append(fields, plain(label+": "+visible.Line(value), maxField))
+			fields = append(fields, plain(label+": "+text.Line(value), maxField))
 		}
 	}
 	add("Agent", d.Agent)

@@ -11,7 +11,7 @@ import (
 	"unicode"
 
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/textio"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // Policy is a checked and compiled [Config]. It is safe for concurrent use.
@@ -41,13 +41,13 @@ func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
 	p := &Policy{config: cfg, mcp: mcp, digest: hex.EncodeToString(sum[:])}
 	for _, tool := range cfg.Tools {
 		if err := p.checkTool(&tool); err != nil {
-			return nil, textio.At(tool.At, fmt.Errorf("tool %q: %w", tool.Name, err))
+			return nil, text.At(tool.At, fmt.Errorf("tool %q: %w", tool.Name, err))
 		}
 		tool.rules = nil
 		for i, r := range tool.Rules {
 			compiled, err := compileRule(&tool, r, people)
 			if err != nil {
-				return nil, textio.At(r.At, fmt.Errorf("tool %q, rule %d: %w", tool.Name, i+1, err))
+				return nil, text.At(r.At, fmt.Errorf("tool %q, rule %d: %w", tool.Name, i+1, err))
 			}
 			tool.rules = append(tool.rules, compiled)
 		}

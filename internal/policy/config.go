@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/duration"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // Unlisted is the name of whatever no tool matches.
@@ -32,10 +32,10 @@ type Config struct {
 	Unlisted evidence.Effect `json:"unlisted,omitempty"`
 
 	// How long a call may wait for a decision. Default: 24h.
-	PendingTTL duration.Duration `json:"pending_ttl,omitempty"`
+	PendingTTL text.Duration `json:"pending_ttl,omitempty"`
 
 	// How long an approval may wait to be spent. Default: 1h.
-	ApprovalTTL duration.Duration `json:"approval_ttl,omitempty"`
+	ApprovalTTL text.Duration `json:"approval_ttl,omitempty"`
 }
 
 // Tool names a set of requests and holds the rules for them.
@@ -100,10 +100,10 @@ type Rule struct {
 	Notify []string `json:"notify,omitempty"`
 
 	// ask: replaces the gate's pending_ttl.
-	PendingTTL duration.Duration `json:"pending_ttl,omitempty"`
+	PendingTTL text.Duration `json:"pending_ttl,omitempty"`
 
 	// ask, allow: replaces the gate's approval_ttl.
-	ApprovalTTL duration.Duration `json:"approval_ttl,omitempty"`
+	ApprovalTTL text.Duration `json:"approval_ttl,omitempty"`
 
 	// Where the rule was written, as file:line, for messages.
 	At string `json:"-"`

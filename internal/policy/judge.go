@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/strictjson"
+	"github.com/countersign-proxy/countersign/internal/body"
 )
 
 // The effects of a [Verdict] beyond those that a rule can have.
@@ -167,7 +167,7 @@ func (p *Policy) judgeTool(t *Tool, in Input, steps *[]Step) Verdict {
 		case errors.Is(err, errBodyUnknown):
 			v.Rule, v.Provisional = r.Name, true
 			return v
-		case errors.Is(err, strictjson.ErrAmbiguous), errors.Is(err, errAmbiguousQuery):
+		case errors.Is(err, body.ErrAmbiguous), errors.Is(err, errAmbiguousQuery):
 			v.Rule = r.Name
 			return v.refuse(Ambiguous, err.Error())
 		case err != nil:

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/countersign-proxy/countersign/internal/strictjson"
+	"github.com/countersign-proxy/countersign/internal/body"
 )
 
 // Match finds the tool for an HTTP request, or nil if it is unlisted. Pass the
@@ -29,7 +29,7 @@ func (p *Policy) Match(method, escapedPath string) *Tool {
 
 // MatchName is [Policy.Match] for the name in an MCP tools/call.
 func (p *Policy) MatchName(name string) *Tool {
-	return p.match("", []string{name}, []string{strictjson.Fold(strings.TrimSpace(name))}, false)
+	return p.match("", []string{name}, []string{body.FoldCase(strings.TrimSpace(name))}, false)
 }
 
 func (p *Policy) match(method string, exact, loose []string, oddPath bool) *Tool {
@@ -93,7 +93,7 @@ func looseSegments(segments, exact []string) []string {
 			case "..":
 				segments = segments[:max(len(segments)-1, 0)]
 			default:
-				segments = append(segments, strictjson.Fold(part))
+				segments = append(segments, body.FoldCase(part))
 			}
 		}
 	}
@@ -108,7 +108,7 @@ type route struct {
 }
 
 func nameRoutes(name string) (exact, loose route) {
-	return route{segments: []string{name}}, route{segments: []string{strictjson.Fold(name)}}
+	return route{segments: []string{name}}, route{segments: []string{body.FoldCase(name)}}
 }
 
 func pathRoutes(methods []string, path string) (exact, loose route, err error) {

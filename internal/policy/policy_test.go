@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/duration"
 	"github.com/countersign-proxy/countersign/internal/policy"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 var (
@@ -137,11 +137,11 @@ func TestVerdictCarriesTheRule(t *testing.T) {
 		policy.Rule{Effect: evidence.Deny, If: `agent == "intern"`, Message: "Not you"},
 		policy.Rule{
 			Effect: evidence.Ask, If: `args.amount > 1000`, Name: "large", Approvals: 2, From: []string{"finance"},
-			NotOwner: true, Notify: []string{"pager"}, ApprovalTTL: duration.Duration(time.Minute),
+			NotOwner: true, Notify: []string{"pager"}, ApprovalTTL: text.Duration(time.Minute),
 		},
 	)
 	tool.ReadOnly = true
-	p, err := policy.Compile(policy.Config{Tools: []policy.Tool{tool}, PendingTTL: duration.Duration(time.Hour)}, false, nil)
+	p, err := policy.Compile(policy.Config{Tools: []policy.Tool{tool}, PendingTTL: text.Duration(time.Hour)}, false, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

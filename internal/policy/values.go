@@ -10,7 +10,7 @@ import (
 	"cel.dev/cel-go/common/types/traits"
 	"github.com/tidwall/gjson"
 
-	"github.com/countersign-proxy/countersign/internal/strictjson"
+	"github.com/countersign-proxy/countersign/internal/body"
 )
 
 var errNotNative = errors.New("arguments can't be converted")
@@ -74,7 +74,7 @@ func (o *object) unpack() {
 }
 
 func (o *object) add(m member) {
-	m.folded = strictjson.Fold(m.key)
+	m.folded = body.FoldCase(m.key)
 	if first := o.lookup(m.folded); first != nil {
 		first.twin, m.twin = true, true
 	}
@@ -116,7 +116,7 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	if !o.vars.spend(len(name) / 512) {
 		return types.WrapErr(errReadLimit), false
 	}
-	m := o.lookup(strictjson.Fold(string(name)))
+	m := o.lookup(body.FoldCase(string(name)))
 	switch {
 	case m == nil:
 		return nil, false
@@ -135,7 +135,7 @@ func (o *object) failTwin(m *member) ref.Val {
 	if o.isQuery {
 		return o.vars.fail(fmt.Errorf("%w: the parameter %.60q appears more than once", errAmbiguousQuery, m.key))
 	}
-	return o.vars.fail(fmt.Errorf("%w: the key %.60q differs only in case from another in the same object", strictjson.ErrAmbiguous, m.key))
+	return o.vars.fail(fmt.Errorf("%w: the key %.60q differs only in case from another in the same object", body.ErrAmbiguous, m.key))
 }
 
 func (o *object) Get(key ref.Val) ref.Val {

@@ -14,7 +14,7 @@ import (
 	"cel.dev/cel-go/interpreter"
 	"github.com/tidwall/gjson"
 
-	"github.com/countersign-proxy/countersign/internal/strictjson"
+	"github.com/countersign-proxy/countersign/internal/body"
 )
 
 const (
@@ -104,14 +104,14 @@ func (v *variables) parseArgs() ref.Val {
 	case text == "":
 		return types.NewErr("it reads args, and the body is empty")
 	}
-	if err := strictjson.Check(v.in.Args, strictjson.Limits{Depth: maxDepth}); err != nil {
+	if err := body.CheckJSON(v.in.Args, body.Limits{Depth: maxDepth}); err != nil {
 		return v.fail(err)
 	}
 	return v.value(gjson.Parse(text))
 }
 
 func isUTF8JSON(contentType string) bool {
-	if !strictjson.IsJSON(contentType) {
+	if !body.IsJSON(contentType) {
 		return false
 	}
 	if !strings.Contains(contentType, ";") {

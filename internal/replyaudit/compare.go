@@ -43,7 +43,7 @@ func sameScalar(a, b *value) bool {
 	switch a.kind {
 	case number:
 		return a.float() == b.float()
-	case text:
+	case str:
 		return a.str == b.str
 	default:
 		return a.raw == b.raw

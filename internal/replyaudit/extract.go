@@ -67,7 +67,7 @@ func (r *Row) reply(output *value) *value {
 	reply := output
 	switch output.kind {
 	case object:
-	case text:
+	case str:
 		if reply = r.objectIn(output.str); reply == nil {
 			return nil
 		}

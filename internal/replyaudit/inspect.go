@@ -85,7 +85,7 @@ func (in *inspector) inspect(v *value, at path, s scope) {
 			}
 			in.inspect(&v.items[i], at.child(v, i), s)
 		}
-	case text:
+	case str:
 		if !in.named(v.str, at, s) {
 			in.text(v.str, at, s)
 		}

@@ -59,7 +59,7 @@ func (b *builder) value() (v value) {
 	start := b.next
 	switch first {
 	case '"':
-		v.kind, v.str = text, b.string()
+		v.kind, v.str = str, b.string()
 	case '{', '[':
 		if v.kind = array; first == '{' {
 			v.kind = object

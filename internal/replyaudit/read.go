@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/countersign-proxy/countersign/internal/textio"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // rows yields each row of a file as written, with the line that it starts on.
@@ -21,7 +21,7 @@ func open(file io.ReadSeeker) (rows, error) {
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return nil, err
 	}
-	decoded, err := textio.Decode(file)
+	decoded, err := text.Decode(file)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func lineRows(file io.ReadSeeker) rows {
 		if _, err := file.Seek(0, io.SeekStart); err != nil {
 			return err
 		}
-		lines := textio.NewLines(file, maxRowBytes)
+		lines := text.NewLines(file, maxRowBytes)
 		for lines.Next() {
 			if err := yield(lines.Number(), strings.TrimSpace(string(lines.Bytes()))); err != nil {
 				return err

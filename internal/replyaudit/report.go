@@ -11,8 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/countersign-proxy/countersign/internal/textio"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // Format is a way to write an audit.
@@ -62,8 +61,8 @@ func (a *Audit) Write(w io.Writer, f Format, show func(*Row) bool) (Summary, err
 func textLayout(w *bufio.Writer) layout {
 	return layout{
 		row: func(r *Row) error {
-			_, err := fmt.Fprintln(w, strings.TrimSpace(fmt.Sprintf("%-11s  line %d  %s", r.Outcome, r.Line, visible.Line(clip(r.CaseID)))))
-			detail := func(label, text string) { fmt.Fprintf(w, "  %-9s  %s\n", label, visible.Line(text)) }
+			_, err := fmt.Fprintln(w, strings.TrimSpace(fmt.Sprintf("%-11s  line %d  %s", r.Outcome, r.Line, text.Line(clip(r.CaseID)))))
+			detail := func(label, content string) { fmt.Fprintf(w, "  %-9s  %s\n", label, text.Line(content)) }
 			for _, problem := range r.Problems {
 				detail("problem", problem)
 			}
@@ -146,7 +145,7 @@ func csvLayout(w *bufio.Writer) layout {
 				join(flags), join(r.Warnings), string(verdict), r.EvidenceDetail, notice,
 			}
 			for i := range cells {
-				cells[i] = textio.Cell(cells[i])
+				cells[i] = text.Cell(cells[i])
 			}
 			notice = ""
 			return out.Write(cells)

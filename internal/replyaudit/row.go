@@ -158,7 +158,7 @@ func parseRow(source string) (value, error) {
 		return row, fmt.Errorf("%s: the key is repeated", pathTo(key))
 	}
 	for _, key := range []string{"case_id", "call_id", "agent"} {
-		if v := row.get(key); v != nil && v.kind != text && v.kind != number && v.kind != null {
+		if v := row.get(key); v != nil && v.kind != str && v.kind != number && v.kind != null {
 			return row, fmt.Errorf("%s is %s: it must be a string or a number", key, v.kind)
 		}
 	}

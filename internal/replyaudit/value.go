@@ -14,7 +14,7 @@ const (
 	null kind = iota
 	boolean
 	number
-	text
+	str
 	array
 	object
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/countersign-proxy/countersign/internal/textio"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // class is the set of parts that a word can play.
@@ -147,7 +147,7 @@ func (v *Vocabulary) addVerb(forms []string, c class) {
 // or the name of an action. A # starts a comment.
 func ParseVocabulary(file io.Reader) (*Vocabulary, error) {
 	v := &Vocabulary{words: maps.Clone(builtin.words), names: maps.Clone(builtin.names)}
-	lines := textio.NewLines(file, 4<<10)
+	lines := text.NewLines(file, 4<<10)
 	for lines.Next() {
 		n := lines.Number()
 		if n > maxVocabularyLines {

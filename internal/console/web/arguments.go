@@ -8,8 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/oddity"
-	"github.com/countersign-proxy/countersign/internal/payload"
+	"github.com/countersign-proxy/countersign/internal/body"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 // A large body is shown in parts of at most these sizes, and the page says so.
@@ -48,7 +48,7 @@ type bodyView struct {
 }
 
 type fieldRow struct {
-	payload.Field
+	body.Field
 	Name  string
 	Value string
 	Rest  int  // bytes of the value that are left off
@@ -58,13 +58,13 @@ type fieldRow struct {
 type hexRow struct{ Offset, Left, Right, Text string }
 
 // viewBody draws the view and the part that the page's query asks for.
-func viewBody(b payload.Body, twins map[int]bool, q url.Values) bodyView {
+func viewBody(b body.Body, twins map[int]bool, q url.Values) bodyView {
 	v := bodyView{Size: len(b.Bytes)}
 	views := []string{exactView, hexView}
 	switch {
-	case b.Format == payload.Empty:
+	case b.Format == body.Empty:
 		return v
-	case b.Format == payload.Binary:
+	case b.Format == body.Binary:
 		views = []string{hexView, exactView}
 	case b.HasFields():
 		views = []string{fieldsView, exactView, hexView}
@@ -91,7 +91,7 @@ func viewBody(b payload.Body, twins map[int]bool, q url.Values) bodyView {
 		to, unit = from+len(v.Fields), "Fields"
 		v.Partial = slices.ContainsFunc(v.Fields, func(f fieldRow) bool { return f.Rest > 0 })
 	case exactView:
-		v.Text, _ = payload.Cut(string(b.Bytes[from:min(total, from+partBytes+utf8.UTFMax)]), partBytes)
+		v.Text, _ = body.Cut(string(b.Bytes[from:min(total, from+partBytes+utf8.UTFMax)]), partBytes)
 		to = from + len(v.Text)
 	case hexView:
 		to = min(total, from+partHex)
@@ -111,7 +111,7 @@ func viewBody(b payload.Body, twins map[int]bool, q url.Values) bodyView {
 }
 
 // fieldRows returns as many fields as fit on a page, and how many there are in all.
-func fieldRows(b payload.Body, twins map[int]bool, from int) (rows []fieldRow, total int) {
+func fieldRows(b body.Body, twins map[int]bool, from int) (rows []fieldRow, total int) {
 	room := partBytes
 	for f := range b.Fields() {
 		if total++; f.Index < from || room <= 0 || len(rows) == partFields {
@@ -120,8 +120,8 @@ func fieldRows(b payload.Body, twins map[int]bool, from int) (rows []fieldRow, t
 		room -= f.Size()
 		row := fieldRow{Field: f, Twin: f.Under(twins)}
 		var pathRest int
-		row.Name, pathRest = payload.Cut(f.Path(), partBytes)
-		row.Value, row.Rest = payload.Cut(f.Text(), partBytes)
+		row.Name, pathRest = body.Cut(f.Path(), partBytes)
+		row.Value, row.Rest = body.Cut(f.Text(), partBytes)
 		row.Rest += pathRest
 		rows = append(rows, row)
 	}
@@ -159,8 +159,8 @@ type summary struct {
 func summarize(c *api.Call) summary {
 	const shown = 4
 	var s summary
-	body := oddity.Body(c, c.Body)
-	for _, b := range []payload.Body{body, oddity.Query(c)} {
+	payload := wording.Body(c, c.Body)
+	for _, b := range []body.Body{payload, wording.Query(c)} {
 		if !b.HasFields() {
 			continue
 		}
@@ -169,13 +169,13 @@ func summarize(c *api.Call) summary {
 				s.More++
 				continue
 			}
-			s.Fields = append(s.Fields, fieldRow{Field: f, Name: payload.Clip(32, f.Path()), Value: payload.Clip(56, f.Text())})
+			s.Fields = append(s.Fields, fieldRow{Field: f, Name: body.Clip(32, f.Path()), Value: body.Clip(56, f.Text())})
 		}
 	}
-	if body.Format == payload.Binary {
-		s.Note = plural(len(body.Bytes), "byte") + " of binary data"
-	} else if !body.HasFields() {
-		s.Other = payload.Clip(120, string(body.Bytes[:min(len(body.Bytes), 200)]))
+	if payload.Format == body.Binary {
+		s.Note = plural(len(payload.Bytes), "byte") + " of binary data"
+	} else if !payload.HasFields() {
+		s.Other = body.Clip(120, string(payload.Bytes[:min(len(payload.Bytes), 200)]))
 	}
 	return s
 }

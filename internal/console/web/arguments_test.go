@@ -8,15 +8,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/countersign-proxy/countersign/internal/oddity"
-	"github.com/countersign-proxy/countersign/internal/payload"
+	"github.com/countersign-proxy/countersign/internal/body"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 	"github.com/countersign-proxy/countersign/store"
 )
 
-func jsonBody(s string) payload.Body { return payload.New([]byte(s), "application/json") }
+func jsonBody(s string) body.Body { return body.New([]byte(s), "application/json") }
 
 // parts follows a view's Next links from its first part to its last.
-func parts(t *testing.T, b payload.Body, view string) (all []bodyView) {
+func parts(t *testing.T, b body.Body, view string) (all []bodyView) {
 	for next := "?view=" + view; next != ""; next = all[len(all)-1].Next {
 		q, err := url.ParseQuery(next[1:])
 		if err != nil || len(all) > 100 {
@@ -38,7 +38,7 @@ func TestThePartsOfALargeBodyAddUpToIt(t *testing.T) {
 
 	var exact, hex strings.Builder
 	for _, v := range parts(t, b, exactView) {
-		if len(oddity.Kinds(v.Text)) > 0 {
+		if len(wording.Kinds(v.Text)) > 0 {
 			t.Errorf("%s starts or ends inside a character", v.Part)
 		}
 		exact.WriteString(v.Text)
@@ -70,7 +70,7 @@ func TestALongValueSaysWhatIsLeftOff(t *testing.T) {
 }
 
 func TestWarningsCoverWhatIsNotOnThePage(t *testing.T) {
-	var found oddity.Warnings
+	var found wording.Warnings
 	found.ScanBody(jsonBody(`{"pad":[`+strings.Repeat(`"a\r\nb",`, 5000)+`0],"last":"\u202e"}`), "body")
 	if len(found) != 1 || fmt.Sprint(found[0].Places) != "[last]" {
 		t.Errorf("got %+v", found)
@@ -83,16 +83,16 @@ func TestText(t *testing.T) {
 		"a\rb\r\n":   `a<mark class="hidden-char">U+000D</mark>b<i class="cr"></i><i class="lf"></i>` + "\n",
 		"\xff\x00":   `<mark class="hidden-char">0xFF</mark><mark class="hidden-char">U+0000</mark>`,
 	} {
-		if got := string(text(in)); got != "<bdi>"+want+"</bdi>" {
+		if got := string(visibleHTML(in)); got != "<bdi>"+want+"</bdi>" {
 			t.Errorf("%q: got %s", in, got)
 		}
 	}
 }
 
 func TestAnEditBoxSpellsOutWhatIsUnseen(t *testing.T) {
-	for want, b := range map[string]payload.Body{
+	for want, b := range map[string]body.Body{
 		`"a\u202e\r"`:   jsonBody("[\"a\u202e\\r\"]"),
-		"a%E2%80%AE%0D": payload.Query("q=a\u202e%0D"),
+		"a%E2%80%AE%0D": body.Query("q=a\u202e%0D"),
 	} {
 		if in := inputFor(b, slices.Collect(b.Fields())[0]); in.Value != want || !in.spelled {
 			t.Errorf("got %+v, want %s", in, want)
@@ -118,7 +118,7 @@ func BenchmarkLargestBody(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				var found oddity.Warnings
+				var found wording.Warnings
 				body := jsonBody(source)
 				viewBody(body, found.ScanBody(body, "body"), nil)
 			}

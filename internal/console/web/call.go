@@ -8,10 +8,10 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/console"
 	"github.com/countersign-proxy/countersign/internal/identity"
-	"github.com/countersign-proxy/countersign/internal/oddity"
-	"github.com/countersign-proxy/countersign/internal/payload"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 type callData struct {
@@ -22,7 +22,7 @@ type callData struct {
 	MaxReason int
 
 	// The request. It is drawn once, and never refreshed.
-	Warnings  oddity.Warnings
+	Warnings  wording.Warnings
 	Changes   []changeView
 	Query     []fieldRow
 	QueryMore int
@@ -99,7 +99,7 @@ func (h *Handler) callPage(r *request) error {
 		d.Back = link{Label: "History", URL: "/history"}
 	}
 	return h.render(r, page{
-		Template: "call", Title: payload.Clip(60, callName(&c)), Section: d.Back.Label, Data: d,
+		Template: "call", Title: body.Clip(60, callName(&c)), Section: d.Back.Label, Data: d,
 		Follow: callPath(c.Ref) + "?" + d.query(c.Binding),
 	})
 }
@@ -107,8 +107,8 @@ func (h *Handler) callPage(r *request) error {
 func (d *callData) drawRequest(r *request) {
 	c := d.Call
 	var bodyTwins, queryTwins map[int]bool
-	d.Warnings, bodyTwins, queryTwins = oddity.Scan(c)
-	d.Query, d.QueryMore = fieldRows(oddity.Query(c), queryTwins, 0)
+	d.Warnings, bodyTwins, queryTwins = wording.Scan(c)
+	d.Query, d.QueryMore = fieldRows(wording.Query(c), queryTwins, 0)
 	d.QueryMore -= len(d.Query)
 	d.Query = slices.DeleteFunc(d.Query, func(row fieldRow) bool {
 		if row.Rest > 0 {
@@ -130,14 +130,14 @@ func (d *callData) drawRequest(r *request) {
 	if d.Withheld != "" {
 		return
 	}
-	body := oddity.Body(c, c.Body)
+	body := wording.Body(c, c.Body)
 	d.Body = viewBody(body, bodyTwins, r.URL.Query())
 	d.onScreen = onScreen{Readable: true, Editable: editable(c), Partial: d.Body.Partial}
 	if len(d.Body.Fields) > 0 {
 		d.FromField = d.Body.Fields[0].Index
 	}
 	if c.Revision > 1 && c.ProposedBody != nil {
-		d.Changes = viewChanges(oddity.Body(c, c.ProposedBody), body, partBytes)
+		d.Changes = viewChanges(wording.Body(c, c.ProposedBody), body, partBytes)
 	}
 }
 
@@ -197,7 +197,7 @@ func boundGroups(c *api.Call) (groups []boundGroup) {
 			groups = append(groups, boundGroup{Title: title})
 		}
 		last := &groups[len(groups)-1]
-		last.Rows = append(last.Rows, fieldRow{Field: payload.Field{Kind: "bound"}, Name: f.Name, Value: string(f.Value)})
+		last.Rows = append(last.Rows, fieldRow{Field: body.Field{Kind: "bound"}, Name: f.Name, Value: string(f.Value)})
 	}
 	return groups
 }

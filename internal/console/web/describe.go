@@ -10,7 +10,7 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/payload"
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/policy"
 )
 
@@ -29,7 +29,7 @@ func routeBeside(c *api.Call) string {
 	if c.MCP || callName(c) == route(c) {
 		return ""
 	}
-	return payload.Clip(80, route(c))
+	return body.Clip(80, route(c))
 }
 
 func route(c *api.Call) string {

@@ -14,11 +14,10 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/console"
-	"github.com/countersign-proxy/countersign/internal/oddity"
-	"github.com/countersign-proxy/countersign/internal/payload"
-	"github.com/countersign-proxy/countersign/internal/strictjson"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 const (
@@ -30,26 +29,26 @@ const (
 
 // input is the box for one field.
 type input struct {
-	payload.Field
+	body.Field
 	Name, Value, Hint string
 	Rows              int
 	TooLong           bool
 
-	spelled bool // as in payload.Edit
+	spelled bool // as in body.Edit
 }
 
 // inputFor offers a string as its text if a browser can be trusted to show that
 // and send it back unchanged, and otherwise spelled out with escapes.
-func inputFor(b payload.Body, f payload.Field) input {
-	in := input{Field: f, Name: payload.Clip(200, f.Path()), Value: f.Text(), Hint: "text", TooLong: len(f.Raw) > partBytes}
-	unseen := slices.ContainsFunc(visible.Kinds(in.Value), func(k visible.Kind) bool { return k != visible.MixedScript })
+func inputFor(b body.Body, f body.Field) input {
+	in := input{Field: f, Name: body.Clip(200, f.Path()), Value: f.Text(), Hint: "text", TooLong: len(f.Raw) > partBytes}
+	unseen := slices.ContainsFunc(text.Kinds(in.Value), func(k text.Kind) bool { return k != text.MixedScript })
 	switch {
-	case f.Kind == payload.Number:
+	case f.Kind == body.Number:
 		in.Hint, in.spelled = "number", true
-	case f.Kind == payload.Literal:
+	case f.Kind == body.Literal:
 		in.Hint, in.Value, in.spelled = "JSON", strings.Join(strings.Fields(in.Value), ""), true
-	case unseen && b.Format == payload.JSON:
-		in.Hint, in.Value, in.spelled = "JSON string", visible.JSON(string(f.Raw)), true
+	case unseen && b.Format == body.JSON:
+		in.Hint, in.Value, in.spelled = "JSON string", text.VisibleJSON(string(f.Raw)), true
 	case unseen:
 		in.Hint, in.Value, in.spelled = "percent-encoded", percentEncodeUnseen(string(f.Raw)), true
 	}
@@ -59,8 +58,8 @@ func inputFor(b payload.Body, f payload.Field) input {
 
 func percentEncodeUnseen(s string) string {
 	var b strings.Builder
-	for seg := range visible.Segments(s) {
-		if seg.Kind == visible.Plain || seg.Kind == visible.MixedScript {
+	for seg := range text.Segments(s) {
+		if seg.Kind == text.Plain || seg.Kind == text.MixedScript {
 			b.WriteString(seg.Raw)
 			continue
 		}
@@ -76,16 +75,16 @@ func typed(s string) string { return strings.ReplaceAll(s, "\r\n", "\n") }
 
 // editableWhole reports whether a body can pass through a text box and come
 // back the same. One that mixes kinds of line end can't.
-func editableWhole(b payload.Body) bool {
+func editableWhole(b body.Body) bool {
 	cr, lf, crlf := bytes.Count(b.Bytes, []byte("\r")), bytes.Count(b.Bytes, []byte("\n")), bytes.Count(b.Bytes, []byte("\r\n"))
-	return b.Format != payload.Binary && (cr == 0 || cr == crlf && lf == crlf)
+	return b.Format != body.Binary && (cr == 0 || cr == crlf && lf == crlf)
 }
 
 func editable(c *api.Call) bool {
 	if c.Body == nil || len(c.Body) > maxEditable {
 		return false
 	}
-	b := oddity.Body(c, c.Body)
+	b := wording.Body(c, c.Body)
 	return b.HasFields() || len(c.Body) > 0 && editableWhole(b)
 }
 
@@ -94,7 +93,7 @@ type editData struct {
 	Tabs          []link
 	From          int
 	Part, Failure string
-	Warnings      oddity.Warnings // a text box can't mark them in place
+	Warnings      wording.Warnings // a text box can't mark them in place
 
 	Whole  bool
 	Text   string
@@ -102,17 +101,17 @@ type editData struct {
 }
 
 // editing loads the call whose page the visitor came from, and the form for it.
-func (h *Handler) editing(r *request) (*editData, payload.Body, error) {
+func (h *Handler) editing(r *request) (*editData, body.Body, error) {
 	c, err := h.displayed(r)
 	switch {
 	case err != nil:
-		return nil, payload.Body{}, err
+		return nil, body.Body{}, err
 	case !approval.State(c.State).Unspent():
-		return nil, payload.Body{}, problem(http.StatusConflict, "It is too late to edit this call: it has started or ended.")
+		return nil, body.Body{}, problem(http.StatusConflict, "It is too late to edit this call: it has started or ended.")
 	case !editable(c):
-		return nil, payload.Body{}, problem(http.StatusUnprocessableEntity, "This body can’t be edited in a browser. Edit it through the API, or reject the call and say what to change.")
+		return nil, body.Body{}, problem(http.StatusUnprocessableEntity, "This body can’t be edited in a browser. Edit it through the API, or reject the call and say what to change.")
 	}
-	b := oddity.Body(c, c.Body)
+	b := wording.Body(c, c.Body)
 	d := &editData{Call: c, Text: string(c.Body), Whole: !b.HasFields() || r.FormValue("view") == "whole" && editableWhole(b)}
 	d.Warnings.ScanBody(b, "body")
 	if b.HasFields() && editableWhole(b) {
@@ -141,24 +140,24 @@ func (h *Handler) editPage(r *request) error {
 }
 
 // fill puts what was typed back into the form, and returns the body it makes.
-func (d *editData) fill(r *request, b payload.Body) ([]byte, error) {
+func (d *editData) fill(r *request, b body.Body) ([]byte, error) {
 	if d.Whole {
 		if d.Text = r.PostFormValue("body"); !bytes.Contains(b.Bytes, []byte("\r\n")) {
 			d.Text = typed(d.Text)
 		}
 		// An agent that writes compact JSON may be unable to send any other.
-		if was, _ := compact(b.Bytes); b.Format == payload.JSON && bytes.Equal(was, b.Bytes) {
+		if was, _ := compact(b.Bytes); b.Format == body.JSON && bytes.Equal(was, b.Bytes) {
 			if edited, ok := compact([]byte(d.Text)); ok {
 				return edited, nil
 			}
 		}
 		return []byte(d.Text), nil
 	}
-	var edits []payload.Edit
+	var edits []body.Edit
 	for i, in := range d.Inputs {
 		name := "field-" + strconv.Itoa(in.Index)
 		if value := typed(r.PostFormValue(name)); r.PostForm.Has(name) && value != in.Value {
-			edits = append(edits, payload.Edit{Field: in.Field, Value: value, Spelled: in.spelled})
+			edits = append(edits, body.Edit{Field: in.Field, Value: value, Spelled: in.spelled})
 			d.Inputs[i].Value = value
 		}
 	}
@@ -185,8 +184,8 @@ func (h *Handler) reviewEdit(r *request) error {
 		err = errors.New("nothing was changed")
 	case len(edited) > maxEditable:
 		err = fmt.Errorf("a body that is edited here can have at most %s", plural(maxEditable, "byte"))
-	case b.Format == payload.JSON:
-		err = strictjson.Check(edited, strictjson.Limits{})
+	case b.Format == body.JSON:
+		err = body.CheckJSON(edited, body.Limits{})
 	}
 	form := page{Template: "edit", Title: "Edit", Section: "Inbox", Data: d}
 	if err != nil {
@@ -199,8 +198,8 @@ func (h *Handler) reviewEdit(r *request) error {
 		return h.render(r, form)
 	}
 
-	after := oddity.Body(d.Call, edited)
-	var found oddity.Warnings
+	after := wording.Body(d.Call, edited)
+	var found wording.Warnings
 	found.ScanBody(after, "body")
 	kept := maps.Clone(r.PostForm) // for going back to the form
 	maps.DeleteFunc(kept, func(name string, _ []string) bool {
@@ -208,7 +207,7 @@ func (h *Handler) reviewEdit(r *request) error {
 	})
 	return h.render(r, page{Template: "confirm", Title: "Confirm the edit", Section: "Inbox", Data: struct {
 		*api.Call
-		Warnings        oddity.Warnings
+		Warnings        wording.Warnings
 		Changes         []changeView
 		Typed           map[string][]string
 		Encoded, Digest string
@@ -228,10 +227,10 @@ type changeView struct {
 }
 
 // viewChanges shows up to about room bytes of what was removed, and as many of what was added.
-func viewChanges(from, to payload.Body, room int) []changeView {
+func viewChanges(from, to body.Body, room int) []changeView {
 	const context = 28
 	var views []changeView
-	changes := payload.Diff(from, to)
+	changes := body.Diff(from, to)
 	oldRoom, newRoom := room, room
 	for i, c := range changes {
 		// The bytes on either side stop short of the next change, so both lines are true.
@@ -252,8 +251,8 @@ func viewChanges(from, to payload.Body, room int) []changeView {
 			v.After += "…"
 		}
 		var oldRest, newRest int
-		v.Old, oldRest = payload.Cut(string(from.Bytes[c.Start:c.End]), oldRoom)
-		v.New, newRest = payload.Cut(string(c.With), newRoom)
+		v.Old, oldRest = body.Cut(string(from.Bytes[c.Start:c.End]), oldRoom)
+		v.New, newRest = body.Cut(string(c.With), newRoom)
 		oldRoom, newRoom, v.Rest = oldRoom-len(v.Old), newRoom-len(v.New), oldRest+newRest
 		views = append(views, v)
 	}

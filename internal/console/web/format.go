@@ -7,22 +7,22 @@ import (
 	"strings"
 	"time"
 
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
-// text is untrusted text as HTML: escaped, with what would be unseen spelled
+// visibleHTML is untrusted text as HTML: escaped, with what would be unseen spelled
 // out, and set apart so that right-to-left letters can't reorder their neighbours.
-func text(s string) template.HTML {
+func visibleHTML(s string) template.HTML {
 	var b strings.Builder
 	b.WriteString("<bdi>")
 	rest := s
-	for seg := range visible.Segments(s) {
+	for seg := range text.Segments(s) {
 		rest = rest[len(seg.Raw):]
 		escaped := template.HTMLEscapeString(seg.Text)
 		switch {
-		case seg.Kind == visible.Plain:
+		case seg.Kind == text.Plain:
 			b.WriteString(whitespaceMarks.Replace(escaped))
-		case seg.Kind == visible.MixedScript:
+		case seg.Kind == text.MixedScript:
 			fmt.Fprintf(&b, `<mark class="mixed" data-scripts="%s">%s</mark>`, template.HTMLEscapeString(seg.Note), escaped)
 		case seg.Raw == "\r" && strings.HasPrefix(rest, "\n"):
 			b.WriteString(`<i class="cr"></i>`)

@@ -11,7 +11,7 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/console"
-	"github.com/countersign-proxy/countersign/internal/oddity"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -89,7 +89,7 @@ func (h *Handler) inboxPage(r *request) error {
 		if err != nil {
 			return err
 		}
-		found, _, _ := oddity.Scan(row.Call)
+		found, _, _ := wording.Scan(row.Call)
 		if row.Summary, row.Odd = summarize(row.Call), len(found) > 0; large {
 			row.Summary.Note = "Large: open it to read"
 		}

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/countersign-proxy/countersign/internal/replyaudit"
-	"github.com/countersign-proxy/countersign/internal/textio"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // The page's limits. The form has room for a file, and for the one before it in base64.
@@ -144,7 +144,7 @@ func (d *repliesData) replies(r *request) ([]byte, error) {
 	} else if strings.TrimSpace(d.Pasted) != "" {
 		name, source = "", strings.NewReader(d.Pasted)
 	}
-	decoded, err := textio.Decode(source)
+	decoded, err := text.Decode(source)
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-package visible
+package text
 
 import (
 	"slices"
@@ -33,7 +33,7 @@ func TestText(t *testing.T) {
 		"look-alike":         {"to p\u0430ypal.com", "to p\u0430ypal‹Latin+Cyrillic›.com", MixedScript},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got := Text(c.in); got != c.want {
+			if got := Visible(c.in); got != c.want {
 				t.Errorf("Text = %q, want %q", got, c.want)
 			}
 			var want []Kind
@@ -48,7 +48,7 @@ func TestText(t *testing.T) {
 }
 
 func TestJSON(t *testing.T) {
-	got := JSON("{\n\t\"é\": \"\u009b\u202e\U000e0041\"}")
+	got := VisibleJSON("{\n\t\"é\": \"\u009b\u202e\U000e0041\"}")
 	if want := "{\n\t\"é\": " + `"\u009b\u202e\udb40\udc41"}`; got != want {
 		t.Errorf("JSON = %q, want %q", got, want)
 	}

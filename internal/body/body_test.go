@@ -1,4 +1,4 @@
-package payload
+package body
 
 import (
 	"encoding/json"

@@ -1,4 +1,4 @@
-package payload
+package body
 
 import (
 	"bytes"
@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/countersign-proxy/countersign/internal/strictjson"
 )
 
 // Kind is the type of a field's value.
@@ -280,7 +278,7 @@ func (b Body) Keys(visit func(Key)) []Twins {
 			if s.index >= 0 {
 				continue
 			}
-			key, n := Key{s.key, s.at}, name{s.parent, strictjson.Fold(s.key)}
+			key, n := Key{s.key, s.at}, name{s.parent, FoldCase(s.key)}
 			visit(key)
 			// A form repeats a key to make a list, which is no oddity.
 			if first, ok := seen[n]; !ok {

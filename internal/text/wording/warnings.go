@@ -1,7 +1,7 @@
-// Package oddity finds what could make a request read one way to an approver
+// Package wording finds what could make a request read one way to an approver
 // and another to its tool. The console's pages and the terminal both warn of
 // what it finds.
-package oddity
+package wording
 
 import (
 	"cmp"
@@ -11,8 +11,8 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/payload"
-	"github.com/countersign-proxy/countersign/internal/visible"
+	"github.com/countersign-proxy/countersign/internal/body"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // Warning is one kind of oddity in a request, and the first places that have it.
@@ -27,12 +27,12 @@ type Warnings []*Warning
 
 const placesNamed = 5
 
-var kindNames = map[visible.Kind]string{
-	visible.Control:     "Control characters in",
-	visible.Direction:   "Characters that change the direction of text in",
-	visible.Invisible:   "Invisible characters or unusual spaces in",
-	visible.Invalid:     "Bytes that are not valid text in",
-	visible.MixedScript: "A word that mixes alphabets, and may imitate another, in",
+var kindNames = map[text.Kind]string{
+	text.Control:     "Control characters in",
+	text.Direction:   "Characters that change the direction of text in",
+	text.Invisible:   "Invisible characters or unusual spaces in",
+	text.Invalid:     "Bytes that are not valid text in",
+	text.MixedScript: "A word that mixes alphabets, and may imitate another, in",
 }
 
 // Scan reads the whole request as the tool will, so an escape hides nothing.
@@ -45,19 +45,19 @@ func Scan(c *api.Call) (found Warnings, bodyTwins, queryTwins map[int]bool) {
 }
 
 // ScanBody adds the oddities of one body or query, and returns where the keys that have a twin start.
-func (ws *Warnings) ScanBody(b payload.Body, name string) map[int]bool {
-	if b.Format == payload.Text {
+func (ws *Warnings) ScanBody(b body.Body, name string) map[int]bool {
+	if b.Format == body.Text {
 		ws.scan(string(b.Bytes), named(name))
 	}
 	twins := map[int]bool{}
-	for _, t := range b.Keys(func(k payload.Key) { ws.scan(k.Name, named(k.Name)) }) {
+	for _, t := range b.Keys(func(k body.Key) { ws.scan(k.Name, named(k.Name)) }) {
 		twins[t.First.At], twins[t.Second.At] = true, true
 		ws.add("Keys that differ only in case, so the tool may read either:", func() string {
-			return payload.Clip(38, t.First.Name) + " / " + payload.Clip(38, t.Second.Name)
+			return body.Clip(38, t.First.Name) + " / " + body.Clip(38, t.Second.Name)
 		})
 	}
 	for f := range b.Fields() {
-		if f.Kind == payload.String {
+		if f.Kind == body.String {
 			ws.scan(f.Text(), func() string { return cmp.Or(f.Path(), name) })
 		}
 	}
@@ -68,10 +68,10 @@ func (ws *Warnings) ScanBody(b payload.Body, name string) map[int]bool {
 // adds the kinds that only the bytes have, such as a carriage return between members.
 func (ws *Warnings) ScanSpelling(c *api.Call) {
 	for _, part := range []struct {
-		payload.Body
+		body.Body
 		name string
 	}{{Query(c), "query"}, {Body(c, c.Body), "body"}} {
-		if part.Format == payload.Binary {
+		if part.Format == body.Binary {
 			continue
 		}
 		for _, kind := range Kinds(string(part.Bytes)) {
@@ -114,7 +114,7 @@ func (ws *Warnings) add(what string, place func() string) {
 	if w := (*ws)[i]; len(w.Places) == placesNamed {
 		w.More++
 	} else {
-		w.Places = append(w.Places, payload.Clip(80, place()))
+		w.Places = append(w.Places, body.Clip(80, place()))
 	}
 }
 
@@ -126,22 +126,22 @@ func named(place string) func() string { return func() string { return place } }
 
 // Kinds returns the kinds of character in s that call for a warning. Forms and
 // uploads end their lines with CRLF: that is shown, but is no cause for alarm.
-func Kinds(s string) []visible.Kind {
-	return visible.Kinds(strings.ReplaceAll(s, "\r\n", "\n"))
+func Kinds(s string) []text.Kind {
+	return text.Kinds(strings.ReplaceAll(s, "\r\n", "\n"))
 }
 
 // Body reads data as the tool of this call would.
-func Body(c *api.Call, data []byte) payload.Body {
+func Body(c *api.Call, data []byte) body.Body {
 	if c.MCP {
-		return payload.New(data, "application/json")
+		return body.New(data, "application/json")
 	}
-	return payload.New(data, contentType(c))
+	return body.New(data, contentType(c))
 }
 
 // Query reads the query of the call's URL.
-func Query(c *api.Call) payload.Body {
+func Query(c *api.Call) body.Body {
 	_, query, _ := strings.Cut(c.URL, "?")
-	return payload.Query(query)
+	return body.Query(query)
 }
 
 func contentType(c *api.Call) string {

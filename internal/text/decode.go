@@ -1,7 +1,4 @@
-// Package textio reads text files as people save them, and writes text where
-// a spreadsheet might otherwise act on it. It imports nothing else of this
-// module, so every layer may use it.
-package textio
+package text
 
 import (
 	"bufio"

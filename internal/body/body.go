@@ -1,17 +1,15 @@
-// Package payload reads a call's bound bytes for an approver, and edits them.
+// Package body reads a call's bound bytes for an approver, and edits them.
 //
 // Nothing here decodes a document and encodes it again. A field is a span of
 // the original bytes, so numbers keep their spelling and members their order,
 // and an edit leaves every byte outside its span alone.
-package payload
+package body
 
 import (
 	"bytes"
 	"encoding/json"
 	"mime"
 	"unicode/utf8"
-
-	"github.com/countersign-proxy/countersign/internal/strictjson"
 )
 
 // Format says how a [Body] is best read.
@@ -42,7 +40,7 @@ func New(data []byte, contentType string) Body {
 		format = Empty
 	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
 		format = Binary
-	case strictjson.IsJSON(contentType) && json.Valid(data):
+	case IsJSON(contentType) && json.Valid(data):
 		format = JSON
 	case media == "application/x-www-form-urlencoded" && data[0] != '{' && data[0] != '[':
 		// curl gives this type to any body, so JSON often arrives under it.

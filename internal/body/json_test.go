@@ -1,4 +1,4 @@
-package strictjson_test
+package body_test
 
 import (
 	"bytes"
@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/countersign-proxy/countersign/internal/strictjson"
+	"github.com/countersign-proxy/countersign/internal/body"
 )
 
 var documents = map[error][]string{
@@ -20,15 +20,15 @@ var documents = map[error][]string{
 		`0`, `-0.5e+10`, `"a\u00e9\n\\"`, ` true `, `null`, `{}`, `[ ]`, `[{},[],{"a":[1,2]}]`, `"\ud800"`,
 		`{"a":1,"b":{"a":2},"c":[{"a":3},{"a":4}]}`, `{"a":1,"A":2}`, "{\r\n\t\"a\" : 1\r\n}", manyKeys(100, ""),
 	},
-	strictjson.ErrSyntax: {
+	body.ErrSyntax: {
 		``, ` `, `{`, `[1,]`, `{"a":1,}`, `{"a"}`, `{a:1}`, `{"a":1]`, `[1}`, `[}`, `01`, `1.`, `.5`, `+1`, `1e`, `-`, `NaN`, `tru`,
 		`"a`, `"\x"`, `"\u12g4"`, `"\`, "\"\n\"", `{}{}`, `1 2`, "{}\x00", "\uFEFF{}", `[1 2]`, `{"a":1 "b":2}`, `/**/1`,
 	},
-	strictjson.ErrAmbiguous: {
+	body.ErrAmbiguous: {
 		`{"a":1,"a":1}`, `{"a":1,"\u0061":2}`, `[{"x":{"a":1,"b":{},"a":2}}]`, `{"\ud800":1,"\ud801":2}`, `{"/":1,"\/":2}`,
 		"\"\xff\"", "{\"\xc0\xaf\":1}", manyKeys(100, `,"k7":0`),
 	},
-	strictjson.ErrTooDeep: {strings.Repeat("[", 201) + strings.Repeat("]", 201), strings.Repeat(`{"a":`, 201)},
+	body.ErrTooDeep: {strings.Repeat("[", 201) + strings.Repeat("]", 201), strings.Repeat(`{"a":`, 201)},
 }
 
 func manyKeys(n int, more string) string {
@@ -42,7 +42,7 @@ func manyKeys(n int, more string) string {
 func TestCheck(t *testing.T) {
 	for want, docs := range documents {
 		for _, doc := range docs {
-			if got := strictjson.Check([]byte(doc), strictjson.Limits{}); !errors.Is(got, want) {
+			if got := body.CheckJSON([]byte(doc), body.Limits{}); !errors.Is(got, want) {
 				t.Errorf("Check(%.40q) = %v, want %v", doc, got, want)
 			}
 		}
@@ -52,16 +52,16 @@ func TestCheck(t *testing.T) {
 func TestLimitsAreInclusive(t *testing.T) {
 	for _, c := range []struct {
 		doc    string
-		limits strictjson.Limits
+		limits body.Limits
 		want   error
 	}{
-		{"[[1]]", strictjson.Limits{Size: 5, Depth: 2}, nil},
-		{"[[1]]", strictjson.Limits{Size: 4}, strictjson.ErrTooLarge},
-		{"[[]]", strictjson.Limits{Depth: 1}, strictjson.ErrTooDeep},
-		{strings.Repeat("[", 8<<20), strictjson.Limits{}, strictjson.ErrTooDeep},
-		{strings.Repeat("[", 1<<20), strictjson.Limits{Depth: 1 << 30}, strictjson.ErrSyntax},
+		{"[[1]]", body.Limits{Size: 5, Depth: 2}, nil},
+		{"[[1]]", body.Limits{Size: 4}, body.ErrTooLarge},
+		{"[[]]", body.Limits{Depth: 1}, body.ErrTooDeep},
+		{strings.Repeat("[", 8<<20), body.Limits{}, body.ErrTooDeep},
+		{strings.Repeat("[", 1<<20), body.Limits{Depth: 1 << 30}, body.ErrSyntax},
 	} {
-		if got := strictjson.Check([]byte(c.doc), c.limits); !errors.Is(got, c.want) {
+		if got := body.CheckJSON([]byte(c.doc), c.limits); !errors.Is(got, c.want) {
 			t.Errorf("Check(%.10q, %+v) = %v, want %v", c.doc, c.limits, got, c.want)
 		}
 	}
@@ -69,7 +69,7 @@ func TestLimitsAreInclusive(t *testing.T) {
 
 func TestCheckDoesNotAllocate(t *testing.T) {
 	doc := []byte(manyKeys(40, `,"list":[1,{"a":"b\n"}]`))
-	if n := testing.AllocsPerRun(10, func() { _ = strictjson.Check(doc, strictjson.Limits{}) }); n != 0 {
+	if n := testing.AllocsPerRun(10, func() { _ = body.CheckJSON(doc, body.Limits{}) }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
@@ -86,8 +86,8 @@ func TestCheckCase(t *testing.T) {
 		`{"id":1,"ıd":2}`:          true,
 		`{"kind":1,"\u212aind":2}`: true,
 	} {
-		err := strictjson.CheckCase(gjson.Parse(doc), "name", "params")
-		if errors.Is(err, strictjson.ErrAmbiguous) != ambiguous {
+		err := body.CheckCase(gjson.Parse(doc), "name", "params")
+		if errors.Is(err, body.ErrAmbiguous) != ambiguous {
 			t.Errorf("CheckCase(%s) = %v", doc, err)
 		}
 	}
@@ -96,7 +96,7 @@ func TestCheckCase(t *testing.T) {
 func TestFoldJoinsEveryCaseOfEveryLetter(t *testing.T) {
 	for r := rune(0); r < 0x20000; r++ {
 		for _, other := range []rune{unicode.SimpleFold(r), unicode.ToUpper(r), unicode.ToLower(r)} {
-			if other != r && strictjson.Fold(string(r)) != strictjson.Fold(string(other)) {
+			if other != r && body.FoldCase(string(r)) != body.FoldCase(string(other)) {
 				t.Errorf("%U and %U fold apart", r, other)
 			}
 		}
@@ -108,7 +108,7 @@ func TestIsJSON(t *testing.T) {
 		"application/json": true, "Application/JSON ; charset=utf-8": true, "application/merge-patch+json": true,
 		"": false, "text/plain; x=application/json": false, "application/jsonl": false,
 	} {
-		if strictjson.IsJSON(contentType) != want {
+		if body.IsJSON(contentType) != want {
 			t.Errorf("IsJSON(%q) = %v", contentType, !want)
 		}
 	}
@@ -122,7 +122,7 @@ func FuzzCheck(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		err := strictjson.Check(data, strictjson.Limits{Depth: 10000})
+		err := body.CheckJSON(data, body.Limits{Depth: 10000})
 		dec := json.NewDecoder(bytes.NewReader(data))
 		dec.UseNumber()
 		if want := json.Valid(data) && utf8.Valid(data) && uniqueKeys(dec); want != (err == nil) {
@@ -158,7 +158,7 @@ func BenchmarkCheck(b *testing.B) {
 	doc := []byte(manyKeys(12, `,"note":"`+strings.Repeat("lorem ipsum ", 75)+`"`))
 	b.SetBytes(int64(len(doc)))
 	for b.Loop() {
-		if err := strictjson.Check(doc, strictjson.Limits{}); err != nil {
+		if err := body.CheckJSON(doc, body.Limits{}); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -1,4 +1,4 @@
-package strictjson
+package body
 
 import (
 	"fmt"
@@ -19,10 +19,10 @@ func CheckCase(object gjson.Result, names ...string) (err error) {
 	}
 	seen := make(map[string]string, 8)
 	for _, name := range names {
-		seen[Fold(name)] = name
+		seen[FoldCase(name)] = name
 	}
 	object.ForEach(func(key, _ gjson.Result) bool {
-		folded := Fold(key.Str)
+		folded := FoldCase(key.Str)
 		if other, found := seen[folded]; found && other != key.Str {
 			err = fmt.Errorf("%w: the key %.60q differs only in case from %.60q", ErrAmbiguous, key.Str, other)
 		}
@@ -32,10 +32,10 @@ func CheckCase(object gjson.Result, names ...string) (err error) {
 	return err
 }
 
-// Fold maps strings that differ only in case to the same string. It joins
+// FoldCase maps strings that differ only in case to the same string. It joins
 // all that Unicode's simple folding does, and also the Turkish i's, which
 // parsers that compare upper or lower case join.
-func Fold(s string) string {
+func FoldCase(s string) string {
 	for i := range len(s) {
 		if s[i] >= utf8.RuneSelf {
 			return strings.Map(foldRune, s)

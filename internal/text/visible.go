@@ -1,9 +1,4 @@
-// Package visible shows a reader what untrusted text really holds.
-//
-// [Segments] cuts text into runs that are safe to print as they are, and runs
-// that would be unseen or misread. The terminal and the web pages draw from
-// the same segments, so they flag the same things.
-package visible
+package text
 
 import (
 	"fmt"
@@ -99,10 +94,10 @@ func inWord(r rune) bool {
 	return (unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r)) && kindOf(r) == Plain
 }
 
-// Text is s for a terminal. Each flagged character becomes its name between
+// Visible is s for a terminal. Each flagged character becomes its name between
 // marks, as in ‹U+202E›, and a mixed word is followed by its scripts. The
 // opening mark is itself written by name, so s can't forge one.
-func Text(s string) string {
+func Visible(s string) string {
 	var b strings.Builder
 	b.Grow(len(s))
 	for seg := range Segments(s) {
@@ -120,12 +115,12 @@ func Text(s string) string {
 
 var oneLine = strings.NewReplacer("\n", "‹U+000A›", "\t", "‹U+0009›")
 
-// Line is [Text] for a table cell or a label: it can't start a line or a column.
-func Line(s string) string { return oneLine.Replace(Text(s)) }
+// Line is [Visible] for a table cell or a label: it can't start a line or a column.
+func Line(s string) string { return oneLine.Replace(Visible(s)) }
 
-// JSON writes the unseen characters of an encoded JSON text as escapes, which
+// VisibleJSON writes the unseen characters of an encoded JSON text as escapes, which
 // leaves its value the same.
-func JSON(encoded string) string {
+func VisibleJSON(encoded string) string {
 	var b strings.Builder
 	b.Grow(len(encoded))
 	for seg := range Segments(encoded) {

@@ -1,5 +1,4 @@
-// Package duration is a length of time as a config file spells it.
-package duration
+package text
 
 import (
 	"encoding/json"
@@ -14,8 +13,8 @@ import (
 // string such as "90s", "1h30m" or "7d".
 type Duration time.Duration
 
-// Parse reads a Go duration, which may begin with a number of days.
-func Parse(s string) (Duration, error) {
+// ParseDuration reads a Go duration, which may begin with a number of days.
+func ParseDuration(s string) (Duration, error) {
 	bad := fmt.Errorf("%q is not a duration: write it as 45s, 10m, 1h30m or 7d", s)
 	var days float64
 	if before, after, found := strings.Cut(s, "d"); found {
@@ -52,7 +51,7 @@ func (d *Duration) UnmarshalJSON(data []byte) error {
 	if json.Unmarshal(data, &s) != nil {
 		s = string(data) + "ns"
 	}
-	parsed, err := Parse(s)
+	parsed, err := ParseDuration(s)
 	*d = parsed
 	return err
 }

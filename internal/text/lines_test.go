@@ -1,4 +1,4 @@
-package textio
+package text
 
 import (
 	"bytes"
@@ -21,7 +21,7 @@ func gzipped(s string) string {
 	return b.String()
 }
 
-func utf16(s string, order unicode.Endianness, bom unicode.BOMPolicy) string {
+func inUTF16(s string, order unicode.Endianness, bom unicode.BOMPolicy) string {
 	out, _ := unicode.UTF16(order, bom).NewEncoder().String(s)
 	return out
 }
@@ -45,12 +45,12 @@ func TestLinesReadsFilesAsPeopleSaveThem(t *testing.T) {
 		"joined parts":     strings.Replace(text, "three", "\ufeffthree", 1),
 		"CRLF":             crlf,
 		"CR":               strings.ReplaceAll(text, "\n", "\r"),
-		"UTF-16LE":         utf16(crlf, unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16BE":         utf16(text, unicode.BigEndian, unicode.UseBOM),
-		"UTF-16LE no BOM":  utf16(text, unicode.LittleEndian, unicode.IgnoreBOM),
-		"UTF-16BE no BOM":  utf16(text, unicode.BigEndian, unicode.IgnoreBOM),
+		"UTF-16LE":         inUTF16(crlf, unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16BE":         inUTF16(text, unicode.BigEndian, unicode.UseBOM),
+		"UTF-16LE no BOM":  inUTF16(text, unicode.LittleEndian, unicode.IgnoreBOM),
+		"UTF-16BE no BOM":  inUTF16(text, unicode.BigEndian, unicode.IgnoreBOM),
 		"gzip":             gzipped(text),
-		"gzip of UTF-16":   gzipped(utf16(crlf, unicode.LittleEndian, unicode.UseBOM)),
+		"gzip of UTF-16":   gzipped(inUTF16(crlf, unicode.LittleEndian, unicode.UseBOM)),
 	} {
 		for _, r := range []io.Reader{strings.NewReader(input), iotest.OneByteReader(strings.NewReader(input))} {
 			if got, err := readLines(r, 10); got != want || err != nil {

@@ -1,8 +1,4 @@
-// Package strictjson refuses JSON that two parsers could read differently.
-//
-// Run [Check] before handing bytes to gjson, which answers from truncated
-// input, takes either of two equal keys, and recurses without bound.
-package strictjson
+package body
 
 import (
 	"bytes"
@@ -24,16 +20,16 @@ var (
 // DefaultDepth is the depth limit when [Limits] gives none.
 const DefaultDepth = 200
 
-// Limits bounds what [Check] accepts.
+// Limits bounds what [CheckJSON] accepts.
 type Limits struct {
 	Size  int // in bytes; 0 is no limit
 	Depth int // of arrays and objects; 0 is DefaultDepth
 }
 
-// Check reports whether data is exactly one JSON value in UTF-8, within the
+// CheckJSON reports whether data is exactly one JSON value in UTF-8, within the
 // limits, in which no object has the same key twice after unescaping.
 // It does not recurse, and for ordinary documents it does not allocate.
-func Check(data []byte, limits Limits) error {
+func CheckJSON(data []byte, limits Limits) error {
 	if limits.Size > 0 && len(data) > limits.Size {
 		return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(data), limits.Size)
 	}
@@ -49,7 +45,7 @@ func Check(data []byte, limits Limits) error {
 	keys := make([][]byte, 0, 64) // of the open objects
 	i, wantKey := 0, false
 	for {
-		i = skipSpace(data, i)
+		i = pastSpace(data, i)
 		if wantKey {
 			key, next, err := scanKey(data, i)
 			if err != nil {
@@ -63,7 +59,7 @@ func Check(data []byte, limits Limits) error {
 			if len(open) == limits.Depth {
 				return fmt.Errorf("%w: the limit is %d levels", ErrTooDeep, limits.Depth)
 			}
-			i = skipSpace(data, i+1)
+			i = pastSpace(data, i+1)
 			if end := at(data, i); c == '{' && end == '}' || c == '[' && end == ']' {
 				i++
 				break
@@ -84,7 +80,7 @@ func Check(data []byte, limits Limits) error {
 
 		// A value has ended. Close containers until one goes on.
 		for {
-			i = skipSpace(data, i)
+			i = pastSpace(data, i)
 			if len(open) == 0 {
 				if i < len(data) {
 					return fmt.Errorf("%w: more follows the value, at byte %d", ErrSyntax, i)
@@ -149,10 +145,10 @@ func scanKey(data []byte, i int) (key []byte, next int, err error) {
 		}
 		key = []byte(text)
 	}
-	if end = skipSpace(data, end); at(data, end) != ':' {
+	if end = pastSpace(data, end); at(data, end) != ':' {
 		return nil, 0, syntaxError(data, end)
 	}
-	return key, skipSpace(data, end+1), nil
+	return key, pastSpace(data, end+1), nil
 }
 
 // The scanners below return the offset past what they read, or that of the fault.
@@ -248,7 +244,7 @@ func scanDigits(data []byte, start int) (int, bool) {
 	return i, i > start
 }
 
-func skipSpace(data []byte, i int) int {
+func pastSpace(data []byte, i int) int {
 	for i < len(data) && (data[i] == ' ' || data[i] == '\n' || data[i] == '\t' || data[i] == '\r') {
 		i++
 	}
