@@ -61,10 +61,11 @@ func (c *Call) Approve(s *Step, p Person, seen Digest, reason string, t *Terms) 
 	if err := c.decidable(s, seen); err != nil {
 		return err
 	}
-	if c.Reassess(s, t); !c.State.Unspent() {
+	c.Reassess(s, t)
+	if !c.State.Unspent() {
 		return ErrTooLate
 	}
-	if err := c.informed(t).Admits(p); err != nil {
+	if err := c.informed(t).CheckVoter(p); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(c.Votes, func(v Vote) bool { return v.Name == p.Name }) {
@@ -86,7 +87,7 @@ func (c *Call) Edit(s *Step, p Person, seen Digest, edited Digests, reason strin
 	if edited == c.Current {
 		return c.Approve(s, p, seen, reason, t)
 	}
-	if err := t.Admits(p); err != nil {
+	if err := t.CheckVoter(p); err != nil {
 		return err
 	}
 	c.Revision++
@@ -113,7 +114,8 @@ func (c *Call) Revoke(s *Step, p Person, reason string) error {
 // Note records what a person found out about an unknown outcome. It is their
 // statement: the outcome stays unknown.
 func (c *Call) Note(s *Step, p Person, text string) error {
-	if c.Tick(s); c.State != Unknown {
+	c.Tick(s)
+	if c.State != Unknown {
 		return ErrNotUnknown
 	}
 	c.record(s, p.attribute(evidence.Event{Type: evidence.Noted, By: p.Name, Reason: text}))
@@ -121,7 +123,8 @@ func (c *Call) Note(s *Step, p Person, text string) error {
 }
 
 func (c *Call) decidable(s *Step, seen Digest) error {
-	if c.Tick(s); !c.State.Unspent() {
+	c.Tick(s)
+	if !c.State.Unspent() {
 		return ErrTooLate
 	}
 	if seen != c.Current.Binding {
@@ -143,8 +146,8 @@ func (c *Call) vote(s *Step, p Person, reason string, t *Terms) {
 	c.count(s)
 }
 
-// stop ends an unspent call. On a running one it comes too late, but is kept in
-// case that attempt sends nothing.
+// stop ends an unspent call. If the call is running, it returns ErrTooLate, but
+// the call still ends so if that attempt sends nothing.
 func (c *Call) stop(s *Step, how Stop) error {
 	c.Tick(s)
 	switch {

@@ -30,8 +30,8 @@ type Terms struct {
 	Standing func(Person) (groups []string, ok bool)
 }
 
-// Admits reports why a person can't vote under these terms, or nil.
-func (t *Terms) Admits(p Person) error {
+// CheckVoter returns an error if a person can't vote under these terms.
+func (t *Terms) CheckVoter(p Person) error {
 	groups, ok := t.Standing(p)
 	switch {
 	case !ok:
@@ -43,6 +43,14 @@ func (t *Terms) Admits(p Person) error {
 	}
 	return nil
 }
+
+// Admits is the former name of CheckVoter.
+//
+// Deprecated: Use [Terms.CheckVoter].
+func (t *Terms) Admits(p Person) error { return t.CheckVoter(p) }
+
+// Counts reports whether a vote that was cast earlier still counts under these terms.
+func (t *Terms) Counts(v Vote) bool { return v.Target == t.Target && t.CheckVoter(v.Person) == nil }
 
 // Reassess applies today's terms for the latest revision to an unspent call.
 // Votes that no longer count are dropped, and lifetimes only ever shorten.
@@ -59,7 +67,7 @@ func (c *Call) Reassess(s *Step, t *Terms) {
 	}
 	var voided []string
 	c.Votes = slices.DeleteFunc(c.Votes, func(v Vote) bool {
-		if v.Target == t.Target && t.Admits(v.Person) == nil {
+		if t.Counts(v) {
 			return false
 		}
 		voided = append(voided, v.Name)
@@ -70,7 +78,8 @@ func (c *Call) Reassess(s *Step, t *Terms) {
 	c.Tick(s)
 }
 
-// informed keeps a guess from replacing what the arguments themselves required.
+// informed returns t, unless t was judged without the arguments and the call's
+// requirement was judged with them. Then that requirement stays.
 func (c *Call) informed(t *Terms) *Terms {
 	if !t.Provisional || c.Requirement.Provisional {
 		return t
@@ -95,7 +104,7 @@ func (c *Call) require(s *Step, need Requirement, policy string, voided []string
 	})
 }
 
-// atLeast raises a requirement to one person wherever a rule is not enough.
+// atLeast returns need, raised to one approval unless a rule alone may allow the call.
 func (c *Call) atLeast(need Requirement) Requirement {
 	if need.Effect == evidence.Allow && !c.NeedsPerson {
 		need.Approvals = 0

@@ -13,6 +13,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
 
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/gate"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/notify"
@@ -155,13 +156,15 @@ func (a *App) runtime() (*gate.Runtime, bool) {
 }
 
 func notStarted(w http.ResponseWriter) error {
-	w.Header().Set("Countersign-Status", string(gate.StoreUnavailable))
-	gate.Problem(gate.StoreUnavailable, "").Write(w)
+	w.Header().Set("Countersign-Status", string(call.StoreUnavailable))
+	call.Problem(call.StoreUnavailable, "").Write(w)
 	return nil
 }
 
 func appOf(ctx caddy.Context) (*App, error) {
-	hideTokensFromLogs(ctx)
+	if err := hideTokensFromLogs(ctx.Modules()); err != nil {
+		return nil, err
+	}
 	app, err := ctx.App(appName)
 	if err != nil {
 		return nil, err

@@ -13,7 +13,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 
-	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/policy"
 	"github.com/countersign-proxy/countersign/internal/text"
 )
@@ -131,19 +131,19 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	return g, app.Notify.CheckRules(g.Config)
 }
 
-func gateOptions(d *caddyfile.Dispenser, o *gate.Options) options {
+func gateOptions(d *caddyfile.Dispenser, o *call.Options) options {
 	headers := func(list *[]string) error {
 		if err := parseList(d, list, "header names"); err != nil {
 			return err
 		}
-		return here(d, gate.CheckHeaderNames(*list...))
+		return here(d, call.CheckHeaderNames(*list...))
 	}
 	return options{
 		"mode": func() error {
 			if err := parseText(d, &o.Mode, "enforce or shadow"); err != nil {
 				return err
 			}
-			return here(d, gate.CheckMode(o.Mode))
+			return here(d, call.CheckMode(o.Mode))
 		},
 		"agent_from":        func() error { return parseText(d, &o.AgentFrom, "one placeholder") },
 		"call_id_from":      func() error { return parseText(d, &o.CallIDFrom, "one gjson path") },

@@ -5,7 +5,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
-	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/mcp"
 )
 
@@ -55,7 +55,7 @@ func addMCPOptions(d *caddyfile.Dispenser, known options) func() (*mcp.Config, e
 
 // proxyOptions returns the options that the gate's proxy is checked against,
 // with Authorization among the headers that it may not change if OAuth passes.
-func (g *Gate) proxyOptions() *gate.Options {
+func (g *Gate) proxyOptions() *call.Options {
 	o := g.Options
 	if g.MCP != nil && g.MCP.PassOAuth {
 		o.BindHeaders = append(slices.Clip(o.BindHeaders), "Authorization")

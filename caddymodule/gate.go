@@ -9,6 +9,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/gate"
 	"github.com/countersign-proxy/countersign/internal/mcp"
 	"github.com/countersign-proxy/countersign/internal/policy"
@@ -24,7 +25,7 @@ type Gate struct {
 	Name string `json:"name"`
 
 	policy.Config
-	gate.Options
+	call.Options
 
 	// If present, the tool is an MCP server, and each tools/call is a call.
 	MCP *mcp.Config `json:"mcp,omitempty"`
@@ -64,7 +65,7 @@ func (g *Gate) register(ctx caddy.Context) error {
 		}
 		return nil
 	}
-	spec := gate.Spec{Name: g.Name, Options: g.Options, People: g.app.config.People}
+	spec := call.Spec{Name: g.Name, Options: g.Options, People: g.app.config.People}
 	if g.MCP != nil {
 		if spec.Protocol, err = mcp.New(*g.MCP); err != nil {
 			return err
@@ -76,14 +77,17 @@ func (g *Gate) register(ctx caddy.Context) error {
 	if err := g.app.targets.CheckRules(g.Config); err != nil {
 		return err
 	}
-	if spec.Upstream, spec.Target, err = loadProxy(ctx, g.ReverseProxy, g.proxyOptions()); err != nil {
-		return err
-	}
-	built, err := gate.New(spec)
+	proxy, err := loadProxy(ctx, g.ReverseProxy, g.proxyOptions())
 	if err != nil {
 		return err
 	}
-	g.app.config.Gates[g.Name], g.app.sources[g.Name] = built, string(source)
+	spec.Target = proxy.target
+	built, err := call.New(spec)
+	if err != nil {
+		return err
+	}
+	g.app.config.Gates[g.Name] = &gate.Gate{Gate: built, Proxy: proxy, Expand: placeholder}
+	g.app.sources[g.Name] = string(source)
 	g.app.policies = append(g.app.policies, g.Config)
 	return g.app.fit()
 }

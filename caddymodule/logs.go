@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"errors"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,30 +15,31 @@ import (
 	"github.com/countersign-proxy/countersign/internal/mcp"
 )
 
-// hideTokensFromLogs keeps Countersign-Token, and a token in a URL, out of the
-// access and error logs of every HTTP server in the config. Call it when provisioning a handler.
+// hideTokensFromLogs keeps Countersign-Token, and a token in a URL, out of the access
+// and error logs of every HTTP server in the config. Call it when provisioning a handler.
 //
 // Caddy copies a request for its logs before any handler runs, redacts only a
 // fixed list of headers, and exports no way to reach those loggers. So they are
-// found by reflection, and if a later Caddy moves them the operator is told.
-func hideTokensFromLogs(ctx caddy.Context) {
-	found := 0
-	for _, module := range ctx.Modules() {
+// found by reflection. If a later Caddy moves them, the config is refused.
+func hideTokensFromLogs(modules []caddy.Module) error {
+	var ofApp, ofServers int
+	for _, module := range modules {
 		if app, ok := module.(*caddyhttp.App); ok {
 			// Servers that are not provisioned yet will derive their loggers from the app's.
-			wrapLoggers(app, redacting)
+			ofApp += redactLoggers(app)
 			for _, server := range app.Servers {
-				found += wrapLoggers(server, redacting)
+				ofServers += redactLoggers(server)
 			}
 		}
 	}
-	if found == 0 {
-		ctx.Logger().Warn("this build of Caddy may log the " + identity.TokenHeader + " header: delete it with a log filter")
+	if ofApp == 0 || ofServers == 0 {
+		return errors.New("agents' tokens can't be kept out of the logs of this version of Caddy: build with the version that Countersign's go.mod names")
 	}
+	return nil
 }
 
-// wrapLoggers wraps each logger in a struct once, and returns how many it has.
-func wrapLoggers[C zapcore.Core](pointer any, wrap func(zapcore.Core) C) (found int) {
+// redactLoggers wraps each logger in a struct once, and returns how many it has.
+func redactLoggers(pointer any) (found int) {
 	fields := reflect.ValueOf(pointer).Elem()
 	for i := range fields.NumField() {
 		field := fields.Field(i)
@@ -46,8 +48,8 @@ func wrapLoggers[C zapcore.Core](pointer any, wrap func(zapcore.Core) C) (found 
 		}
 		found++
 		logger := (**zap.Logger)(field.Addr().UnsafePointer())
-		if _, done := (*logger).Core().(C); !done {
-			*logger = (*logger).WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return wrap(core) }))
+		if _, done := (*logger).Core().(redactingCore); !done {
+			*logger = (*logger).WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return redactingCore{core} }))
 		}
 	}
 	return found
@@ -55,8 +57,6 @@ func wrapLoggers[C zapcore.Core](pointer any, wrap func(zapcore.Core) C) (found 
 
 // redactingCore sees the request, which Caddy always attaches with With.
 type redactingCore struct{ zapcore.Core }
-
-func redacting(core zapcore.Core) redactingCore { return redactingCore{core} }
 
 func (c redactingCore) With(fields []zapcore.Field) zapcore.Core {
 	for i, field := range fields {

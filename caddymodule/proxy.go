@@ -11,51 +11,55 @@ import (
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
+	"github.com/tidwall/gjson"
 
-	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/call"
+	"github.com/countersign-proxy/countersign/internal/upstream"
 )
 
 // proxy is a gate's reverse_proxy. Both handlers are copies of the provisioned
 // one, which keeps the bare transport for its health checks.
 type proxy struct {
-	free reverseproxy.Handler
-	once reverseproxy.Handler // never discards a response for lb_retry_match
+	free   reverseproxy.Handler
+	once   reverseproxy.Handler // never discards a response for lb_retry_match
+	target string               // where it sends
 }
 
-// loadProxy also returns a description of where the proxy sends.
-func loadProxy(ctx caddy.Context, raw json.RawMessage, opts *gate.Options) (gate.Upstream, string, error) {
+func loadProxy(ctx caddy.Context, raw json.RawMessage, opts *call.Options) (*proxy, error) {
 	if len(raw) == 0 {
-		return nil, "", errNoProxy
+		return nil, errNoProxy
 	}
 	var config reverseproxy.Handler
 	if err := caddy.StrictUnmarshalJSON(raw, &config); err != nil {
-		return nil, "", fmt.Errorf("reverse_proxy: %w", err)
+		return nil, fmt.Errorf("reverse_proxy: %w", err)
 	}
 	if err := checkProxy(&config, opts); err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	warnOfEmptySecrets(ctx, &config)
 	module, err := ctx.LoadModuleByID("http.handlers.reverse_proxy", raw)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	provisioned := module.(*reverseproxy.Handler)
 	wire, ok := provisioned.Transport.(*reverseproxy.HTTPTransport)
 	if !ok {
-		return nil, "", errTransport
+		return nil, errTransport
 	}
 
-	p := &proxy{free: *provisioned}
-	if wrapLoggers(&p.free, sparing) == 0 {
-		ctx.Logger().Warn("this build of Caddy may log a request's URL and headers when a tool fails: delete them with a log filter")
+	p := &proxy{free: *provisioned, target: target(&config)}
+	p.free.Transport = transport{
+		Transport:              upstream.Transport{Upstream: upstream.HTTP{Wire: wire}},
+		ProxyProtocolTransport: wire,
+		retryMatch:             strings.ToLower(gjson.GetBytes(raw, "load_balancing.retry_match").Raw),
 	}
-	p.free.Transport = transport{gate.Transport{Wire: wire}, wire}
 	balancing := *p.free.LoadBalancing
 	balancing.RetryMatch = nil
 	p.once = p.free
 	p.once.LoadBalancing = &balancing
-	return p, target(&config), nil
+	return p, nil
 }
 
 var (
@@ -65,7 +69,7 @@ var (
 
 // checkProxy refuses what would let the tool get, or the agent see, something
 // other than what was approved and recorded.
-func checkProxy(h *reverseproxy.Handler, opts *gate.Options) error {
+func checkProxy(h *reverseproxy.Handler, opts *call.Options) error {
 	var wire struct {
 		Protocol string
 		Versions []string
@@ -96,8 +100,8 @@ func checkProxy(h *reverseproxy.Handler, opts *gate.Options) error {
 
 var secretPlaceholder = regexp.MustCompile(`\{(\w+)\.[^{}]+\}`)
 
-// warnOfEmptySecrets is needed because Caddy would send the header without its
-// secret, and the tool's 401 would spend the approval.
+// warnOfEmptySecrets warns if header_up reads a placeholder that has no value. Caddy
+// would send the header without its secret, and the tool's 401 would spend the approval.
 func warnOfEmptySecrets(ctx caddy.Context, h *reverseproxy.Handler) {
 	if h.Headers == nil || h.Headers.Request == nil {
 		return
@@ -114,7 +118,7 @@ func warnOfEmptySecrets(ctx caddy.Context, h *reverseproxy.Handler) {
 	}
 }
 
-// blamedError is the fault of a Caddyfile line that starts in one of these ways.
+// blamedError is an error that is reported at the Caddyfile line with one of these starts.
 type blamedError struct {
 	error
 	starts []string
@@ -124,8 +128,8 @@ func blame(err error, starts ...string) error { return blamedError{err, starts} 
 
 func target(h *reverseproxy.Handler) string {
 	var dials []string
-	for _, upstream := range h.Upstreams {
-		dials = append(dials, expand(upstream.Dial))
+	for _, u := range h.Upstreams {
+		dials = append(dials, expand(u.Dial))
 	}
 	slices.Sort(dials)
 	if h.DynamicUpstreamsRaw != nil {
@@ -138,22 +142,41 @@ func target(h *reverseproxy.Handler) string {
 	return strings.Join(slices.Compact(dials), "\n")
 }
 
-// Forward has no next handler, which only handle_response would call.
 func (p *proxy) Forward(w http.ResponseWriter, r *http.Request, once bool) error {
-	if once {
-		return p.once.ServeHTTP(w, r, nil)
+	if r.Context().Value(caddy.ReplacerCtxKey) == nil {
+		// A stored call came through no server, so it lacks what Caddy's handlers expect.
+		r = caddyhttp.PrepareRequest(r, caddy.NewReplacer(), w, new(caddyhttp.Server))
 	}
-	return p.free.ServeHTTP(w, r, nil)
+	handler := &p.free
+	if once {
+		handler = &p.once
+	}
+	return handler.ServeHTTP(w, r, nil) // only handle_response would call a next handler
 }
-
-func (*proxy) Placeholder(r *http.Request, text string) string { return placeholder(r, text) }
 
 func placeholder(r *http.Request, text string) string {
 	return r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer).ReplaceAll(text, "")
 }
 
-// transport keeps the one optional interface that a proxy asks for on each request.
+// transport is [upstream.Transport] as Caddy's proxy needs it.
 type transport struct {
-	gate.Transport
-	reverseproxy.ProxyProtocolTransport
+	upstream.Transport
+	reverseproxy.ProxyProtocolTransport // the one optional interface that a proxy asks for on each request
+
+	retryMatch string // the JSON of lb_retry_match, in lowercase
+}
+
+// RoundTrip removes the URL and headers from r once it has been sent. The proxy
+// attaches r to the lines that it logs from here on, and they hold arguments and
+// the tool's credentials. A header that lb_retry_match reads must stay.
+func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	res, err := t.Transport.RoundTrip(r)
+	kept := http.Header{}
+	for name, values := range r.Header {
+		if t.retryMatch != "" && strings.Contains(t.retryMatch, strings.ToLower(name)) {
+			kept[name] = values
+		}
+	}
+	r.RequestURI, r.Header = "", kept
+	return res, err
 }

@@ -24,7 +24,7 @@ type place struct{ dir, postgres string }
 type shared struct {
 	*gate.Runtime
 	notifier *notify.Notifier
-	log      lastingLog
+	log      gateLog
 	deadline atomic.Pointer[time.Time] // for running calls, once the process is exiting
 
 	mu   sync.Mutex

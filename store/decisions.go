@@ -10,14 +10,35 @@ type Transition func(*approval.Step, *approval.Call) error
 // If the transition is an edit, edited become the call's arguments. The call is
 // returned even with the transition's own error.
 func (s *Store) Update(ref string, edited *Arguments, apply Transition) (*approval.Call, error) {
-	return s.decide(ref, func(t *txn) *entry { return t.load(ref) }, edited, apply)
+	return Decider{store: s}.Update(ref, edited, apply)
 }
 
 // Advance is Update for the call with the proposal's agent and call ID, which
 // is opened if the agent has not made it yet. It stays unopened if the
 // transition fails.
 func (s *Store) Advance(p *approval.Proposal, need approval.Requirement, args *Arguments, apply Transition) (*approval.Call, error) {
-	return s.decide("", func(t *txn) *entry {
+	return Decider{store: s}.Advance(p, need, args, apply)
+}
+
+// A Decider commits transitions that were judged under one policy.
+type Decider struct {
+	store        *Store
+	gate, policy string // empty if any policy will do
+}
+
+// Under returns a Decider for the policy with that digest. If another policy is
+// in force for the gate when a transition's turn comes, the transition does not
+// run, and the error is [ErrPolicyChanged].
+func (s *Store) Under(gate, policy string) Decider { return Decider{s, gate, policy} }
+
+// Update is [Store.Update] under the Decider's policy.
+func (d Decider) Update(ref string, edited *Arguments, apply Transition) (*approval.Call, error) {
+	return d.decide(ref, func(t *txn) *entry { return t.load(ref) }, edited, apply)
+}
+
+// Advance is [Store.Advance] under the Decider's policy.
+func (d Decider) Advance(p *approval.Proposal, need approval.Requirement, args *Arguments, apply Transition) (*approval.Call, error) {
+	return d.decide("", func(t *txn) *entry {
 		if e := t.byID(p.Agent, p.CallID); e != nil {
 			return e
 		}
@@ -25,19 +46,23 @@ func (s *Store) Advance(p *approval.Proposal, need approval.Requirement, args *A
 	}, args, apply)
 }
 
-func (s *Store) decide(ref string, find func(*txn) *entry, args *Arguments, apply Transition) (*approval.Call, error) {
+func (d Decider) decide(ref string, find func(*txn) *entry, args *Arguments, apply Transition) (*approval.Call, error) {
 	var binding approval.Digest
 	if args != nil {
 		binding = args.Binding.Digest()
 	}
 	var call *approval.Call
 	var refusal error
-	err := s.submit(change{ref: ref, run: func(t *txn) error {
+	err := d.store.submit(change{ref: ref, run: func(t *txn) error {
+		if d.gate != "" && t.control().Gates[d.gate].Policy != d.policy {
+			return ErrPolicyChanged
+		}
 		e := find(t)
 		if e == nil {
 			return ErrNotFound
 		}
-		if refusal = apply(&t.step, &e.Call); refusal != nil && e.was == "" {
+		refusal = apply(&t.step, &e.Call)
+		if refusal != nil && e.was == "" {
 			return refusal
 		}
 		if args != nil && binding == e.Current.Binding && e.State.Unspent() &&

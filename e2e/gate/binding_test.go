@@ -1,6 +1,7 @@
 package gate_test
 
 import (
+	"maps"
 	"net/http"
 	"testing"
 
@@ -196,4 +197,28 @@ func TestTheToolGetsOnlyKnownHeaders(t *testing.T) {
 		g.Send(t, with(call, "Connection", "If-Match")).Want(t, 200, "executed")
 		wantEqual(t, "If-Match", g.tool.Want(t, call.Path, refund)[0].Header.Get("If-Match"), `"v1"`)
 	})
+}
+
+func TestHeadersThatTheProxyWritesAreNeverBound(t *testing.T) {
+	g := start(t, setup{gate: "bind_header User-Agent V* Proxy-* Alt-*"})
+	for name, header := range map[string]http.Header{
+		"the proxy adds Via":             {"Version": {"2"}},
+		"the proxy removes hop headers":  {"Proxy-Authorization": {"x"}, "Alt-Svc": {"clear"}},
+		"the proxy fills in a UserAgent": {"User-Agent": nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			call := newCall(t)
+			send := func() testkit.Reply {
+				r := g.NewRequest(t, call)
+				maps.Copy(r.Header, header)
+				return testkit.Do(testkit.NewClient(t), r)
+			}
+			g.Approve(t, "dana", send().Want(t, 428, "pending").Ref)
+			send().Want(t, 200, "executed")
+			got := g.tool.Want(t, call.Path, refund)[0].Header
+			wantEqual(t, "Version", got.Get("Version"), header.Get("Version"))
+			_, none := header["User-Agent"]
+			wantEqual(t, "whether the tool got no User-Agent", got["User-Agent"] == nil, none)
+		})
+	}
 }

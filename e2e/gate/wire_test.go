@@ -215,3 +215,15 @@ func TestLargeReadOnlyBodiesNeverMix(t *testing.T) {
 	}
 	senders.Wait()
 }
+
+func TestRetryMatchStillReadsTheRequestsHeaders(t *testing.T) {
+	g := start(t, setup{
+		gate:  readOnlyOrders,
+		proxy: "lb_retries 1\nlb_try_interval 1ms\nlb_retry_match {\nheader Accept-Language en\nexpression `{rp.status_code} == 503`\n}",
+		tool:  func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) },
+	})
+	g.Send(t, with(testkit.Request{Method: "GET", Path: "/orders/en"}, "Accept-Language", "en"))
+	g.Send(t, with(testkit.Request{Method: "GET", Path: "/orders/fr"}, "Accept-Language", "fr"))
+	wantEqual(t, "the header on the second try", g.tool.Want(t, "/orders/en", "", "")[1].Header.Get("Accept-Language"), "en")
+	g.tool.Want(t, "/orders/fr", "")
+}

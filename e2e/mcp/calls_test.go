@@ -261,3 +261,16 @@ func TestOnlyTheProtocolPasses(t *testing.T) {
 	}
 	g.Check(t)
 }
+
+func TestBindingAcceptHeadersLeavesCallsRunnable(t *testing.T) {
+	g := start(t, plain, "bind_header Accept*")
+	r := with(call(1, "write", `{}`), "Accept-Encoding", "br", "Accept-Language", "en", "Countersign-Call-Id", "c1")
+	g.approved(t, r)
+	refusal(t, g.Send(t, with(r, "Accept-Language", "fr")), "binding_mismatch")
+	g.ran(t, "write")
+	g.Send(t, r).Want(t, 200, "executed")
+	g.ran(t, "write", `{}`)
+	if got := g.server.Received("")[0].Header; got.Get("Accept-Language") != "en" || got.Get("Accept-Encoding") != "gzip" {
+		t.Errorf("the server got %v", got)
+	}
+}

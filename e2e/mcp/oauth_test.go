@@ -25,12 +25,12 @@ func authorizationServer(w http.ResponseWriter, r *http.Request) {
 	self := "http://" + r.Host
 	switch r.URL.Path {
 	case "/.well-known/oauth-authorization-server":
-		api.WriteJSON(w, 200, "application/json", map[string]any{
+		api.JSON(200, "application/json", map[string]any{
 			"issuer": self, "authorization_endpoint": self + "/authorize", "token_endpoint": self + "/token",
 			"response_types_supported": []string{"code"}, "code_challenge_methods_supported": []string{"S256"},
-		})
+		}).Write(w)
 	case "/token":
-		api.WriteJSON(w, 200, "application/json", map[string]any{"access_token": r.FormValue("code") + "-token", "token_type": "Bearer", "expires_in": 3600})
+		api.JSON(200, "application/json", map[string]any{"access_token": r.FormValue("code") + "-token", "token_type": "Bearer", "expires_in": 3600}).Write(w)
 	default:
 		http.NotFound(w, r)
 	}

@@ -1,8 +1,10 @@
 package mcp_test
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -157,4 +159,45 @@ func TestRounds(t *testing.T) {
 		refusal(t, g.Send(t, call(2, "shadow", `{}`, state)), "pending")
 		g.ran(t, "shadow", `{}`)
 	})
+}
+
+func TestAnEchoNeedsAPersonOnceItsVotesFallShort(t *testing.T) {
+	// This server asks for another round each time.
+	polling := scripted(func(gjson.Result) string { return `{"resultType":"input_required","requestState":"state"}` })
+	g := start(t, polling, "")
+	for name, c := range map[string]struct {
+		before, after, people string
+		free                  bool
+	}{
+		"two_approvers":    {after: "ask {\napprovals 2\n}"},
+		"another_group":    {after: "ask {\nfrom finance\n}"},
+		"a_shorter_ttl":    {after: "ask {\napproval_ttl 1ms\n}"},
+		"no_longer_allow":  {before: "allow", after: "ask"},
+		"approver_removed": {after: "ask", people: strings.Replace(testkit.StockPeople, "approver omar", "auditor omar", 1)},
+		"still_enough":     {after: "ask {\napproval_ttl 1h\n}", free: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rules := func(rule string) testkit.Config { return config(g.server.Addr, "tool "+name+" {\n"+rule+"\n}") }
+			g.Reload(t, rules(cmp.Or(c.before, "ask")))
+			first, echo := call(1, name, `{}`), call(2, name, `{}`, `"requestState":"state"`)
+			if c.before == "" {
+				g.Approve(t, "omar", refusal(t, g.Send(t, first), "pending").Ref)
+			}
+			g.Send(t, first).Want(t, 200, "executed")
+			g.Send(t, echo).Want(t, 200, "executed")
+			g.Send(t, echo).Want(t, 200, "executed")
+
+			after := rules(c.after)
+			after.People = c.people
+			g.Reload(t, after)
+			if c.free {
+				g.Send(t, echo).Want(t, 200, "executed")
+				g.ran(t, name, `{}`, `{}`, `{}`, `{}`)
+				return
+			}
+			refusal(t, g.Send(t, echo), "pending")
+			g.ran(t, name, `{}`, `{}`, `{}`)
+		})
+	}
+	g.Check(t)
 }

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"net/http"
 )
 
@@ -28,20 +29,34 @@ func (p *Problem) Error() string {
 	return p.Detail + " (" + p.Code + ")"
 }
 
-// Write sends the problem as the whole response.
-func (p Problem) Write(w http.ResponseWriter) {
+// Response returns the problem as a whole response.
+func (p Problem) Response() Response {
 	p.Type, p.Title = cmp.Or(p.Type, "about:blank"), cmp.Or(p.Title, http.StatusText(p.Status))
-	WriteJSON(w, p.Status, "application/problem+json", p)
+	return JSON(p.Status, "application/problem+json", p)
 }
 
-// WriteJSON sends v as a response that is never cached or taken for a page.
-func WriteJSON(w http.ResponseWriter, status int, contentType string, v any) {
-	h := w.Header()
-	h.Set("Content-Type", contentType)
-	h.Set("Cache-Control", "no-store")
-	h.Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(v) // it fails only if the client has gone
+// Write sends the problem as the whole response.
+func (p Problem) Write(w http.ResponseWriter) { p.Response().Write(w) }
+
+// Response is a whole HTTP response, as a value.
+type Response struct {
+	Status int
+	Header http.Header
+	Body   []byte
+}
+
+// JSON returns v as a response that is never cached or taken for a page.
+func JSON(status int, contentType string, v any) Response {
+	encoded, _ := json.Marshal(v) // the API's own types always encode
+	header := http.Header{"Content-Type": {contentType}, "Cache-Control": {"no-store"}, "X-Content-Type-Options": {"nosniff"}}
+	return Response{status, header, append(encoded, '\n')}
+}
+
+// Write sends the response, keeping any other headers that w already has.
+func (r Response) Write(w http.ResponseWriter) {
+	maps.Copy(w.Header(), r.Header)
+	w.WriteHeader(r.Status)
+	_, _ = w.Write(r.Body) // it fails only if the client has gone
 }
 
 // DeclineBody comes before a refusal of a request whose body may be unread.

@@ -18,7 +18,7 @@ import (
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
-	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/store"
 )
@@ -154,7 +154,7 @@ func reply[Out any](get func(*request) (Out, error)) handler {
 	return func(r *request) error {
 		out, err := get(r)
 		if err == nil {
-			api.WriteJSON(r.w, http.StatusOK, "application/json", out)
+			api.JSON(http.StatusOK, "application/json", out).Write(r.w)
 		}
 		return err
 	}
@@ -180,7 +180,7 @@ func onCall[In any](do func(identity.Principal, string, In) (api.Call, error)) h
 func (r *request) decode(into any) error {
 	payload, err := io.ReadAll(http.MaxBytesReader(r.w, r.Body, r.limit))
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
-		return refusal(http.StatusRequestEntityTooLarge, string(gate.TooLarge), "The request is over %d bytes.", r.limit)
+		return refusal(http.StatusRequestEntityTooLarge, string(call.TooLarge), "The request is over %d bytes.", r.limit)
 	}
 	if payload = bytes.TrimSpace(bytes.TrimPrefix(payload, []byte("\ufeff"))); err == nil && len(payload) == 0 {
 		return nil

@@ -93,7 +93,7 @@ func (s *Service) whyBarred(c *approval.Call, args *store.Arguments, withReason 
 	case !barred:
 		return ""
 	case p.Reason != "" && !withReason:
-		return barredDetail
+		return deniedDetail
 	}
 	return p.Detail
 }

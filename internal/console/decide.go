@@ -22,7 +22,7 @@ func (s *Service) Decide(who identity.Principal, ref string, d api.Decision) (ap
 	case err != nil:
 		return api.Call{}, badRequest("binding must be the one that the call showed: %s.", err)
 	case d.Decision == api.Approve:
-		return s.decided(s.approve(p, ref, seen, &d))
+		return s.decided(s.acrossReloads(func() (*approval.Call, error) { return s.approve(p, ref, seen, &d) }))
 	case d.Decision != api.Reject:
 		return api.Call{}, badRequest("decision must be %q or %q.", api.Approve, api.Reject)
 	case d.Body != nil:
@@ -43,13 +43,25 @@ func (s *Service) approve(p approval.Person, ref string, seen approval.Digest, d
 		return nil, err
 	}
 	digests := args.Binding.Digests()
-	return s.Store.Update(ref, args, func(step *approval.Step, c *approval.Call) error {
+	return s.Store.Under(c.Gate, terms.Policy).Update(ref, args, func(step *approval.Step, c *approval.Call) error {
 		return c.Edit(step, p, seen, digests, d.Reason, terms)
 	})
 }
 
-// CheckEdit says why [Service.Decide] would now refuse this person's edit, if
-// it would. It records nothing.
+// acrossReloads runs vote, and runs it again if a reload of this node came
+// between its judging the call and its commit.
+func (s *Service) acrossReloads(vote func() (*approval.Call, error)) (*approval.Call, error) {
+	for {
+		config := s.Config()
+		c, err := vote()
+		if !errors.Is(err, store.ErrPolicyChanged) || s.Settled() == config {
+			return c, err
+		}
+	}
+}
+
+// CheckEdit returns the error with which [Service.Decide] would now refuse this
+// person's edit, if any. It records nothing.
 func (s *Service) CheckEdit(who identity.Principal, ref, binding string, body []byte) error {
 	p, err := s.decider(who, "", "")
 	if err != nil {
@@ -64,12 +76,12 @@ func (s *Service) CheckEdit(who identity.Principal, ref, binding string, body []
 	if err != nil {
 		return err
 	}
-	return s.refused(c, terms.Admits(p))
+	return s.refused(c, terms.CheckVoter(p))
 }
 
 // undecided returns a call that can still be approved, and the arguments that were seen.
 func (s *Service) undecided(ref string, seen approval.Digest) (*approval.Call, *store.Arguments, error) {
-	// Arguments first: if they have gone with the call's end, the call then shows that.
+	// The arguments are read first. If they are gone because the call has just ended, the call shows that.
 	args, missing := s.Store.Arguments(ref, 0)
 	c, err := s.Store.Call(ref)
 	switch {
@@ -106,17 +118,17 @@ func (s *Service) judge(c *approval.Call, args *store.Arguments, edit []byte) (*
 		args = edited
 	}
 	j := g.Judge(args)
-	if j.Barred != nil {
-		return nil, nil, barred(j.Barred)
+	if j.Denial != nil {
+		return nil, nil, denied(j.Denial)
 	}
 	return args, &j.Terms, nil
 }
 
-const barredDetail = "The policy does not let these arguments run, so they can't be approved."
+const deniedDetail = "The policy does not let these arguments run, so they can't be approved."
 
-// barred words for an approver what the gate would tell an agent.
-func barred(p *api.Problem) *api.Problem {
-	p.Detail = strings.TrimSpace(barredDetail + " " + p.Reason)
+// denied words for an approver what the gate would tell an agent.
+func denied(p *api.Problem) *api.Problem {
+	p.Detail = strings.TrimSpace(deniedDetail + " " + p.Reason)
 	return p
 }
 

@@ -42,7 +42,7 @@ func (s *Service) Freeze(who identity.Principal, f api.Freeze) (api.FreezeList, 
 func (s *Service) couldBeAgent(name string) bool {
 	config := s.Config()
 	for _, g := range config.Gates {
-		if g.Admits(name) {
+		if g.KnowsAgent(name) {
 			return true
 		}
 	}

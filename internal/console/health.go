@@ -18,5 +18,5 @@ func writeHealth(w http.ResponseWriter, trouble string) {
 	if trouble != "" {
 		status = http.StatusServiceUnavailable
 	}
-	api.WriteJSON(w, status, "application/json", map[string]string{"status": cmp.Or(trouble, "ok")})
+	api.JSON(status, "application/json", map[string]string{"status": cmp.Or(trouble, "ok")}).Write(w)
 }

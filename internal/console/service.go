@@ -14,6 +14,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/gate"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/store"
@@ -78,7 +79,7 @@ func refusal(status int, code, format string, args ...any) *api.Problem {
 }
 
 func badRequest(format string, args ...any) *api.Problem {
-	return refusal(http.StatusBadRequest, string(gate.BadRequest), format, args...)
+	return refusal(http.StatusBadRequest, string(call.BadRequest), format, args...)
 }
 
 // Problem words an error for whoever caused it. One that is no fault of theirs
@@ -89,7 +90,7 @@ func (s *Service) Problem(err error) *api.Problem {
 	}
 	switch {
 	case errors.Is(err, identity.ErrNoCredential), errors.Is(err, identity.ErrBadCredential):
-		return refusal(http.StatusUnauthorized, string(gate.Unauthenticated), "Not signed in: %s. Send a token as \"Authorization: Bearer TOKEN\".", err)
+		return refusal(http.StatusUnauthorized, string(call.Unauthenticated), "Not signed in: %s. Send a token as \"Authorization: Bearer TOKEN\".", err)
 	case errors.Is(err, ErrTooManyFailures):
 		return refusal(http.StatusTooManyRequests, "too_many_failures",
 			"Too many sign-ins from your address have failed. Try again in %.0f minutes.", failureMemory.Minutes())
@@ -100,10 +101,10 @@ func (s *Service) Problem(err error) *api.Problem {
 	case errors.Is(err, store.ErrNotFound):
 		return refusal(http.StatusNotFound, "not_found", "There is no such call.")
 	case errors.Is(err, store.ErrPolicyChanged):
-		return refusal(http.StatusServiceUnavailable, string(gate.StoreUnavailable),
+		return refusal(http.StatusServiceUnavailable, string(call.StoreUnavailable),
 			"This node's policy is not the one in force, so nothing was recorded. Try again, or tell an operator.")
 	case errors.Is(err, store.ErrUnavailable):
-		return refusal(http.StatusServiceUnavailable, string(gate.StoreUnavailable),
+		return refusal(http.StatusServiceUnavailable, string(call.StoreUnavailable),
 			"The store is unavailable, so this may not have been recorded. Try again, or tell an operator.")
 	}
 	s.Log.Error("the console failed", "error", err)

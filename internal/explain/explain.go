@@ -19,7 +19,7 @@ import (
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
-	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/mcp"
 	"github.com/countersign-proxy/countersign/internal/policy"
@@ -38,11 +38,11 @@ type handler struct {
 	MCP          *mcp.Config     `json:"mcp"`
 	ReverseProxy json.RawMessage `json:"reverse_proxy"`
 	policy.Config
-	gate.Options
+	call.Options
 }
 
 type loaded struct {
-	*gate.Gate
+	*call.Gate
 	handler handler
 }
 
@@ -101,7 +101,7 @@ func loadGate(source string, people *identity.Directory) (g *loaded, err error) 
 		return nil, err
 	}
 	h := &g.handler
-	spec := gate.Spec{Name: h.Name, Options: h.Options, People: people}
+	spec := call.Spec{Name: h.Name, Options: h.Options, People: people}
 	if h.MCP != nil {
 		if spec.Protocol, err = mcp.New(*h.MCP); err != nil {
 			return nil, err
@@ -110,7 +110,7 @@ func loadGate(source string, people *identity.Directory) (g *loaded, err error) 
 	if spec.Policy, err = policy.Compile(h.Config, h.MCP != nil, people); err != nil {
 		return nil, err
 	}
-	g.Gate, err = gate.New(spec)
+	g.Gate, err = call.New(spec)
 	return g, err
 }
 
@@ -173,7 +173,7 @@ func (c *Config) Explain(r Request) (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
-	a := Answer{Gate: g.Name, Agent: described.Agent, Shadow: g.Options.Mode == gate.Shadow}
+	a := Answer{Gate: g.Name, Agent: described.Agent, Shadow: g.Options.Mode == call.Shadow}
 	args, problem := g.Expect(described)
 	if problem != nil {
 		a.Effect, a.Why = problem.Code, strings.Replace(problem.Detail, "The approval is", "The request is", 1)
@@ -215,7 +215,7 @@ func (c *Config) describe(r Request) (*loaded, *api.Approval, error) {
 	switch {
 	case g == nil:
 		return nil, nil, choose("gate", r.Gate, names)
-	case !g.Admits(r.Agent):
+	case !g.KnowsAgent(r.Agent):
 		return nil, nil, choose("agent", r.Agent, c.agents)
 	case r.Args != nil && r.Body != nil:
 		return nil, nil, errors.New("give args or body, not both")

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/call"
 )
 
 // smallBody is a size that usually arrives with its headers.
@@ -19,38 +20,38 @@ var (
 	errTooLarge   = errors.New("over max_body")
 )
 
-// readBody reads to the end, without which the server's read timeout would end a hold.
-func (x *exchange) readBody() *api.Problem {
-	o := &x.gate.Options
-	body, err := x.receive()
+// readBody returns the whole body, which is not nil even if it is empty. If any
+// of it were left unread, the server's read timeout would end a hold.
+func (x *exchange) readBody(g *Gate, agent string) ([]byte, *api.Problem) {
+	o := &g.Options
+	body, err := x.readAll(o, agent)
 	if err == nil {
-		x.body, x.read = body, true
-		return nil
+		return body, nil
 	}
 	x.runtime.memory.release(&x.memory)
 	if x.r.ProtoMajor == 1 && x.r.ContentLength != 0 {
-		// Or the answer would wait for the rest of the body.
+		// Otherwise net/http would wait for the rest of the body before it answers.
 		x.w.Header().Set("Connection", "close")
 	}
 	_, capped := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case capped || errors.Is(err, errTooLarge):
-		return x.gate.tooLarge()
+		return nil, g.TooLarge()
 	case errors.Is(err, errOverloaded):
-		return Problem(Overloaded, "")
+		return nil, call.Problem(call.Overloaded, "")
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return Problem(TooSlow, fmt.Sprintf("The body did not arrive in time, and nothing ran. Send the request again, all of it within %s.", time.Duration(o.BodyTimeout)))
+		return nil, call.Problem(call.TooSlow, fmt.Sprintf("The body did not arrive in time, and nothing ran. Send the request again, all of it within %s.", time.Duration(o.BodyTimeout)))
 	}
-	return Problem(BadRequest, "The body did not arrive whole, and nothing ran. Send the request again.")
+	return nil, call.Problem(call.BadRequest, "The body did not arrive whole, and nothing ran. Send the request again.")
 }
 
-func (g *Gate) tooLarge() *api.Problem {
-	return Problem(TooLarge, fmt.Sprintf("The body is over the limit, which for this gate is %d bytes. Send less.", g.Options.MaxBody))
-}
-
-// receive allocates nothing that it has not reserved.
-func (x *exchange) receive() (body []byte, err error) {
-	r, limit := x.r, x.gate.Options.MaxBody
+// readAll charges the agent for memory before it allocates it. The charge lasts
+// until the request is answered.
+func (x *exchange) readAll(o *call.Options, agent string) (body []byte, err error) {
+	r, limit := x.r, o.MaxBody
+	reserve := func(n int64) bool {
+		return x.runtime.memory.take(&x.memory, agent, n, x.runtime.Config().MaxInFlight)
+	}
 	size := r.ContentLength
 	if size < 0 {
 		size = min(smallBody, limit)
@@ -58,24 +59,24 @@ func (x *exchange) receive() (body []byte, err error) {
 	switch {
 	case size > limit:
 		return nil, errTooLarge
-	case !x.reserve(requestCost + size):
+	case !reserve(requestCost + size):
 		return nil, errOverloaded
 	case r.Body == nil || r.Body == http.NoBody:
-		return nil, nil
+		return []byte{}, nil
 	}
 
-	body = buffer(size + 1) // the spare byte makes the last read see the end
+	body = make([]byte, 0, size+1) // the spare byte makes the last read see the end
 	timed := false
 	for first := true; err == nil; first = false {
-		// A small body is spared the timer unless one read does not bring it all.
-		// The server's own idle timeout bounds that read.
+		// If one read brings all of a small body, no deadline is set, which saves
+		// time. The server's own idle timeout bounds that read.
 		if !timed && (!first && int64(len(body)) != r.ContentLength || size > smallBody) {
 			timed = true
-			x.setReadDeadline(time.Now().Add(time.Duration(x.gate.Options.BodyTimeout)))
+			x.setReadDeadline(time.Now().Add(time.Duration(o.BodyTimeout)))
 		}
 		if len(body) == cap(body) {
 			more := min(max(size, smallBody), limit-size)
-			if !x.reserve(more) {
+			if !reserve(more) {
 				return nil, errOverloaded
 			}
 			size += more
@@ -83,7 +84,8 @@ func (x *exchange) receive() (body []byte, err error) {
 		}
 		var n int
 		n, err = r.Body.Read(body[len(body):cap(body)])
-		if body = body[:len(body)+n]; int64(len(body)) > limit {
+		body = body[:len(body)+n]
+		if int64(len(body)) > limit {
 			return nil, errTooLarge
 		}
 	}
@@ -96,11 +98,6 @@ func (x *exchange) receive() (body []byte, err error) {
 		x.setReadDeadline(time.Time{})
 	}
 	return body, nil
-}
-
-// reserve charges n more bytes to the agent until the request is answered.
-func (x *exchange) reserve(n int64) bool {
-	return x.runtime.memory.take(&x.memory, x.request.Subject.Agent, n, x.runtime.Config().MaxInFlight)
 }
 
 func (x *exchange) setReadDeadline(t time.Time) {

@@ -80,7 +80,8 @@ func (b *budget) charge(a *account, agent string, n int64) (_ *account, balance 
 		if a == nil {
 			a = b.accountOf(agent)
 		}
-		if balance = a.used.Add(n); balance >= 0 {
+		balance = a.used.Add(n)
+		if balance >= 0 {
 			return a, balance
 		}
 		b.accounts.CompareAndDelete(a.agent, a)
@@ -90,7 +91,8 @@ func (b *budget) charge(a *account, agent string, n int64) (_ *account, balance 
 func (b *budget) accountOf(agent string) *account {
 	a, found := b.accounts.Load(agent)
 	if !found {
-		if a, found = b.accounts.LoadOrStore(agent, &account{agent: agent}); !found {
+		a, found = b.accounts.LoadOrStore(agent, &account{agent: agent})
+		if !found {
 			b.opened.Add(1)
 		}
 	}

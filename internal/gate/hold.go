@@ -1,49 +1,35 @@
 package gate
 
 import (
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/store"
 )
 
 // hold is a request's wait for a decision.
 type hold struct {
+	ref       string
 	until     time.Time
 	place     share
 	watch     *store.Watch
-	cancelled func() bool // the protocol's, if it has a way to cancel
+	cancelled func() bool // see [call.Hooks]
 }
 
-// wait reports whether a pending request should ask again, and returns once it
-// is worth asking.
-func (x *exchange) wait(c *approval.Call) bool {
+// wait holds a request whose call is pending, until it is worth asking the store
+// again. If it reports false, the agent is to be given the answer as it stands.
+func (x *exchange) wait(j *call.Judged, pending *call.Answer) (again bool) {
 	if x.hold == nil {
-		d := x.gate.holdFor(x.r.Header["Prefer"])
-		if d <= 0 {
-			return false
-		}
-		h := &hold{until: time.Now().Add(d)}
-		if x.unheld = !x.runtime.places.take(&h.place, c.Agent, 1, int64(x.runtime.Config().MaxHeld)); x.unheld {
-			return false
-		}
-		x.hold = h
-		var topics []string
-		if x.message.Hold != nil {
-			topics, x.hold.cancelled = x.message.Hold()
-		}
-		x.hold.watch = x.runtime.Store.Watch(append(topics, c.Ref)...)
-		x.runtime.countHeld(c.Ref, 1)
-		return x.live() // it may have been decided before the watch began
+		// Ask again at once: the call may have been decided before the watch began.
+		return x.beginHold(j, pending.Problem) && !x.Withdrawn()
 	}
 	left := time.Until(x.hold.until)
 	if left <= 0 {
 		return false
 	}
-	// The floor keeps a clock that disagrees with the store's from making this spin.
-	timer := time.NewTimer(min(left, max(time.Until(c.Due()), 10*time.Millisecond)))
+	// The floor keeps this from spinning if our clock disagrees with the store's.
+	timer := time.NewTimer(min(left, max(time.Until(pending.Pending.Due()), 10*time.Millisecond)))
 	defer timer.Stop()
 	select {
 	case <-x.hold.watch.C:
@@ -52,12 +38,30 @@ func (x *exchange) wait(c *approval.Call) bool {
 	case <-x.runtime.Stopping():
 		return false
 	}
-	return x.live()
+	return !x.Withdrawn()
 }
 
-// live reports whether the agent still wants the request: it has neither hung up nor cancelled.
-func (x *exchange) live() bool {
-	return x.r.Context().Err() == nil && (x.hold == nil || x.hold.cancelled == nil || !x.hold.cancelled())
+// beginHold reports whether the request is now held. If there is no room, it says so in p.
+func (x *exchange) beginHold(j *call.Judged, p *api.Problem) bool {
+	rt, d := x.runtime, j.HoldFor()
+	if d <= 0 {
+		return false
+	}
+	h := &hold{ref: j.Ref, until: time.Now().Add(d)}
+	if !rt.places.take(&h.place, j.Agent.Name, 1, int64(rt.Config().MaxHeld)) {
+		p.Detail += " The gate is holding too many requests to keep this one open."
+		return false
+	}
+	topics, cancelled := j.Message.Hooks.Cancellation()
+	h.watch, h.cancelled = rt.Store.Watch(append(topics, h.ref)...), cancelled
+	rt.countHeld(h.ref, 1)
+	x.hold = h
+	return true
+}
+
+// Withdrawn reports whether the agent has hung up on a held request, or cancelled it.
+func (x *exchange) Withdrawn() bool {
+	return x.hold != nil && (x.r.Context().Err() != nil || x.hold.cancelled())
 }
 
 func (x *exchange) endHold() {
@@ -66,39 +70,14 @@ func (x *exchange) endHold() {
 	}
 	x.hold.watch.Stop()
 	x.runtime.places.release(&x.hold.place)
-	x.runtime.countHeld(x.ref, -1)
-}
-
-// holdFor reads an RFC 7240 wait preference, in seconds.
-func (g *Gate) holdFor(prefer []string) time.Duration {
-	limit := time.Duration(g.Options.MaxHold)
-	for preference := range strings.SplitSeq(strings.Join(prefer, ","), ",") {
-		if seconds, ok := waitSeconds(preference); ok {
-			return time.Duration(min(seconds, limit.Seconds()) * float64(time.Second))
-		}
-	}
-	return min(g.hold, limit)
-}
-
-func waitSeconds(preference string) (float64, bool) {
-	preference, _, _ = strings.Cut(preference, ";")
-	name, value, _ := strings.Cut(preference, "=")
-	if !strings.EqualFold(strings.TrimSpace(name), "wait") {
-		return 0, false
-	}
-	seconds, err := strconv.ParseFloat(strings.Trim(value, ` "`), 64)
-	return seconds, err == nil && seconds >= 0
-}
-
-func onlyWait(prefer []string) bool {
-	_, ok := waitSeconds(prefer[0])
-	return ok && len(prefer) == 1 && !strings.Contains(prefer[0], ",")
+	x.runtime.countHeld(x.hold.ref, -1)
 }
 
 func (rt *Runtime) countHeld(ref string, delta int) {
 	rt.heldMu.Lock()
 	defer rt.heldMu.Unlock()
-	if rt.held[ref] += delta; rt.held[ref] == 0 {
+	rt.held[ref] += delta
+	if rt.held[ref] == 0 {
 		delete(rt.held, ref)
 	}
 }

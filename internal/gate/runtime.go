@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -11,9 +12,19 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/upstream"
 	"github.com/countersign-proxy/countersign/store"
 )
+
+// Gate is a gate's rules together with its way to the tool.
+type Gate struct {
+	*call.Gate
+	Proxy  upstream.Proxy
+	Expand func(r *http.Request, placeholder string) string // for agent_from
+}
 
 // Config is all that one load of the configuration puts in force.
 type Config struct {
@@ -23,7 +34,7 @@ type Config struct {
 	Limits            // fitted to Gates
 }
 
-// ReviewURL is the page on which a call is decided, or nothing.
+// ReviewURL is the page on which a call is decided. It is empty if there is no console_url.
 func (c *Config) ReviewURL(ref string) string {
 	if c.ConsoleURL == "" || ref == "" {
 		return ""
@@ -32,13 +43,13 @@ func (c *Config) ReviewURL(ref string) string {
 }
 
 // Runtime is what outlasts reloads. Held requests and the console ask it for
-// the config each time, and so they always use today's.
+// the config each time, so they always use the one in force.
 type Runtime struct {
 	Store *store.Store
 	Log   *slog.Logger
 
 	config     atomic.Pointer[Config]
-	installing sync.RWMutex // held from the store's change of policy until config's
+	installing sync.RWMutex // held while the store has a new policy and config does not yet
 
 	stopping context.Context
 	stop     context.CancelFunc
@@ -56,7 +67,8 @@ type Runtime struct {
 func Open(opts store.Options) (_ *Runtime, err error) {
 	rt := &Runtime{Log: opts.Logger, metrics: newMetrics(), held: map[string]int{}}
 	opts.OnCommit = func(c store.Commit) { rt.metrics.committed(c, rt.Log) }
-	if rt.Store, err = store.Open(opts); err != nil {
+	rt.Store, err = store.Open(opts)
+	if err != nil {
 		return nil, err
 	}
 	rt.stopping, rt.stop = context.WithCancel(context.Background())
@@ -71,7 +83,7 @@ func (rt *Runtime) Config() *Config { return rt.config.Load() }
 func (rt *Runtime) Install(c *Config) error {
 	stored := map[string]store.Gate{}
 	for name, g := range c.Gates {
-		stored[name] = g.stored()
+		stored[name] = g.Settings()
 		rt.metrics.expect(name)
 	}
 	rt.installing.Lock()
@@ -84,7 +96,7 @@ func (rt *Runtime) Install(c *Config) error {
 		return err
 	}
 
-	// A short backlog is up to date when the reload returns, and a long one soon after.
+	// If there are few open calls, they are up to date when the reload returns.
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -99,72 +111,71 @@ func (rt *Runtime) Install(c *Config) error {
 	return nil
 }
 
-// Lags reports whether another node's policy is in force for that gate. This
-// node's must then judge no call, or it could void votes or shorten lifetimes.
+// Lags reports whether another node's policy is in force for that gate. If so,
+// the store refuses every vote and spend that this node judges.
 func (rt *Runtime) Lags(gate string) bool { return slices.Contains(rt.Store.Lagging(), gate) }
 
-// settled returns the config in force once any Install under way has ended.
-func (rt *Runtime) settled() *Config {
+// Settled is Config, but if a reload is under way, it waits for the result.
+func (rt *Runtime) Settled() *Config {
 	rt.installing.RLock()
 	defer rt.installing.RUnlock()
 	return rt.Config()
 }
 
-// reassessAll shows approvers what a new config means for open calls. No
-// guarantee waits for it: each spend reassesses for itself.
-func (rt *Runtime) reassessAll(c *Config) error {
+// reassessAll applies a new config to the open calls, until another replaces it.
+func (rt *Runtime) reassessAll(config *Config) error {
 	for _, state := range []approval.State{approval.Approved, approval.Pending} {
 		f := store.Filter{State: state, Limit: 500}
-		for more := true; more && rt.Config() == c; more = f.Cursor != "" {
+		for more := true; more && rt.Config() == config; more = f.Cursor != "" {
 			calls, next, err := rt.Store.Calls(rt.stopping, f)
-			for _, call := range calls {
-				err = errors.Join(err, rt.reassess(c, call))
+			for _, c := range calls {
+				if g := config.Gates[c.Gate]; g != nil && rt.stopping.Err() == nil && !rt.Lags(c.Gate) {
+					err = errors.Join(err, g.Reassess(rt.Store, c))
+				}
 			}
-			if f.Cursor = next; err != nil {
+			if err != nil {
 				return err
 			}
+			f.Cursor = next
 		}
 	}
 	return nil
 }
 
-func (rt *Runtime) reassess(c *Config, call *approval.Call) error {
-	g := c.Gates[call.Gate]
-	if g == nil || rt.stopping.Err() != nil || rt.Lags(call.Gate) {
+// Run sends an approved call from the store, with no request from its agent, and
+// discards the reply. It returns nil if the tool responded.
+func (rt *Runtime) Run(ctx context.Context, c *approval.Call) *api.Problem {
+	g := rt.Config().Gates[c.Gate]
+	if g == nil {
+		return gateRemoved()
+	}
+	j, answer := g.Stored(ctx, rt.Store, c)
+	if answer == nil {
+		answer = rt.send(g, j, nil)
+	}
+	if answer == nil {
 		return nil
 	}
-	args, err := rt.Store.Arguments(call.Ref, 0)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
+	if answer.Unrecorded != nil {
+		rt.Store.Refuse(*answer.Unrecorded)
 	}
-	j, binding := g.Judge(args), args.Binding.Digest()
-	apply := func(s *approval.Step, call *approval.Call) error {
-		if j.Barred == nil && call.Current.Binding == binding && rt.Config() == c {
-			call.Reassess(s, &j.Terms)
-		}
-		return nil
-	}
-	// Most calls are unchanged, which a copy shows without troubling the writer.
-	trial := approval.Step{Now: time.Now()}
-	if _ = apply(&trial, call); len(trial.Events) == 0 {
-		return nil
-	}
-	_, err = rt.Store.Update(call.Ref, nil, apply)
-	return err
+	return answer.Problem
+}
+
+func gateRemoved() *api.Problem {
+	return call.Problem(approval.Denied, "This gate has been removed, and the request did not run. Tell the user.")
 }
 
 // Stopping is closed once the runtime has begun to shut down.
 func (rt *Runtime) Stopping() <-chan struct{} { return rt.stopping.Done() }
 
-// Unready says in a word why this node should not be sent calls, or is empty.
+// Unready says in a word why this node should not be sent calls. It is empty if the node is ready.
 func (rt *Runtime) Unready() string {
 	switch {
 	case rt.stopping.Err() != nil:
 		return "draining"
 	case rt.Store.Err() != nil:
-		return string(StoreUnavailable)
+		return string(call.StoreUnavailable)
 	case len(rt.Store.Lagging()) > 0:
 		return "policy_not_in_force"
 	}

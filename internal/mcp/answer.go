@@ -10,7 +10,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/call"
 )
 
 // typedResults is the first revision in which a result must say its type.
@@ -55,18 +55,19 @@ type rpcError struct {
 	Message string `json:"message"`
 }
 
-// refuse answers a well-formed call with an error result and HTTP 200. That is
+// Refusal answers a well-formed call with an error result and HTTP 200. That is
 // the one form that every client hands to the model.
-func (r *request) refuse(w http.ResponseWriter, p *api.Problem) {
-	if p.Detail = cmp.Or(advice[approval.Code(p.Code)], p.Detail); p.ApprovedBody != nil {
+func (r *callRequest) Refusal(p *api.Problem) api.Response {
+	p.Detail = cmp.Or(advice[approval.Code(p.Code)], p.Detail)
+	if p.ApprovedBody != nil {
 		p.Detail = adviceOnEdit
 	}
 	result := &errorResult{IsError: true, Content: []textContent{{"text", wording(p)}}}
 	result.Meta.Problem = p
-	if cmp.Or(r.call.version, r.Header.Get(headerVersion)) >= typedResults {
+	if cmp.Or(r.params.version, r.Header.Get(headerVersion)) >= typedResults {
 		result.ResultType = "complete"
 	}
-	r.respond(w, http.StatusOK, response{Result: result})
+	return r.respond(http.StatusOK, response{Result: result})
 }
 
 func wording(p *api.Problem) string {
@@ -84,25 +85,34 @@ func wording(p *api.Problem) string {
 	return text.String()
 }
 
-// malformed refuses, with a JSON-RPC error, a request that is not a well-formed message.
-func (r *request) malformed(status int, f *fault) (gate.Message, *api.Problem) {
-	p := gate.Problem(gate.BadRequest, "Countersign did not send this request: "+f.message+".")
-	return gate.Message{Refuse: func(w http.ResponseWriter, p *api.Problem) {
-		if status == http.StatusMethodNotAllowed {
-			w.Header().Set("Allow", "GET, POST, DELETE")
-		}
-		r.respond(w, status, response{Error: &rpcError{f.code, p.Detail}})
-	}}, p
+// malformedHooks answer with a JSON-RPC error.
+type malformedHooks struct {
+	call.PlainHooks
+	*request
+	status, code int // of HTTP and of JSON-RPC
 }
 
-func (r *request) respond(w http.ResponseWriter, status int, res response) {
+// malformed refuses a request that is not a well-formed message.
+func (r *request) malformed(status int, f *fault) (call.Message, *api.Problem) {
+	m := call.Message{Hooks: malformedHooks{request: r, status: status, code: f.code}}
+	return m, call.Problem(call.BadRequest, "Countersign did not send this request: "+f.message+".")
+}
+
+func (h malformedHooks) Refusal(p *api.Problem) api.Response {
+	res := h.respond(h.status, response{Error: &rpcError{h.code, p.Detail}})
+	if h.status == http.StatusMethodNotAllowed {
+		res.Header.Set("Allow", "GET, POST, DELETE")
+	}
+	return res
+}
+
+func (r *request) respond(status int, res response) api.Response {
 	res.JSONRPC, res.ID = "2.0", json.RawMessage(r.id.Raw)
-	api.WriteJSON(w, status, "application/json", res)
+	return api.JSON(status, "application/json", res)
 }
 
-// replay gives a retry the stored reply, under the retry's own id.
-func (r *request) replay(w http.ResponseWriter, reply []byte) {
-	reply, _ = sjson.SetRawBytes(reply, "id", []byte(r.id.Raw)) // it was stored because it has one
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(reply)
+// Replay gives a retry the stored reply, under the retry's own id.
+func (r *callRequest) Replay(reply []byte) api.Response {
+	reply, _ = sjson.SetRawBytes(reply, "id", []byte(r.id.Raw)) // only a reply with an id is stored
+	return api.Response{Status: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: reply}
 }

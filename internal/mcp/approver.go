@@ -7,20 +7,22 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
-	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/call"
+	"github.com/countersign-proxy/countersign/store"
 )
 
 // envelopeDepth is how many containers surround the arguments in a request.
 const envelopeDepth = 2
 
-// Check refuses arguments that could not be those of a request that Read accepts.
-func (*protocol) Check(g *gate.Gate, _ *approval.Binding, arguments []byte) *api.Problem {
+// Check returns a problem unless Read would accept a request with these arguments.
+func (*protocol) Check(g *call.Gate, _ *approval.Binding, arguments []byte) *api.Problem {
 	if len(arguments) == 0 {
 		return nil // they are absent
 	}
@@ -34,11 +36,11 @@ func (*protocol) Check(g *gate.Gate, _ *approval.Binding, arguments []byte) *api
 	default:
 		return nil
 	}
-	return gate.Problem(gate.BadRequest, "No MCP client could send these arguments: "+err.Error()+".")
+	return call.Problem(call.BadRequest, "No MCP client could send these arguments: "+err.Error()+".")
 }
 
 // Expect writes the params that the agent will send, and binds them as Read will.
-func (p *protocol) Expect(g *gate.Gate, a *api.Approval) ([]approval.Field, error) {
+func (p *protocol) Expect(g *call.Gate, a *api.Approval) ([]approval.Field, error) {
 	if a.Tool == "" {
 		return nil, errors.New("tool is missing: an MCP gate needs the tool's name")
 	}
@@ -63,6 +65,28 @@ func (p *protocol) Expect(g *gate.Gate, a *api.Approval) ([]approval.Field, erro
 		return nil, f
 	}
 	return c.fields, nil
+}
+
+// Write puts the bound parts of a tools/call together again, each byte for byte.
+func (*protocol) Write(a *store.Arguments, header http.Header) []byte {
+	header.Set("Accept", "application/json, text/event-stream")
+	params := []string{`"name":` + string(quote(a.Binding.Field(approval.MCP, "name")))}
+	var meta []string
+	for _, f := range a.Binding.Fields {
+		member := string(quote(f.Name)) + ":" + f.Value
+		if f.Namespace == approval.MCPMeta {
+			meta = append(meta, member)
+		} else if f.Namespace == approval.MCP && f.Name != "name" {
+			params = append(params, member)
+		}
+	}
+	if meta != nil {
+		params = append(params, `"_meta":{`+strings.Join(meta, ",")+"}")
+	}
+	if len(a.Body) > 0 {
+		params = append(params, `"arguments":`+string(a.Body))
+	}
+	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":%q,"params":{%s}}`, methodCall, strings.Join(params, ","))
 }
 
 func quote(s string) []byte {

@@ -5,16 +5,16 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/store"
 )
 
 // wholeSession stands for every request of a session that the client has ended.
 const wholeSession requestID = "*"
 
-// overtaking is how far a cancellation may arrive ahead of its request, which
+// maxEarly is how far a cancellation may arrive ahead of its request, which
 // travels on another connection.
-const overtaking = 5 * time.Second
+const maxEarly = 5 * time.Second
 
 // cancellation names the record that holds when a request was last cancelled.
 // Without a session, several held requests can share it. Then all are answered
@@ -27,19 +27,20 @@ func (r *request) cancellation(id requestID) store.Record {
 func (r *request) cancel(id requestID) *api.Problem {
 	ttl := time.Duration(r.Gate.Options.MaxHold) + time.Minute
 	if r.Store.Put(r.cancellation(id), r.arrived.AppendFormat(nil, time.RFC3339Nano), ttl) != nil {
-		return gate.Problem(gate.StoreUnavailable, "")
+		return call.Problem(call.StoreUnavailable, "")
 	}
 	return nil
 }
 
-// hold counts a cancellation that is stored from now on, whatever another
-// node's clock says, and an earlier one only if it can be meant for this request.
-func (r *request) hold() (topics []string, cancelled func() bool) {
+// Cancellation counts any cancellation that is stored from now on, whatever
+// another node's clock says. If one is stored already, it counts only if it is
+// recent enough to be meant for this request.
+func (r *callRequest) Cancellation() (topics []string, cancelled func() bool) {
 	records, since := []store.Record{r.cancellation(idOf(r.id))}, r.arrived
 	if r.session() != "" {
 		// Outside a session ids start again with each connection, so an
 		// earlier cancellation was for an earlier request.
-		records, since = append(records, r.cancellation(wholeSession)), since.Add(-overtaking)
+		records, since = append(records, r.cancellation(wholeSession)), since.Add(-maxEarly)
 	}
 	stale := make([]string, len(records))
 	for i, record := range records {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -21,19 +21,19 @@ const (
 )
 
 // hints names the record of the tools that this gate's server calls read-only.
-// Each name in it stands between two line ends, which no name can hold.
+// Each name in it stands between two newlines, which no name can contain.
 func (r *request) hints() store.Record {
 	return store.Record{Kind: "mcp-hints", Name: r.Gate.Name + "/" + approval.Sum([]byte(r.Gate.Target)).String()}
 }
 
 // hinted reports whether the server last listed the called tool as read-only.
-func (r *request) hinted() bool {
-	names, _ := r.Store.Get(r.hints()) // when in doubt, it is not
-	return bytes.Contains(names, []byte("\n"+r.call.name+"\n"))
+func (r *callRequest) hinted() bool {
+	names, _ := r.Store.Get(r.hints()) // if the store fails, it did not
+	return bytes.Contains(names, []byte("\n"+r.params.name+"\n"))
 }
 
 // observeLists reads the replies to the tools/list requests with these ids.
-func (r *request) observeLists(res *http.Response, ids []requestID) gate.Observer {
+func (r *request) observeLists(res *http.Response, ids []requestID) call.Observer {
 	rr := new(replyReader)
 	rr.start(res, annotationDepth, func(outline gjson.Result, digest approval.Digest) {
 		if rep := readReply(outline, digest); rep.id != "" && slices.Contains(ids, rep.id) {

@@ -1,5 +1,5 @@
 // Package mcp is the Model Context Protocol over Streamable HTTP, revisions
-// 2025-03-26 to 2026-07-28, as a [gate.Protocol].
+// 2025-03-26 to 2026-07-28, as a [call.Protocol].
 //
 // A tools/call is a call, whose arguments are the raw bytes of params.arguments.
 // The rest of the protocol passes. Nothing is written again on its way through:
@@ -21,7 +21,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
-	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/policy"
 )
 
@@ -53,7 +53,7 @@ type Config struct {
 	TrustReadOnlyHints bool `json:"trust_read_only_hints,omitempty"`
 }
 
-// Check says what is wrong with the config, if anything.
+// Check returns an error if the config can't be used.
 func (c *Config) Check() error {
 	if u, err := url.ParseRequestURI(cmp.Or(c.Path, DefaultPath)); err != nil ||
 		c.Path != "" && u.EscapedPath() != c.Path || strings.Contains(c.Path, "//") || strings.Contains(c.Path, "*") {
@@ -72,7 +72,7 @@ func (c *Config) Check() error {
 type protocol struct{ Config }
 
 // New returns the protocol for one gate.
-func New(c Config) (gate.Protocol, error) {
+func New(c Config) (call.Protocol, error) {
 	if err := c.Check(); err != nil {
 		return nil, err
 	}
@@ -83,14 +83,16 @@ func New(c Config) (gate.Protocol, error) {
 // DefaultHold is under the 60 s after which most clients give up.
 func (*protocol) DefaultHold() time.Duration { return 45 * time.Second }
 
-func (p *protocol) Passes(header string) bool {
-	switch header {
-	case headerSession, headerVersion, headerMethod, headerName:
-		return true
-	case "Authorization":
-		return p.PassOAuth
+func (p *protocol) Treats(header string) call.Treatment {
+	switch {
+	case header == "Accept-Encoding":
+		// The gate must read the reply. Without this header, the transport asks for gzip and decodes it.
+		return call.Consume
+	case header == headerSession, header == headerVersion, header == headerMethod, header == headerName,
+		strings.HasPrefix(header, headerParam), header == "Authorization" && p.PassOAuth:
+		return call.Pass
 	}
-	return strings.HasPrefix(header, headerParam)
+	return call.Drop
 }
 
 func (*protocol) Match(rules *policy.Policy, b *approval.Binding) (*policy.Tool, string) {
@@ -98,6 +100,6 @@ func (*protocol) Match(rules *policy.Policy, b *approval.Binding) (*policy.Tool,
 	return rules.MatchName(name), name
 }
 
-func (p *protocol) Greet(r *http.Request) (_ *http.Request, public bool) {
+func (p *protocol) BeforeAuth(r *http.Request) (_ *http.Request, public bool) {
 	return p.takeToken(r), p.isDiscovery(r)
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/call"
 )
 
 // resultDepth keeps the members of a reply's result.
@@ -76,8 +76,8 @@ func readReply(outline gjson.Result, digest approval.Digest) reply {
 // callObserver finishes an attempt with the reply that has its request's id.
 type callObserver struct {
 	replyReader
-	request *request
-	attempt *gate.Attempt
+	request *callRequest
+	attempt *call.Attempt
 	id      requestID
 	status  int
 
@@ -85,7 +85,7 @@ type callObserver struct {
 	resume   *resumption // once the stream has given an event ID
 }
 
-func (r *request) observeCall(res *http.Response, a *gate.Attempt) gate.Observer {
+func (r *callRequest) Observe(res *http.Response, a *call.Attempt) call.Observer {
 	if a == nil {
 		return nil
 	}
@@ -100,7 +100,8 @@ func (o *callObserver) onMessage(outline gjson.Result, digest approval.Digest) {
 	if o.finished || rep.id != o.id {
 		return
 	}
-	if o.finished = true; o.resume != nil {
+	o.finished = true
+	if o.resume != nil {
 		close(o.resume.stop)
 	}
 	if rep.result.Get("resultType").Str == "input_required" {

@@ -11,31 +11,47 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/store"
 )
 
 // request is one HTTP request to an MCP gate.
 type request struct {
-	*gate.Inbound
+	*call.Inbound
+	Header  http.Header // those that the server will get
 	config  *Config
 	arrived time.Time
+	id      gjson.Result // of the message, unless it is a notification or a batch
+}
 
-	id    gjson.Result // of the message, unless it is a notification or a batch
-	call  toolCall
-	draft *gate.Draft // once the call is known to be gated
-	round round
+// callRequest is a request that holds a tools/call. It is that message's [call.Hooks].
+type callRequest struct {
+	*request
+	params toolCall
+	round  *round // nil unless the policy asks about the call or allows it
+}
+
+// passHooks are the hooks of a message that calls no tool.
+type passHooks struct {
+	call.PlainHooks
+	*request
+	lists   []requestID // of the tools/list requests in it
+	resumes bool        // it is a GET that resumes a stream
+}
+
+func (h *passHooks) Observe(res *http.Response, _ *call.Attempt) call.Observer {
+	switch {
+	case h.resumes:
+		return h.observeResumed(res)
+	case h.lists != nil:
+		return h.observeLists(res, h.lists)
+	}
+	return nil
 }
 
 // Read decides from the body, whatever the content type says.
-func (p *protocol) Read(in *gate.Inbound) (gate.Message, *api.Problem) {
-	if in.Agent == "" {
-		return gate.Message{Pass: true}, nil // discovery
-	}
-	r := &request{Inbound: in, config: &p.Config, arrived: time.Now()}
-	// The transport still asks for gzip, and decodes the reply before it is read here.
-	delete(in.Header, "Accept-Encoding")
-
+func (p *protocol) Read(in *call.Inbound, header http.Header) (call.Message, *api.Problem) {
+	r := &request{Inbound: in, Header: header, config: &p.Config, arrived: time.Now()}
 	if in.Request.URL.EscapedPath() != p.Path {
 		return r.malformed(http.StatusNotFound, faultf(invalidRequest, "this gate serves MCP at %s, and nothing else", p.Path))
 	}
@@ -48,24 +64,24 @@ func (p *protocol) Read(in *gate.Inbound) (gate.Message, *api.Problem) {
 	return r.malformed(http.StatusMethodNotAllowed, faultf(invalidRequest, "MCP uses POST, GET and DELETE"))
 }
 
-func (r *request) readBodyless() (gate.Message, *api.Problem) {
+func (r *request) readBodyless() (call.Message, *api.Problem) {
 	if len(r.Body) > 0 {
 		return r.malformed(http.StatusBadRequest, faultf(invalidRequest, "only a POST may have a body"))
 	}
 	if f := checkMirrors(r.Header, &envelope{}); f != nil {
 		return r.malformed(http.StatusBadRequest, f)
 	}
-	m := gate.Message{Pass: true, Endless: r.Request.Method == http.MethodGet}
-	switch {
-	case m.Endless && r.Header.Get(headerResume) != "":
-		m.Observe = r.observeResumed
-	case !m.Endless && r.session() != "":
-		return m, r.cancel(wholeSession)
+	if r.Request.Method == http.MethodGet {
+		return call.Message{Kind: call.Stream, Hooks: &passHooks{request: r, resumes: r.Header.Get(headerResume) != ""}}, nil
+	}
+	m := call.Message{Kind: call.Passthrough, Hooks: call.PlainHooks{}}
+	if r.session() != "" {
+		return m, r.cancel(wholeSession) // a DELETE ends the session
 	}
 	return m, nil
 }
 
-func (r *request) readPost() (gate.Message, *api.Problem) {
+func (r *request) readPost() (call.Message, *api.Problem) {
 	var room [1]envelope
 	messages, f := readBody(room[:0], r.Body, r.Gate.Options.MaxJSONDepth)
 	if len(messages) == 1 && validID(messages[0].id) {
@@ -86,41 +102,36 @@ func (r *request) readPost() (gate.Message, *api.Problem) {
 	return r.readOthers(messages)
 }
 
-func (r *request) readToolCall(params gjson.Result) (gate.Message, *api.Problem) {
-	var f *fault
-	if r.call, f = readCall(params, r.config.BindMeta); f != nil {
+func (r *request) readToolCall(raw gjson.Result) (call.Message, *api.Problem) {
+	params, f := readCall(raw, r.config.BindMeta)
+	if f != nil {
 		return r.malformed(http.StatusBadRequest, f)
 	}
-	m := gate.Message{
-		Arguments: within(r.Body, r.call.arguments), Fields: r.call.fields,
-		Revise: r.revise, Hold: r.hold, Refuse: r.refuse, Observe: r.observeCall, Replay: r.replay,
-	}
-	m.CallID, m.Flaw = r.callID()
-	if r.config.TrustReadOnlyHints && r.Gate.Policy.MatchName(r.call.name) == nil {
-		m.Hinted = r.hinted()
-	}
+	c := &callRequest{request: r, params: params}
+	m := call.Message{Kind: call.ToolCall, Hooks: c, Arguments: within(r.Body, params.arguments), Fields: params.fields}
+	m.CallID, m.Invalid = c.callID()
+	m.Hinted = r.config.TrustReadOnlyHints && r.Gate.Policy.MatchName(params.name) == nil && c.hinted()
 	return m, nil
 }
 
-func (r *request) callID() (string, *api.Problem) {
-	id, header := r.call.callID, r.Request.Header["Countersign-Call-Id"]
+func (r *callRequest) callID() (string, *api.Problem) {
+	id, header := r.params.callID, r.Request.Header[call.CallIDHeader]
 	switch {
 	case id.Type == gjson.Null:
 		return "", nil
 	case id.Str == "":
-		return "", gate.Problem(gate.BadRequest, `The call ID is refused: _meta["`+metaCallID+`"] must be a string that is not empty.`)
+		return "", call.Problem(call.BadRequest, `The call ID is refused: _meta["`+metaCallID+`"] must be a string that is not empty.`)
 	case header != nil && header[0] != id.Str:
-		return "", gate.Problem(gate.BadRequest, "The call ID is refused: the header gives one, and _meta another. Send only one.")
+		return "", call.Problem(call.BadRequest, "The call ID is refused: the header gives one, and _meta another. Send only one.")
 	}
 	return strings.Clone(id.Str), nil
 }
 
-func (r *request) revise(d *gate.Draft) error {
-	r.draft = d
+func (r *callRequest) Revise(d *call.Draft) error {
 	if err := r.continueRound(d); err != nil {
 		return err
 	}
-	// The evidence then shows that a person was asked about a read-only tool.
+	// If the server calls the tool read-only, the evidence shows that a person was asked all the same.
 	if d.Verdict.Approvals > 0 && !d.Verdict.ReadOnly {
 		d.Verdict.ReadOnly = r.hinted()
 	}
@@ -128,15 +139,15 @@ func (r *request) revise(d *gate.Draft) error {
 }
 
 // readOthers passes messages that call no tool.
-func (r *request) readOthers(messages []envelope) (gate.Message, *api.Problem) {
+func (r *request) readOthers(messages []envelope) (call.Message, *api.Problem) {
 	for _, e := range messages {
 		if _, defined := definedMethods[e.method]; !defined && e.method != "" && !slices.Contains(r.config.PassMethods, e.method) {
 			return r.malformed(r.statusOfUnknownMethod(),
 				faultf(methodNotFound, "no MCP revision defines the method %.60q, and the gate has no pass_method for it", e.method))
 		}
 	}
-	m := gate.Message{Pass: true}
-	var lists []requestID
+	hooks := &passHooks{request: r}
+	m := call.Message{Kind: call.Passthrough, Hooks: hooks}
 	for _, e := range messages {
 		switch e.method {
 		case methodCancel:
@@ -146,13 +157,10 @@ func (r *request) readOthers(messages []envelope) (gate.Message, *api.Problem) {
 				}
 			}
 		case methodList:
-			lists = append(lists, idOf(e.id))
+			hooks.lists = append(hooks.lists, idOf(e.id))
 		case methodListen:
-			m.Endless = true
+			m.Kind = call.Stream
 		}
-	}
-	if lists != nil {
-		m.Observe = func(res *http.Response, _ *gate.Attempt) gate.Observer { return r.observeLists(res, lists) }
 	}
 	return m, nil
 }
@@ -175,7 +183,7 @@ func (r *request) session() string { return r.Header.Get(headerSession) }
 // a digest, since a session's ID or a server's state can be a secret.
 func (r *request) record(kind string, parts ...string) store.Record {
 	var name []byte
-	for _, part := range append([]string{r.Gate.Name, r.Agent}, parts...) {
+	for _, part := range append([]string{r.Gate.Name, r.Agent.Name}, parts...) {
 		name = append(append(strconv.AppendInt(name, int64(len(part)), 10), ':'), part...)
 	}
 	return store.Record{Kind: kind, Name: approval.Sum(name).String()}

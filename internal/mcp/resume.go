@@ -11,7 +11,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -44,7 +44,7 @@ func (r *request) resumedEvent(id string) store.Record {
 
 // observeResumed stores the replies on a resumed stream. It ignores the store's
 // errors, which can only leave an outcome unknown.
-func (r *request) observeResumed(res *http.Response, _ *gate.Attempt) gate.Observer {
+func (r *request) observeResumed(res *http.Response) call.Observer {
 	origin := r.Header.Get(headerResume)
 	if earlier, err := r.Store.Get(r.resumedEvent(origin)); err == nil {
 		origin = string(earlier)
@@ -89,7 +89,7 @@ func (w *resumption) began(origin string) bool {
 
 // awaitResumed starts while the first stream is still open, because a server
 // whose client has resumed may leave that one open and silent.
-func (r *request) awaitResumed(a *gate.Attempt, id requestID, status int) *resumption {
+func (r *request) awaitResumed(a *call.Attempt, id requestID, status int) *resumption {
 	w := &resumption{stop: make(chan struct{})}
 	s, record := r.Store, r.resumedReply(id) // not r, which holds the body
 	watch := s.Watch(record.Topic())

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -10,13 +11,13 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/gate"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/store"
 )
 
 // A server that answers input_required has ended one call, and invited another
 // that brings requestState, inputResponses or both. The gate stores each
-// invitation. Only the first request to take one up can go without a person.
+// invitation. Only the first request to take one up can go with no new approval.
 
 // The names, in evidence, of the reasons why a later round needed no person.
 const (
@@ -29,18 +30,22 @@ const maxInvitations = 64
 
 // invitation is one input_required reply.
 type invitation struct {
-	Ref     string    `json:"ref"`               // of the call that got it
-	CallID  string    `json:"call_id,omitempty"` // as the agent gave it
-	Base    string    `json:"base"`              // see baseOf
-	Free    time.Time `json:"free,omitzero"`     // until when it can spare a person
-	TakenBy string    `json:"taken_by,omitempty"`
+	Ref      string    `json:"ref"`                // of the call that got it
+	Approved string    `json:"approved,omitempty"` // if that call needed no votes: the ref of the round whose votes it ran on
+	CallID   string    `json:"call_id,omitempty"`  // as the agent gave it
+	Base     string    `json:"base"`               // see baseOf
+	Issued   time.Time `json:"issued,omitzero"`
+	Free     time.Time `json:"free,omitzero"` // until when it can be taken up with no new approval
+	TakenBy  string    `json:"taken_by,omitempty"`
 }
 
 // round is what a gated call must remember in case its reply invites another.
 type round struct {
-	callID string        // as the agent gave it
-	free   time.Duration // as long as its own approval would have lasted
-	keep   time.Duration // as long as the next round can wait for one, and then use it
+	binding  *approval.Binding
+	callID   string        // as the agent gave it
+	approved string        // see [invitation]
+	free     time.Duration // as long as its own approval would have lasted
+	keep     time.Duration // as long as the next round can wait for an approval, and then use it
 }
 
 // baseOf digests all of a binding that stays the same from round to round.
@@ -53,22 +58,22 @@ func baseOf(b approval.Binding) string {
 
 // invitations names the list of those with a state. It is a list because a
 // server may give many calls the same state, or none.
-func (r *request) invitations(state gjson.Result) store.Record {
+func (r *callRequest) invitations(state gjson.Result) store.Record {
 	if state.Type != gjson.String || state.Str == "" {
-		return r.record("mcp-round", r.Gate.Target, r.call.name, "", baseOf(*r.draft.Binding))
+		return r.record("mcp-round", r.Gate.Target, r.params.name, "", baseOf(*r.round.binding))
 	}
-	return r.record("mcp-round", r.Gate.Target, r.call.name, state.Str)
+	return r.record("mcp-round", r.Gate.Target, r.params.name, state.Str)
 }
 
 // issue stores an invitation, before the agent can see it. If the store fails,
 // the next round is judged like any call.
-func (r *request) issue(ref string, state gjson.Result) {
-	if r.draft == nil {
+func (r *callRequest) issue(ref string, state gjson.Result) {
+	if r.round == nil {
 		return // only shadow mode let it through
 	}
-	next := invitation{Ref: ref, CallID: r.round.callID, Base: baseOf(*r.draft.Binding)}
-	if r.Gate.Options.Mode != gate.Shadow { // or it may be that nobody approved the call
-		next.Free = time.Now().Add(r.round.free)
+	next := invitation{Ref: ref, Approved: r.round.approved, CallID: r.round.callID, Base: baseOf(*r.round.binding), Issued: time.Now()}
+	if r.Gate.Options.Mode != call.Shadow { // in shadow mode, the call may have run unapproved
+		next.Free = next.Issued.Add(r.round.free)
 	}
 	_ = r.Store.Swap(r.invitations(state), r.round.keep, func(old []byte) ([]byte, error) {
 		var list []invitation
@@ -81,16 +86,16 @@ func (r *request) issue(ref string, state gjson.Result) {
 	})
 }
 
-// continueRound ties a later round to the call that invited it. One that nothing
-// invited stays as it is, with its state and inputs bound like any other member.
-func (r *request) continueRound(d *gate.Draft) error {
-	r.round = round{callID: d.CallID, free: d.Verdict.ApprovalTTL, keep: d.Verdict.PendingTTL + 2*d.Verdict.ApprovalTTL}
-	if !r.call.state.Exists() && !r.call.inputs.Exists() {
+// continueRound ties a later round to the call that invited it. If nothing invited
+// it, it stays as it is, with its state and inputs bound like any other member.
+func (r *callRequest) continueRound(d *call.Draft) error {
+	r.round = &round{binding: d.Binding, callID: d.CallID, free: d.Verdict.ApprovalTTL, keep: d.Verdict.PendingTTL + 2*d.Verdict.ApprovalTTL}
+	if !r.params.state.Exists() && !r.params.inputs.Exists() {
 		return nil
 	}
 	base, taker := baseOf(*d.Binding), d.Binding.Digest().String()+d.CallID
 	var from invitation
-	err := r.Store.Swap(r.invitations(r.call.state), r.round.keep, func(old []byte) ([]byte, error) {
+	err := r.Store.Swap(r.invitations(r.params.state), r.round.keep, func(old []byte) ([]byte, error) {
 		var list []invitation
 		if json.Unmarshal(old, &list) != nil || len(list) == 0 {
 			return nil, store.ErrNotFound
@@ -109,34 +114,55 @@ func (r *request) continueRound(d *gate.Draft) error {
 	}
 
 	d.Continues = from.Ref
-	rule := r.sparingRule()
-	spared := rule != "" && d.Verdict.Effect == evidence.Ask && from.TakenBy == taker && r.arrived.Before(from.Free)
-	if spared {
+	rule := r.exemption()
+	exempt := rule != "" && d.Verdict.Effect == evidence.Ask && from.TakenBy == taker && r.stillApproved(&from, &d.Terms)
+	if exempt {
+		r.round.approved = cmp.Or(from.Approved, from.Ref)
 		d.Verdict.Effect, d.Verdict.Rule = evidence.Allow, rule
 		d.Verdict.Approvals, d.Verdict.From, d.Verdict.NotOwner, d.Verdict.Notify = 0, nil, false, nil
 	}
 	// A client repeats its call ID in each round, and that ID has been spent. And
-	// with no ID at all, nothing would keep a spared round from running twice.
-	if d.CallID == from.CallID && d.CallID != "" || d.CallID == "" && spared {
+	// if an exempt round had no ID, nothing would keep it from running twice.
+	if d.CallID == from.CallID && d.CallID != "" || d.CallID == "" && exempt {
 		d.CallID = "after:" + from.Ref
 	}
 	return nil
 }
 
-// choose returns the invitation that a request most likely answers, and of equals the latest.
+// stillApproved reports whether the votes behind an invitation would approve the
+// call under today's terms. A reload may have tightened those since.
+func (r *callRequest) stillApproved(v *invitation, t *approval.Terms) bool {
+	if !r.arrived.Before(v.Free) || !v.Issued.IsZero() && r.arrived.Sub(v.Issued) >= t.ApprovalTTL {
+		return false
+	}
+	c, err := r.Store.Call(cmp.Or(v.Approved, v.Ref))
+	if err != nil {
+		return false // so a person is asked
+	}
+	counted := 0
+	for _, vote := range c.Votes {
+		if t.Counts(vote) {
+			counted++
+		}
+	}
+	return counted >= max(t.Approvals, 1)
+}
+
+// choose returns the invitation that a request most likely answers. Of equals, it returns the latest.
 func choose(list []invitation, callID, base, taker string) *invitation {
 	var best *invitation
 	bestRank := 0
 	for i, v := range list {
 		rank := 0
-		for _, holds := range []bool{ // weightiest first
+		for _, holds := range []bool{ // the most important first
 			callID != "" && v.CallID == callID,
 			callID != "" && v.TakenBy == taker,
 			v.Base == base,
 			v.TakenBy == "",
 			v.TakenBy == taker,
 		} {
-			if rank *= 2; holds {
+			rank *= 2
+			if holds {
 				rank++
 			}
 		}
@@ -147,9 +173,10 @@ func choose(list []invitation, callID, base, taker string) *invitation {
 	return best
 }
 
-// sparingRule says why this round needs no person if it was invited, or nothing.
-func (r *request) sparingRule() string {
-	state, inputs := r.call.state, r.call.inputs
+// exemption names the rule by which this round, if it was invited, needs no new
+// approval. It is empty if there is none.
+func (r *callRequest) exemption() string {
+	state, inputs := r.params.state, r.params.inputs
 	if state.Type != gjson.String && state.Type != gjson.Null {
 		return "" // no server issued that
 	}
@@ -157,7 +184,7 @@ func (r *request) sparingRule() string {
 	if inputs.IsObject() {
 		inputs.ForEach(func(_, _ gjson.Result) bool { addsInputs = true; return false })
 	}
-	switch tool := r.Gate.Policy.MatchName(r.call.name); {
+	switch tool := r.Gate.Policy.MatchName(r.params.name); {
 	case !addsInputs && state.Str != "":
 		return ruleEcho
 	case addsInputs && tool != nil && tool.TrustInputs:

@@ -173,7 +173,7 @@ func (h *Handler) ineligible(c *api.Call, who identity.Principal) error {
 	if terms.From = c.From; c.NotOwner {
 		terms.Excluded = h.people().Owner(c.Agent)
 	}
-	return terms.Admits(approval.Person{Name: who.Name})
+	return terms.CheckVoter(approval.Person{Name: who.Name})
 }
 
 // boundGroup is the bound fields of one namespace.

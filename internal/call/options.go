@@ -1,26 +1,14 @@
-// Package gate stands between an agent's request and a tool.
-//
-// [Runtime.Serve] is the way of a call: authenticate, read within limits, bind,
-// judge, find or open the call, wait if asked, and hand the request to the
-// proxy. The last check and the spend happen below the proxy, in [Transport],
-// so that nothing sits between them and the wire.
-package gate
+package call
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"regexp"
 	"time"
 
-	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/body"
-	"github.com/countersign-proxy/countersign/internal/identity"
-	"github.com/countersign-proxy/countersign/internal/policy"
 	"github.com/countersign-proxy/countersign/internal/text"
-	"github.com/countersign-proxy/countersign/store"
 )
 
 // The values of [Options.Mode].
@@ -88,75 +76,18 @@ type Options struct {
 	MaxReplay int64 `json:"max_replay,omitempty"`
 }
 
-// Upstream is the reverse proxy that a gate owns.
-type Upstream interface {
-	// Forward proxies a request through a [Transport], keeping its context. If
-	// once is set, it must not discard a response in order to try again.
-	Forward(w http.ResponseWriter, r *http.Request, once bool) error
-	// Placeholder expands operator-written text for a request.
-	Placeholder(r *http.Request, text string) string
-}
-
-// Spec is all that a gate is made of.
-type Spec struct {
-	Name     string
-	Options  Options
-	Policy   *policy.Policy
-	People   *identity.Directory
-	Protocol Protocol // nil is plain HTTP; its JSON form is part of the gate's digest
-	Upstream Upstream
-	Target   string // names where Upstream sends; approvals don't carry over to another
-}
-
-// Gate is one checked Spec. It never changes: a reload makes another.
-type Gate struct {
-	Spec
-	headers headerRules
-	hold    time.Duration
-	terms   approval.Terms // all but the requirement
-}
-
-var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
-
-// New checks a spec and fills in its defaults.
-func New(spec Spec) (*Gate, error) {
-	if spec.Protocol == nil {
-		spec.Protocol = plainHTTP{}
-	}
-	g := &Gate{Spec: spec, hold: spec.Protocol.DefaultHold()}
-	if err := g.Options.CheckGate(g.Name, g.People.AuthenticatesAgents()); err != nil {
-		return nil, err
-	}
-	g.Options.fillDefaults()
-	if g.Options.Hold != nil {
-		g.hold = time.Duration(*g.Options.Hold)
-	}
-	g.headers = headerRules{bind: canonical(g.Options.BindHeaders), pass: canonical(g.Options.PassHeaders), protocol: g.Protocol}
-
-	o := g.Options
-	decisive, err := json.Marshal([]any{
-		g.Policy.Digest(), g.People.Digest(), g.Target, g.Protocol, o.Mode, o.AgentFrom, o.CallIDFrom, g.headers.bind, g.headers.pass,
-	})
-	if err != nil {
-		return nil, err
-	}
-	g.terms = approval.Terms{
-		Policy: approval.Sum(decisive).String(),
-		Target: approval.Sum([]byte(g.Target)).String()[:16],
-		Standing: func(p approval.Person) ([]string, bool) {
-			return g.People.Standing(p.Name, p.Source, p.Delegate, p.Claims)
-		},
-	}
-	return g, nil
-}
-
 const (
 	defaultMaxHold = 5 * time.Minute
 	defaultMaxBody = 10 << 20
 	largestBody    = 1 << 30 // a body is held in memory and stored as one value
 )
 
-// CheckMode refuses what is not a mode.
+var (
+	validName   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+	placeholder = regexp.MustCompile(`^\{[^{}]+\}$`)
+)
+
+// CheckMode returns an error unless mode is empty, [Enforce] or [Shadow].
 func CheckMode(mode string) error {
 	if mode != "" && mode != Enforce && mode != Shadow {
 		return fmt.Errorf("mode must be enforce or shadow, not %q", mode)
@@ -164,8 +95,8 @@ func CheckMode(mode string) error {
 	return nil
 }
 
-// CheckGate says what is wrong with a gate of that name and these options, if
-// anything. Agents says whether any agent has a credential of its own.
+// CheckGate returns an error if a gate can't have that name and these options.
+// Set agents if any agent has a credential of its own.
 func (o *Options) CheckGate(name string, agents bool) error {
 	var hold text.Duration
 	if o.Hold != nil {
@@ -193,9 +124,8 @@ func (o *Options) CheckGate(name string, agents bool) error {
 	return errors.Join(CheckMode(o.Mode), CheckHeaderNames(o.BindHeaders...), CheckHeaderNames(o.PassHeaders...))
 }
 
-var placeholder = regexp.MustCompile(`^\{[^{}]+\}$`)
-
-func (o *Options) fillDefaults() {
+func (o *Options) fillDefaults(p Protocol) {
+	o.Hold = cmp.Or(o.Hold, new(text.Duration(p.DefaultHold())))
 	o.Mode = cmp.Or(o.Mode, Enforce)
 	o.MaxHold = cmp.Or(o.MaxHold, text.Duration(defaultMaxHold))
 	o.AnswerTimeout = cmp.Or(o.AnswerTimeout, text.Duration(10*time.Minute))
@@ -205,14 +135,4 @@ func (o *Options) fillDefaults() {
 	o.MaxPending = cmp.Or(o.MaxPending, 1000)
 	o.MaxPendingBytes = cmp.Or(o.MaxPendingBytes, max(256<<20, o.MaxBody))
 	o.MaxReplay = cmp.Or(o.MaxReplay, 1<<20)
-}
-
-// IsMCP reports whether the gate speaks MCP and not plain HTTP.
-func (g *Gate) IsMCP() bool {
-	_, plain := g.Protocol.(plainHTTP)
-	return !plain
-}
-
-func (g *Gate) stored() store.Gate {
-	return store.Gate{Policy: g.terms.Policy, Mode: g.Options.Mode, Keep: time.Duration(g.Options.KeepArguments)}
 }

@@ -1,9 +1,8 @@
-package gate
+package call
 
 import (
 	"errors"
 	"fmt"
-	"net/http"
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
@@ -22,14 +21,6 @@ const (
 	NotSent             approval.Code = "not_sent"
 	StoreUnavailable    approval.Code = "store_unavailable"
 	Frozen              approval.Code = "frozen"
-)
-
-// The statuses of an answer that is the tool's.
-const (
-	executed  = "executed"
-	forwarded = "forwarded"
-	shadowed  = "shadowed"
-	replayed  = "replayed"
 )
 
 // answers gives each code its HTTP status, and words for a model to act on.
@@ -62,7 +53,7 @@ var answers = map[approval.Code]struct {
 	Frozen:              {503, "An operator has frozen the gate, so this request was not sent. Tell the user, and send it again only once the freeze is lifted."},
 }
 
-// Problem makes the gate's answer with that code. An empty detail is the code's usual one.
+// Problem returns the problem with that code. If detail is empty, it has the code's usual words.
 func Problem(code approval.Code, detail string) *api.Problem {
 	usual := answers[code]
 	if detail == "" {
@@ -84,57 +75,7 @@ func storeProblem(err error) *api.Problem {
 	return Problem(StoreUnavailable, "")
 }
 
-// callProblem words a call's answer to this request.
-func (x *exchange) callProblem(a store.Answer) *api.Problem {
-	if a.Code == x.request.Barred {
-		return x.barred
-	}
-	p, c := Problem(a.Code, ""), a.Call
-	p.SHA256, p.Reason = x.request.SHA256.String(), c.Stop.Reason
-	other := x.request.Binding != c.Current.Binding
-	if other && a.Code != approval.Wait {
-		p.ApprovedSHA256 = c.Current.SHA256.String()
-	}
-	switch {
-	case a.Code == approval.Wait && x.unheld:
-		p.Detail += " The gate is holding too many requests to keep this one open."
-	case a.Code == approval.Modified:
-		if n := len(c.Votes); n > 0 {
-			p.Reason = c.Votes[0].Reason
-		}
-		edited, err := x.runtime.Store.Arguments(c.Ref, 0)
-		if err != nil || edited.Unseen || edited.Binding.SHA256 != c.Current.SHA256 {
-			p.Detail = "A person approved other arguments in place of these, which did not run. The gate has only their digest: get them from the app in which they were approved."
-		} else {
-			p.ApprovedBody = append([]byte{}, edited.Body...)
-		}
-	case c.State.Started():
-		if p.Reason = ""; c.State == approval.Responded {
-			p.ToolStatus = c.Outcome.Status
-			switch {
-			case c.Outcome.IsError:
-				p.Detail += " The tool answered with an error."
-			case c.Outcome.Accepted:
-				p.Detail += " The tool accepted it as a task, whose result the gate did not see."
-			default:
-				p.Detail += fmt.Sprintf(" The tool answered with status %d.", p.ToolStatus)
-			}
-		}
-		if other {
-			p.Detail += " This request differs from the one that was sent under this call ID: these bytes did not run."
-		}
-	}
-	return p
-}
-
-func refusePlain(w http.ResponseWriter, p *api.Problem) {
-	switch approval.Code(p.Code) {
-	case approval.Wait, approval.InProgress, Overloaded:
-		w.Header().Set("Retry-After", "2")
-	case TooManyPending, StoreUnavailable:
-		w.Header().Set("Retry-After", "10")
-	case Unauthenticated:
-		w.Header().Set("WWW-Authenticate", `Bearer realm="countersign"`)
-	}
-	p.Write(w)
+// TooLarge is the problem with a body that is over the gate's max_body.
+func (g *Gate) TooLarge() *api.Problem {
+	return Problem(TooLarge, fmt.Sprintf("The body is over the limit, which for this gate is %d bytes. Send less.", g.Options.MaxBody))
 }

@@ -1,4 +1,4 @@
-package gate
+package call
 
 import (
 	"bytes"
@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"hash"
-	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -17,16 +16,21 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/policy"
+	"github.com/countersign-proxy/countersign/store"
 )
 
 // plainHTTP is the protocol in which each request is a call, and its body the arguments.
 type plainHTTP struct{}
 
-func (plainHTTP) Greet(r *http.Request) (*http.Request, bool) { return r, false }
+func (plainHTTP) BeforeAuth(r *http.Request) (*http.Request, bool) { return r, false }
+func (plainHTTP) Treats(string) Treatment                          { return Drop }
+func (plainHTTP) DefaultHold() time.Duration                       { return 0 }
 
-func (plainHTTP) Read(in *Inbound) (Message, *api.Problem) {
-	return Message{Arguments: in.Body, Unchecked: true}, nil
+func (plainHTTP) Read(in *Inbound, _ http.Header) (Message, *api.Problem) {
+	return Message{Arguments: in.Body, Unchecked: true, Hooks: PlainHooks{}}, nil
 }
+
+func (plainHTTP) Write(a *store.Arguments, _ http.Header) []byte { return a.Body }
 
 func (plainHTTP) Expect(_ *Gate, a *api.Approval) ([]approval.Field, error) {
 	if len(a.MCPParams) > 0 {
@@ -42,9 +46,6 @@ func (plainHTTP) Match(p *policy.Policy, b *approval.Binding) (*policy.Tool, str
 	return p.Match(b.Method, b.Path), ""
 }
 
-func (plainHTTP) Passes(string) bool         { return false }
-func (plainHTTP) DefaultHold() time.Duration { return 0 }
-
 func (plainHTTP) Check(g *Gate, b *approval.Binding, payload []byte) *api.Problem {
 	if len(payload) == 0 || !body.IsJSON(contentTypeOf(b)) {
 		return nil
@@ -55,13 +56,27 @@ func (plainHTTP) Check(g *Gate, b *approval.Binding, payload []byte) *api.Proble
 	return nil
 }
 
-// digester is the observer of a plain call: the result is the whole body.
-type digester struct {
-	attempt *Attempt
-	status  int
-	hash    hash.Hash
-	reply   []byte // nil if it is not kept
-	room    int64
+// PlainHooks are the [Hooks] of plain HTTP.
+type PlainHooks struct{}
+
+// Revise changes nothing.
+func (PlainHooks) Revise(*Draft) error { return nil }
+
+// Cancellation never reports one: an agent cancels by hanging up.
+func (PlainHooks) Cancellation() ([]string, func() bool) { return nil, func() bool { return false } }
+
+// Refusal is the problem itself, with the headers that HTTP has for it.
+func (PlainHooks) Refusal(p *api.Problem) api.Response {
+	res := p.Response()
+	switch approval.Code(p.Code) {
+	case approval.Wait, approval.InProgress, Overloaded:
+		res.Header.Set("Retry-After", "2")
+	case TooManyPending, StoreUnavailable:
+		res.Header.Set("Retry-After", "10")
+	case Unauthenticated:
+		res.Header.Set("WWW-Authenticate", `Bearer realm="countersign"`)
+	}
+	return res
 }
 
 // replyHead is the first line of a stored reply. The body follows it.
@@ -70,7 +85,17 @@ type replyHead struct {
 	Header http.Header `json:"header"`
 }
 
-func observePlain(res *http.Response, a *Attempt) Observer {
+// Replay gives the stored status, headers and body.
+func (PlainHooks) Replay(reply []byte) api.Response {
+	line, content, _ := bytes.Cut(reply, []byte("\n"))
+	head := replyHead{http.StatusInternalServerError, http.Header{}}
+	_ = json.Unmarshal(line, &head) // Observe wrote it, and the store has authenticated it
+	head.Header.Set("Content-Length", strconv.Itoa(len(content)))
+	return api.Response{Status: head.Status, Header: head.Header, Body: content}
+}
+
+// Observe takes the whole body as the result.
+func (PlainHooks) Observe(res *http.Response, a *Attempt) Observer {
 	if a == nil {
 		return nil
 	}
@@ -88,8 +113,18 @@ func observePlain(res *http.Response, a *Attempt) Observer {
 	return d
 }
 
+// digester hashes a reply, and keeps it for replay if it fits.
+type digester struct {
+	attempt *Attempt
+	status  int
+	hash    hash.Hash
+	reply   []byte // nil if it is not kept
+	room    int64  // bytes that may still be kept
+}
+
 func (d *digester) Write(p []byte) (int, error) {
-	if d.room -= int64(len(p)); d.room < 0 {
+	d.room -= int64(len(p))
+	if d.room < 0 {
 		d.reply = nil
 	} else if d.reply != nil {
 		d.reply = append(d.reply, p...)
@@ -105,14 +140,4 @@ func (d *digester) End(complete bool) {
 	o := approval.Outcome{Result: evidence.Responded, Status: d.status}
 	d.hash.Sum(o.SHA256[:0])
 	d.attempt.Finish(o, d.reply)
-}
-
-func replayPlain(w http.ResponseWriter, reply []byte) {
-	line, body, _ := bytes.Cut(reply, []byte("\n"))
-	head := replyHead{Status: http.StatusInternalServerError}
-	_ = json.Unmarshal(line, &head) // the store has authenticated what observePlain wrote
-	maps.Copy(w.Header(), head.Header)
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	w.WriteHeader(head.Status)
-	_, _ = w.Write(body)
 }

@@ -1,4 +1,4 @@
-package gate
+package call
 
 import (
 	"errors"
@@ -11,7 +11,6 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/identity"
 )
 
@@ -19,22 +18,24 @@ import (
 const (
 	ownPrefix     = "Countersign-"
 	statusHeader  = ownPrefix + "Status"
-	refHeader     = ownPrefix + "Ref"
-	agentHeader   = ownPrefix + "Agent"
+	RefHeader     = ownPrefix + "Ref"
+	AgentHeader   = ownPrefix + "Agent"
 	droppedHeader = ownPrefix + "Dropped"
-	callIDHeader  = ownPrefix + "Call-Id"
+	CallIDHeader  = ownPrefix + "Call-Id"
 )
 
-// A request with countless headers is told of only so many, cut to this length.
+// At most maxDropped names of dropped headers are reported, each cut to maxDroppedName bytes.
 const maxDropped, maxDroppedName = 50, 80
 
-type treatment uint8
+// Treatment is what becomes of a header that an agent sends.
+type Treatment uint8
 
+// Only a header that is passed or bound reaches the tool.
 const (
-	drop    treatment = iota
-	consume           // meant for the gate or the connection, so not worth a mention
-	pass
-	bind
+	Drop    Treatment = iota // the agent and the approver are told of it
+	Consume                  // it is meant for the gate or the connection, so nobody is told
+	Pass                     // an approval does not cover it
+	Bind                     // an approval covers it
 )
 
 type headerRules struct {
@@ -42,29 +43,44 @@ type headerRules struct {
 	protocol   Protocol
 }
 
-func (h *headerRules) treatment(name string) treatment {
+func (o *Options) headerRules(p Protocol) headerRules {
+	return headerRules{bind: canonical(o.BindHeaders), pass: canonical(o.PassHeaders), protocol: p}
+}
+
+func (h *headerRules) treatment(name string) Treatment {
+	byProtocol := h.protocol.Treats(name)
 	switch {
 	case name == "Content-Type", name == "Content-Range", strings.HasPrefix(name, "If-"):
-		return bind
-	case ofConnection(name), name == identity.TokenHeader, name == callIDHeader:
-		return consume
+		return Bind
+	case ofConnection(name), name == identity.TokenHeader, name == CallIDHeader, byProtocol == Consume:
+		return Consume
 	case strings.HasPrefix(name, ownPrefix):
-		return drop
-	case matchesAny(h.bind, name):
-		return bind
-	case matchesAny(h.pass, name), h.protocol.Passes(name):
+		return Drop
+	case matchesAny(h.bind, name) && !ofProxy(name):
+		return Bind
+	case matchesAny(h.pass, name), byProtocol == Pass:
 		if name == "Authorization" {
-			return bind // or one user's approval could be spent under another's token
+			return Bind // or one user's approval could be spent under another's token
 		}
-		return pass
+		return Pass
 	case strings.HasPrefix(name, "Accept"):
-		return pass
+		return Pass
 	}
 	switch name {
 	case "Range", "User-Agent", "Origin", "Idempotency-Key", "Last-Event-Id", "Traceparent", "Tracestate":
-		return pass
+		return Pass
 	}
-	return drop
+	return Drop
+}
+
+// ofProxy reports whether the proxy adds or removes a header. If a pattern bound
+// such a header, the request would never match its binding.
+func ofProxy(name string) bool {
+	switch name {
+	case "Via", "Proxy-Authorization", "Proxy-Authenticate", "Alt-Svc", "Early-Data":
+		return true
+	}
+	return strings.HasPrefix(name, "X-Forwarded-")
 }
 
 // ofConnection reports whether a header only frames a message or steers one hop.
@@ -92,7 +108,7 @@ func canonical(names []string) []string {
 	return out
 }
 
-// CheckHeaderNames refuses what bind_header and pass_header can't name.
+// CheckHeaderNames returns an error if bind_header or pass_header can't take one of the patterns.
 func CheckHeaderNames(patterns ...string) error {
 	for _, pattern := range canonical(patterns) {
 		name := strings.TrimSuffix(pattern, "*")
@@ -109,15 +125,15 @@ func CheckHeaderNames(patterns ...string) error {
 	return nil
 }
 
-// CheckHeaderUp refuses a change by the proxy to a request header, given by its
-// name or by a pattern with * at either end, if that header could be bound.
+// CheckHeaderUp returns an error if header_up with this pattern could change a
+// bound header. The pattern is a name, perhaps with * at either end.
 func (o *Options) CheckHeaderUp(pattern string) error {
-	rules := headerRules{bind: canonical(o.BindHeaders), pass: canonical(o.PassHeaders), protocol: plainHTTP{}}
+	rules := o.headerRules(plainHTTP{})
 	core := strings.ToLower(strings.Trim(pattern, "*"))
-	hit := rules.treatment(http.CanonicalHeaderKey(core)) == bind
+	hit := rules.treatment(http.CanonicalHeaderKey(core)) == Bind
 	if len(core) != len(pattern) {
 		for _, name := range append([]string{"Content-Type", "Content-Range", "If-Match", "If-None-Match", "Authorization"}, rules.bind...) {
-			hit = hit || rules.treatment(name) == bind && strings.Contains(strings.ToLower(name), core)
+			hit = hit || rules.treatment(name) == Bind && strings.Contains(strings.ToLower(name), core)
 		}
 	}
 	if hit {
@@ -131,8 +147,8 @@ func (g *Gate) filter(r *http.Request) (kept http.Header, dropped []string) {
 	kept = make(http.Header, len(r.Header)+2)
 	for name, values := range r.Header {
 		switch t := g.headers.treatment(name); {
-		case t == consume, name == "Authorization" && g.keepsAuthorization(r):
-		case t != drop:
+		case t == Consume, name == "Authorization" && g.keepsAuthorization(r):
+		case t != Drop:
 			kept[name] = values
 		case name != "Prefer" || !onlyWait(values):
 			dropped = append(dropped, name)
@@ -154,7 +170,7 @@ func (g *Gate) filter(r *http.Request) (kept http.Header, dropped []string) {
 // keepsAuthorization reports whether that header is for the gate alone. Where
 // the protocol has OAuth, one JWT can sign an agent in at both gate and tool.
 func (g *Gate) keepsAuthorization(r *http.Request) bool {
-	if g.Protocol.Passes("Authorization") {
+	if g.Protocol.Treats("Authorization") == Pass {
 		return g.People.TokenInAuthorization(r)
 	}
 	return g.People.OwnsAuthorization(r)
@@ -163,20 +179,20 @@ func (g *Gate) keepsAuthorization(r *http.Request) bool {
 // boundFields returns the bound headers among those given, in order of name.
 func (g *Gate) boundFields(header http.Header) (fields []approval.Field, _ *api.Problem) {
 	for name, values := range header {
-		if g.headers.treatment(name) != bind {
+		if len(values) == 0 || g.headers.treatment(name) != Bind {
 			continue
 		}
 		// No value can hold a line end.
 		f := approval.Field{Namespace: approval.Header, Value: strings.Join(values, "\n")}
 		switch name {
 		case "Content-Type":
-			var err error
-			if f.Value, err = boundContentType(f.Value); errors.Is(err, errCharset) {
+			contentType, err := boundContentType(f.Value)
+			if errors.Is(err, errCharset) {
 				return nil, Problem(UnsupportedEncoding, "JSON must be in UTF-8. Send it so, with no other charset.")
 			} else if err != nil {
 				return nil, Problem(BadRequest, "Content-Type is refused: "+err.Error()+".")
 			}
-			f.Name = "content-type"
+			f.Name, f.Value = "content-type", contentType
 		case "Authorization", "Cookie":
 			f.Namespace, f.Value = approval.Credential, approval.Sum([]byte(f.Value)).String()
 			fallthrough
@@ -189,64 +205,8 @@ func (g *Gate) boundFields(header http.Header) (fields []approval.Field, _ *api.
 	return fields, nil
 }
 
-func contentTypeOf(b *approval.Binding) string { return b.Field(approval.Header, "content-type") }
-
-var errCharset = errors.New("JSON in another charset")
-
-// boundContentType drops charset=utf-8, space, and the case of the type and of
-// parameter names. Values and their order stay as they are, which package mime
-// would not ensure.
-func boundContentType(value string) (string, error) {
-	if strings.Contains(value, "\n") {
-		return "", errors.New("the request has more than one")
-	}
-	mediaType, rest, _ := strings.Cut(value, ";")
-	bound := strings.ToLower(strings.Trim(mediaType, " \t"))
-	if strings.ContainsAny(bound, ", \t\"") {
-		return "", errors.New("it must name one media type")
-	}
-	isJSON := body.IsJSON(bound)
-	var seen []string
-	for rest != "" {
-		var parameter string
-		if parameter, rest = cutParameter(rest); parameter == "" {
-			continue
-		}
-		name, text, _ := strings.Cut(parameter, "=")
-		name = strings.ToLower(name)
-		if !httpguts.ValidHeaderFieldName(name) || slices.Contains(seen, name) || len(seen) == 16 {
-			return "", errors.New("a parameter is malformed or repeated, or there are more than 16")
-		}
-		seen = append(seen, name)
-		if name == "charset" && (strings.EqualFold(text, "utf-8") || strings.EqualFold(text, `"utf-8"`)) {
-			continue
-		}
-		if isJSON && strings.HasPrefix(name, "charset") && !strings.EqualFold(text, "utf8") {
-			return "", errCharset
-		}
-		bound += "; " + name + "=" + text
-	}
-	return bound, nil
-}
-
-// cutParameter cuts at the first semicolon that is not in quotes.
-func cutParameter(s string) (parameter, rest string) {
-	quoted := false
-	for i := 0; i < len(s); i++ {
-		switch {
-		case s[i] == '\\' && quoted:
-			i++
-		case s[i] == '"':
-			quoted = !quoted
-		case s[i] == ';' && !quoted:
-			return strings.Trim(s[:i], " \t"), s[i+1:]
-		}
-	}
-	return strings.Trim(s, " \t"), ""
-}
-
-// disown removes what a tool may have put in the gate's name.
-func disown(h http.Header) {
+// RemoveOwnHeaders removes the gate's own headers, so that a tool can't speak for the gate.
+func RemoveOwnHeaders(h http.Header) {
 	for name := range h {
 		if strings.HasPrefix(name, ownPrefix) {
 			delete(h, name)

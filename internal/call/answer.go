@@ -1,0 +1,164 @@
+package call
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// The values of Countersign-Status on a reply that is the tool's.
+const (
+	Executed  = "executed"
+	Forwarded = "forwarded"
+	Shadowed  = "shadowed"
+	Replayed  = "replayed"
+)
+
+// Labels are the gate's headers on a response, be it the tool's or the gate's own.
+type Labels struct {
+	Status  string
+	Ref     string   // empty if the request joined no call
+	Dropped []string // the names of the request's headers that the tool does not get
+}
+
+// Labels returns those of a response to this request.
+func (b *Bound) Labels(status string) Labels { return Labels{status, b.Ref, b.arguments.Dropped} }
+
+// Set puts the labels in a response's header.
+func (l Labels) Set(h http.Header) {
+	h[statusHeader] = []string{l.Status}
+	if l.Ref != "" {
+		h[RefHeader] = []string{l.Ref}
+	}
+	if len(l.Dropped) > 0 {
+		h[droppedHeader] = []string{strings.Join(l.Dropped, ", ")}
+	}
+}
+
+// An Answer is what the gate tells an agent in place of a reply from the tool.
+type Answer struct {
+	Labels
+	Problem *api.Problem // nil if a stored reply is replayed
+
+	// Pending is the request's call, if that is waiting for a decision.
+	Pending *approval.Call
+
+	// Outdated is set if another policy has come into force since the request was judged.
+	Outdated bool
+
+	// Unrecorded is the event for a refusal that no call has recorded. If the
+	// answer is given to the agent, pass this to [store.Store.Refuse].
+	Unrecorded *evidence.Event
+
+	hooks Hooks
+	reply []byte
+}
+
+// Response words the answer in the request's protocol.
+func (a *Answer) Response(reviewURL string) api.Response {
+	if a.Problem == nil {
+		return a.hooks.Replay(a.reply)
+	}
+	a.Problem.Ref, a.Problem.ReviewURL = a.Ref, reviewURL
+	return a.hooks.Refusal(a.Problem)
+}
+
+// Refuse refuses a request whose body has not been read. The agent is empty if it is not known.
+func Refuse(gate, agent string, r *http.Request, p *api.Problem) *Answer {
+	return &Answer{
+		Labels: Labels{Status: p.Code}, Problem: p, hooks: PlainHooks{},
+		Unrecorded: &evidence.Event{Agent: agent, Gate: gate, Code: p.Code, TraceID: traceID(r.Header)},
+	}
+}
+
+// Refuse refuses a request whose body has been read.
+func (b *Bound) Refuse(p *api.Problem) *Answer {
+	a := Refuse(b.Gate.Name, b.Agent.Name, b.Request, p)
+	a.Labels, a.hooks = b.Labels(p.Code), b.Message.Hooks
+	digest := b.arguments.Binding.SHA256
+	if digest == (approval.Digest{}) {
+		digest = approval.Sum(b.Body) // no arguments were found in it
+	}
+	a.Unrecorded.SHA256 = digest.String()
+	return a
+}
+
+// Refuse refuses a request whose tool is known.
+func (j *Judged) Refuse(p *api.Problem) *Answer {
+	a := j.Bound.Refuse(p)
+	a.Unrecorded.CallID, a.Unrecorded.Tool = j.request.Subject.CallID, j.request.Subject.Tool
+	return a
+}
+
+// Tell is Refuse for a problem that is in the evidence already.
+func (j *Judged) Tell(p *api.Problem) *Answer {
+	return &Answer{Labels: j.Labels(p.Code), Problem: p, hooks: j.Message.Hooks}
+}
+
+func (j *Judged) storeFailed(err error) *Answer {
+	a := j.Refuse(storeProblem(err))
+	a.Outdated = errors.Is(err, store.ErrPolicyChanged)
+	return a
+}
+
+// answerOf words the store's reason for not letting the request go.
+func (j *Judged) answerOf(a store.Answer) *Answer {
+	switch {
+	case a.Reply != nil:
+		return &Answer{Labels: j.Labels(Replayed), hooks: j.Message.Hooks, reply: a.Reply}
+	case a.Code == j.request.Barred:
+		return j.Tell(j.denial)
+	}
+	p, c := Problem(a.Code, ""), a.Call
+	answer := j.Tell(p)
+	p.SHA256, p.Reason = j.request.SHA256.String(), c.Stop.Reason
+	differs := j.request.Binding != c.Current.Binding
+	if differs && a.Code != approval.Wait {
+		p.ApprovedSHA256 = c.Current.SHA256.String()
+	}
+	switch {
+	case a.Code == approval.Wait:
+		answer.Pending = c
+	case a.Code == approval.Modified:
+		j.describeEdit(p, c)
+	case c.State.Started():
+		describeRun(p, c, differs)
+	}
+	return answer
+}
+
+func (j *Judged) describeEdit(p *api.Problem, c *approval.Call) {
+	if len(c.Votes) > 0 {
+		p.Reason = c.Votes[0].Reason
+	}
+	edited, err := j.Store.Arguments(c.Ref, 0)
+	if err != nil || edited.Unseen || edited.Binding.SHA256 != c.Current.SHA256 {
+		p.Detail = "A person approved other arguments in place of these, which did not run. The gate has only their digest: get them from the app in which they were approved."
+		return
+	}
+	p.ApprovedBody = append([]byte{}, edited.Body...) // not nil, even if it is empty
+}
+
+func describeRun(p *api.Problem, c *approval.Call, differs bool) {
+	p.Reason = "" // a rejection that came too late did not stop the call
+	if c.State == approval.Responded {
+		p.ToolStatus = c.Outcome.Status
+		switch {
+		case c.Outcome.IsError:
+			p.Detail += " The tool answered with an error."
+		case c.Outcome.Accepted:
+			p.Detail += " The tool accepted it as a task, whose result the gate did not see."
+		default:
+			p.Detail += fmt.Sprintf(" The tool answered with status %d.", p.ToolStatus)
+		}
+	}
+	if differs {
+		p.Detail += " This request differs from the one that was sent under this call ID: these bytes did not run."
+	}
+}

@@ -1,0 +1,125 @@
+package call
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// Inbound is a request whose agent is known and whose body has been read.
+type Inbound struct {
+	Gate  *Gate
+	Store *store.Store
+
+	Agent  identity.Principal // unset only if Public
+	Public bool               // see [Protocol.BeforeAuth]
+
+	Request *http.Request // must not be changed, and its own body is never read
+	Body    []byte
+
+	// Ref names the call that the request has joined, and is empty until it joins
+	// one. If a request is judged again after a reload, it stays with that call.
+	Ref string
+}
+
+// Bound is a request together with all that an approval of it would cover.
+type Bound struct {
+	*Inbound
+	Message Message
+	Header  http.Header // those that the tool will get
+
+	arguments    store.Arguments
+	headerFields []approval.Field // the bound ones of Header
+}
+
+// Bind sorts the request's headers, has the protocol read it, and hashes its arguments.
+func (in *Inbound) Bind() (*Bound, *Answer) {
+	g, r := in.Gate, in.Request
+	b := &Bound{Inbound: in, Message: Message{Kind: Passthrough, Hooks: PlainHooks{}}}
+	b.Header, b.arguments.Dropped = g.filter(r)
+	if in.Agent.Name == "" && !in.Public {
+		return nil, b.Refuse(Problem(Unauthenticated, "The gate does not know which agent sent this request."))
+	}
+	var p *api.Problem
+	b.headerFields, p = g.boundFields(b.Header)
+	if p == nil && !in.Public {
+		b.Message, p = g.Protocol.Read(in, b.Header)
+	}
+	if p != nil {
+		return nil, b.Refuse(p)
+	}
+	b.arguments.Body = b.Message.Arguments
+	b.arguments.Binding = approval.Binding{
+		Agent: in.Agent.Name, Gate: g.Name, Method: r.Method, Host: boundHost(r.Host, r.TLS != nil),
+		Path: r.URL.EscapedPath(), Query: r.URL.RawQuery, SHA256: approval.Sum(b.Message.Arguments),
+		Fields: append(slices.Clip(b.headerFields), b.Message.Fields...),
+	}
+	return b, nil
+}
+
+// Matches reports whether r has the method, path, query and headers that were bound.
+func (b *Bound) Matches(r *http.Request) bool {
+	want := &b.arguments.Binding
+	fields, problem := b.Gate.boundFields(r.Header)
+	return problem == nil && slices.Equal(fields, b.headerFields) && r.Method == want.Method &&
+		r.URL.Opaque == "" && r.URL.EscapedPath() == want.Path && r.URL.RawQuery == want.Query
+}
+
+const maxTarget = 16 << 10 // bytes of host, path and query
+
+// CheckShape returns a problem if a request could not be bound, whatever its body.
+func CheckShape(r *http.Request) *api.Problem {
+	// A client that offers h2c is content without it.
+	if upgrade := r.Header["Upgrade"]; r.Method == http.MethodConnect || len(upgrade) > 0 && strings.Join(upgrade, ",") != "h2c" {
+		return Problem(BadRequest, "The gate can't approve what would be sent over an upgraded connection or a tunnel. Send each call as its own request.")
+	}
+	for _, encoding := range r.Header["Content-Encoding"] {
+		if !strings.EqualFold(encoding, "identity") {
+			return Problem(UnsupportedEncoding, "An approver must be able to read the body. Send it with no Content-Encoding.")
+		}
+	}
+	if err := checkTarget(r.Host, r.URL); err != nil {
+		return Problem(BadRequest, "The URL is refused: "+err.Error()+".")
+	}
+	return nil
+}
+
+// checkTarget returns an error if a tool might take the URL for another.
+func checkTarget(host string, u *url.URL) error {
+	switch {
+	case len(host)+len(u.Path)+len(u.RawQuery) > maxTarget:
+		return fmt.Errorf("it is longer than %d bytes", maxTarget)
+	case u.Opaque != "" || !strings.HasPrefix(u.Path, "/"):
+		return errors.New("its path must start with a slash")
+	case strings.ContainsAny(u.RawQuery, "# "):
+		return errors.New("a space or # in its query must be escaped")
+	case !utf8.ValidString(u.RawQuery):
+		return errors.New("bytes in its query that are not UTF-8 must be escaped, or an approver could not be shown them")
+	}
+	path := strings.ReplaceAll(u.Path, `\`, "/")
+	if strings.Contains(path, "//") {
+		return errors.New("its path has a doubled slash; send it with single ones")
+	}
+	for segment := range strings.SplitSeq(path, "/") {
+		if name, _, _ := strings.Cut(segment, ";"); name == "." || name == ".." {
+			return errors.New("its path has a dot segment; send the path that it stands for")
+		}
+	}
+	return nil
+}
+
+func boundHost(host string, tls bool) string {
+	if tls {
+		return strings.TrimSuffix(strings.ToLower(host), ":443")
+	}
+	return strings.TrimSuffix(strings.ToLower(host), ":80")
+}

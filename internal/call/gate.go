@@ -1,0 +1,75 @@
+package call
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/policy"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// Spec is all that decides what a gate lets through.
+type Spec struct {
+	Name     string
+	Options  Options
+	Policy   *policy.Policy
+	People   *identity.Directory
+	Protocol Protocol // nil is plain HTTP; its JSON form is part of the policy digest
+	Target   string   // names the gate's upstreams; a vote does not carry over to others
+}
+
+// Gate is one checked Spec. It never changes: a reload makes another.
+type Gate struct {
+	Spec
+	headers headerRules
+	terms   approval.Terms // the parts that are the same for every request
+}
+
+// New checks a spec and fills in its defaults.
+func New(spec Spec) (*Gate, error) {
+	if spec.Protocol == nil {
+		spec.Protocol = plainHTTP{}
+	}
+	g := &Gate{Spec: spec}
+	o := &g.Options
+	if err := o.CheckGate(g.Name, g.People.AuthenticatesAgents()); err != nil {
+		return nil, err
+	}
+	o.fillDefaults(g.Protocol)
+	g.headers = o.headerRules(g.Protocol)
+
+	// Nodes compare this digest, so changing how it is made would stall a rolling upgrade.
+	decisive, err := json.Marshal([]any{
+		g.Policy.Digest(), g.People.Digest(), g.Target, g.Protocol, o.Mode, o.AgentFrom, o.CallIDFrom, g.headers.bind, g.headers.pass,
+	})
+	if err != nil {
+		return nil, err
+	}
+	g.terms = approval.Terms{
+		Policy: approval.Sum(decisive).String(),
+		Target: approval.Sum([]byte(g.Target)).String()[:16],
+		Standing: func(p approval.Person) ([]string, bool) {
+			return g.People.Standing(p.Name, p.Source, p.Delegate, p.Claims)
+		},
+	}
+	return g, nil
+}
+
+// IsMCP reports whether the gate speaks MCP and not plain HTTP.
+func (g *Gate) IsMCP() bool {
+	_, plain := g.Protocol.(plainHTTP)
+	return !plain
+}
+
+// KnowsAgent reports whether an agent of that name could sign in at the gate.
+func (g *Gate) KnowsAgent(name string) bool {
+	_, err := g.People.ProviderAgent(name)
+	return g.People.IsAgent(name) || g.Options.AgentFrom != "" && err == nil
+}
+
+// Settings returns what the store must know of the gate.
+func (g *Gate) Settings() store.Gate {
+	return store.Gate{Policy: g.terms.Policy, Mode: g.Options.Mode, Keep: time.Duration(g.Options.KeepArguments)}
+}

@@ -1,0 +1,160 @@
+package call
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/body"
+	"github.com/countersign-proxy/countersign/internal/policy"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// Judged is a bound request together with what the policy requires for it.
+type Judged struct {
+	*Bound
+
+	// If Gated is set, the request may be sent only under an [Attempt]. If not,
+	// it is read-only or calls no tool.
+	Gated bool
+
+	request store.Request
+	denial  *api.Problem // why these bytes may never run, if so
+}
+
+// Judge applies the gate's policy. It neither finds nor opens a call.
+func (b *Bound) Judge() (*Judged, *Answer) {
+	g, binding := b.Gate, &b.arguments.Binding
+	j := &Judged{Bound: b}
+	req := &j.request
+	req.SHA256, req.TraceID = binding.SHA256, traceID(b.Request.Header)
+	if b.Message.Kind != ToolCall {
+		return j, nil
+	}
+
+	verdict, invalid := b.verdict()
+	req.Subject, req.Shadow = subject(binding, verdict, b.Request.TLS != nil), g.Options.Mode == Shadow
+	if verdict.Effect == policy.Forward && (invalid == nil || req.Shadow) {
+		return j, nil
+	}
+	id, badID := b.callID(invalid == nil && saysJSON(binding))
+	req.Subject.CallID, invalid = id, cmp.Or(invalid, badID)
+	if invalid != nil && !req.Shadow {
+		return nil, j.Refuse(invalid)
+	}
+
+	judgement := g.judgement(binding.Agent, verdict)
+	req.Terms, j.denial = judgement.Terms, cmp.Or(invalid, judgement.Denial)
+	if j.denial != nil {
+		req.Barred, j.denial.SHA256 = approval.Code(j.denial.Code), req.SHA256.String()
+	} else if err := j.revise(verdict); err != nil {
+		return nil, j.storeFailed(err)
+	}
+
+	o := &g.Options
+	req.Arguments, req.Binding, req.AgentSource = b.arguments, binding.Digest(), b.Agent.Source
+	if len(b.Message.Arguments) != len(b.Body) {
+		req.BodySHA256 = approval.Sum(b.Body)
+	}
+	req.MaxPending, req.MaxPendingBytes, req.Timeout = o.MaxPending, o.MaxPendingBytes, time.Duration(o.AnswerTimeout)
+	req.Replay = o.ReplayResults > 0 && req.Subject.CallID != ""
+	j.Gated = true
+	return j, nil
+}
+
+// verdict returns what the rules say, and why the arguments are invalid if they are.
+func (b *Bound) verdict() (_ policy.Verdict, invalid *api.Problem) {
+	g, m := b.Gate, &b.Message
+	in := g.input(&b.arguments)
+	in.Hinted, invalid = m.Hinted, m.Invalid
+	if m.Unchecked && in.Tool != nil && in.Tool.ReadOnly {
+		in.BodyUnknown = true
+		if v := g.Policy.Judge(in); v.Effect == policy.Forward {
+			return v, nil // it is read-only whatever the arguments are
+		}
+	}
+	if m.Unchecked {
+		invalid = g.Protocol.Check(g, &b.arguments.Binding, m.Arguments)
+	}
+	// No rule reads invalid arguments, since the tool might read them differently.
+	in.BodyUnknown = invalid != nil
+	return g.Policy.Judge(in), invalid
+}
+
+// revise lets the protocol change the call that the request will find or open.
+func (j *Judged) revise(v policy.Verdict) error {
+	req := &j.request
+	d := Draft{Binding: &j.arguments.Binding, Terms: req.Terms, Verdict: v, CallID: req.Subject.CallID}
+	if err := j.Message.Hooks.Revise(&d); err != nil {
+		return err
+	}
+	req.Subject.CallID, req.Subject.Continues, req.Subject.ReadOnly = d.CallID, d.Continues, d.Verdict.ReadOnly
+	req.Terms = j.Gate.judgement(j.Agent.Name, d.Verdict).Terms
+	return nil
+}
+
+// Judgement is what a gate's policy makes of some arguments.
+type Judgement struct {
+	Verdict policy.Verdict
+	Terms   approval.Terms
+	Denial  *api.Problem // why they may never run, if so
+}
+
+// Judge applies the policy to arguments that have been bound and checked.
+func (g *Gate) Judge(a *store.Arguments) Judgement {
+	return g.judgement(a.Binding.Agent, g.Policy.Judge(g.input(a)))
+}
+
+// Explain is Judge, with the rules that it tried.
+func (g *Gate) Explain(a *store.Arguments) (Judgement, []policy.Step) {
+	verdict, steps := g.Policy.Explain(g.input(a))
+	return g.judgement(a.Binding.Agent, verdict), steps
+}
+
+func (g *Gate) input(a *store.Arguments) policy.Input {
+	tool, name := g.Protocol.Match(g.Policy, &a.Binding)
+	return policy.Input{
+		Tool: tool, Name: name, Agent: a.Binding.Agent, RawQuery: a.Binding.Query,
+		ContentType: contentTypeOf(&a.Binding), Args: a.Body, BodyUnknown: a.Unseen,
+	}
+}
+
+func (g *Gate) judgement(agent string, v policy.Verdict) Judgement {
+	j := Judgement{Verdict: v, Terms: g.terms}
+	j.Terms.Requirement = approval.Requirement{
+		Effect: evidence.Ask, Approvals: v.Approvals, From: v.From, Rule: v.Rule, Notify: v.Notify,
+		Provisional: v.Provisional, PendingTTL: v.PendingTTL, ApprovalTTL: v.ApprovalTTL,
+	}
+	if v.NotOwner {
+		j.Terms.Excluded = g.People.Owner(agent)
+	}
+	switch v.Effect {
+	case evidence.Ask:
+	case evidence.Allow, policy.Forward:
+		j.Terms.Effect = evidence.Allow
+	case evidence.Deny:
+		j.Denial = Problem(approval.Denied, "")
+	case policy.Ambiguous:
+		j.Denial = Problem(BadRequest, "A rule reads something in this request that has two meanings, so it did not run. Send each name once, in one spelling.")
+	default:
+		j.Denial = Problem(approval.PolicyError, "")
+	}
+	if j.Denial != nil {
+		j.Denial.Reason = v.Message
+	}
+	return j
+}
+
+func subject(b *approval.Binding, v policy.Verdict, tls bool) approval.Subject {
+	return approval.Subject{
+		Agent: b.Agent, Gate: b.Gate, Tool: v.Tool, ReadOnly: v.ReadOnly,
+		Method: b.Method, Host: b.Host, Path: b.Path, TLS: tls,
+	}
+}
+
+// saysJSON reports whether the arguments with this binding say that they are JSON.
+func saysJSON(b *approval.Binding) bool {
+	return b.Field(approval.MCP, "name") != "" || body.IsJSON(contentTypeOf(b))
+}

@@ -1,0 +1,36 @@
+package call
+
+import (
+	"strconv"
+	"strings"
+	"time"
+)
+
+// HoldFor returns how long the request may be kept open while its call is
+// pending: what its RFC 7240 wait preference or else the gate says, up to max_hold.
+func (in *Inbound) HoldFor() time.Duration {
+	o := &in.Gate.Options
+	limit := time.Duration(o.MaxHold)
+	for preference := range strings.SplitSeq(strings.Join(in.Request.Header["Prefer"], ","), ",") {
+		if seconds, ok := waitSeconds(preference); ok {
+			return time.Duration(min(seconds, limit.Seconds()) * float64(time.Second))
+		}
+	}
+	return min(time.Duration(*o.Hold), limit)
+}
+
+func waitSeconds(preference string) (float64, bool) {
+	preference, _, _ = strings.Cut(preference, ";")
+	name, value, _ := strings.Cut(preference, "=")
+	if !strings.EqualFold(strings.TrimSpace(name), "wait") {
+		return 0, false
+	}
+	seconds, err := strconv.ParseFloat(strings.Trim(value, ` "`), 64)
+	return seconds, err == nil && seconds >= 0
+}
+
+// onlyWait reports whether a Prefer header holds nothing that was meant for the tool.
+func onlyWait(prefer []string) bool {
+	_, ok := waitSeconds(prefer[0])
+	return ok && len(prefer) == 1 && !strings.Contains(prefer[0], ",")
+}

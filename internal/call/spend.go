@@ -1,0 +1,95 @@
+package call
+
+import (
+	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// Find finds or opens the request's call, and returns nil if the request is worth
+// taking to the tool. That is no permission to send it: only [Judged.Spend] gives that.
+func (j *Judged) Find() *Answer {
+	req := &j.request
+	if err := j.Store.Admits(j.Gate.Name, j.Agent.Name, j.Gate.terms.Policy); err != nil {
+		return j.storeFailed(err)
+	}
+	// If the spend is sure to decide at once, it opens the call too, in the same commit.
+	if !j.Gated || req.Shadow || j.Ref == "" && req.Barred == "" && req.Terms.Effect == evidence.Allow {
+		return nil
+	}
+	return j.Arrive()
+}
+
+// Arrive is Find for a gated request that won't come to a spend. It always asks the store.
+func (j *Judged) Arrive() *Answer {
+	a, err := j.ask(j.Store.Arrive)
+	switch {
+	case err != nil:
+		return j.storeFailed(err)
+	case a.Code == approval.Go, j.request.Shadow:
+		return nil
+	}
+	return j.answerOf(a)
+}
+
+// Spend uses up the approval of a gated request. If it returns an attempt, the
+// start is durable: send the request at most once, and then finish the attempt.
+func (j *Judged) Spend() (*Attempt, *Answer) {
+	a, err := j.ask(j.Store.Spend)
+	switch {
+	case err != nil:
+		return nil, j.storeFailed(err)
+	case a.Attempt == 0:
+		return nil, j.answerOf(a)
+	}
+	attempt := &Attempt{
+		Ref: j.Ref, Number: a.Attempt, Deadline: a.Call.StartedAt.Add(j.request.Timeout), Shadowed: a.Code != approval.Go,
+		store: j.Store, keep: time.Duration(j.Gate.Options.ReplayResults),
+	}
+	if j.request.Replay {
+		attempt.MaxReplay = j.Gate.Options.MaxReplay
+	}
+	return attempt, nil
+}
+
+// ask puts the request to the store, and joins it to the call that answers.
+func (j *Judged) ask(put func(*store.Request) (store.Answer, error)) (store.Answer, error) {
+	j.request.Ref = j.Ref
+	a, err := put(&j.request)
+	if a.Call != nil {
+		j.Ref = a.Call.Ref
+	}
+	return a, err
+}
+
+// RecordForwarded records how a read-only call ended. It ignores any other request.
+func (j *Judged) RecordForwarded(outcome evidence.Result, status int) {
+	if j.Gated || j.Message.Kind != ToolCall {
+		return
+	}
+	req := &j.request
+	j.Store.Record(evidence.Event{
+		Type: evidence.Forwarded, Agent: j.Agent.Name, Gate: j.Gate.Name, Tool: req.Subject.Tool, ReadOnly: true,
+		SHA256: req.SHA256.String(), Outcome: outcome, Status: status, TraceID: req.TraceID,
+	})
+}
+
+// Attempt is a spent approval whose outcome has yet to be recorded. If nothing
+// finishes it by its deadline, the outcome is unknown.
+type Attempt struct {
+	Ref       string
+	Number    int
+	Deadline  time.Time
+	Shadowed  bool  // an enforcing gate would have refused it
+	MaxReplay int64 // the largest reply worth giving to Finish; zero if none is kept
+
+	store *store.Store
+	keep  time.Duration
+}
+
+// Finish records the outcome, and keeps reply for replay unless that is nil.
+func (a *Attempt) Finish(o approval.Outcome, reply []byte) {
+	a.store.Finish(a.Ref, a.Number, o, store.Reply{Bytes: reply, Keep: a.keep})
+}

@@ -1,0 +1,73 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/call"
+)
+
+// errStopped wraps context.Canceled, which makes a proxy give up without
+// trying again or blaming the tool.
+var errStopped = fmt.Errorf("the gate did not send the request: %w", context.Canceled)
+
+// Transport is the last thing before the wire. It checks the outgoing request
+// against its binding, spends the approval durably, and only then sends.
+type Transport struct {
+	Upstream Upstream
+}
+
+// RoundTrip sends only requests that came through [Send].
+func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	d, _ := r.Context().Value(deliveryKey{}).(*delivery)
+	if d == nil {
+		return nil, errors.New("the request did not come through a gate")
+	}
+	j := d.request
+	d.reply = nil
+	if j.Gated && d.sent {
+		return nil, errStopped // the proxy wants to try again
+	}
+	d.refusal = d.lastCheck(r)
+	if d.refusal == nil && j.Gated {
+		d.attempt, d.refusal = j.Spend()
+		r.Header[call.RefHeader] = []string{j.Ref}
+	}
+	if d.refusal != nil {
+		return nil, errStopped
+	}
+
+	res, sent, err := t.Upstream.Send(r, j.Body, j.Gated)
+	d.sent, d.failure = d.sent || sent || err == nil, err
+	if err != nil {
+		if j.Gated {
+			d.attempt.Finish(approval.Outcome{Result: d.noResponse()}, nil)
+		}
+		return nil, err
+	}
+	j.RecordForwarded(evidence.Responded, res.StatusCode)
+	d.reply = observe(res, j.Message.Hooks.Observe(res, d.attempt), j.Gated)
+	return res, nil
+}
+
+// lastCheck returns an answer if r is not the request that was bound, or if a
+// gated request is no longer wanted.
+func (d *delivery) lastCheck(r *http.Request) *call.Answer {
+	j := d.request
+	switch {
+	case !j.Matches(r):
+		d.log.Error("the proxy changed a bound part of a request, so it was not sent", "gate", j.Gate.Name, "ref", j.Ref)
+		return j.Refuse(call.Problem(approval.BindingMismatch, "The gate's own proxy changed a bound part of this request, so it was not sent. Tell the user that an operator must correct the gate's configuration."))
+	case !j.Gated:
+		return nil
+	case d.caller.Withdrawn():
+		return j.Refuse(call.Problem(approval.Wait, "")) // as if it had been seen during the hold
+	case d.callerCtx.Err() != nil || d.Err() != nil:
+		return j.Refuse(call.Problem(call.NotSent, "The request was cancelled before it was sent, and no approval was used up. It is safe to send it again."))
+	}
+	return nil
+}
