@@ -162,7 +162,8 @@ func TestAGuessDoesNotWeakenAKnownRequirement(t *testing.T) {
 	s := begin(t, ask(2, "finance"))
 	s.terms = with(ask(1), func(t *Terms) { t.Provisional = true })
 	s.approve(omar, ErrNotInGroup)
-	if s.approve(dana, nil); s.State != Pending {
+	s.approve(dana, nil)
+	if s.State != Pending {
 		t.Errorf("one vote made it %s", s.State)
 	}
 }
@@ -250,7 +251,8 @@ func TestNoHistoryBreaksThePromise(t *testing.T) {
 			"send": func(t *rapid.T) {
 				d := bytes.Draw(t, "bytes")
 				if _, attempt := c.Spend(step, &Request{Digests: d, Terms: *terms}, "node", step.Now.Add(10*time.Minute)); attempt > 0 {
-					if spent++; spent > 1 || stopped || d != approved || len(voters) < terms.Approvals {
+					spent++
+					if spent > 1 || stopped || d != approved || len(voters) < terms.Approvals {
 						t.Fatalf("started with %d spends, stopped %v, voters %v", spent, stopped, voters)
 					}
 				}

@@ -121,7 +121,7 @@ func (a *App) Start() error {
 	}
 	a.shared = s
 	close(a.started)
-	return a.ctx.GetMetricsRegistry().Register(s.Collector())
+	return s.Register(a.ctx.GetMetricsRegistry())
 }
 
 // fit sets the node's limits for the gates that have been provisioned so far.

@@ -44,7 +44,8 @@ func (Gate) CaddyModule() caddy.ModuleInfo {
 
 // Provision builds the gate, which comes into force when the app starts.
 func (g *Gate) Provision(ctx caddy.Context) (err error) {
-	if g.app, err = appOf(ctx); err != nil {
+	g.app, err = appOf(ctx)
+	if err != nil {
 		return err
 	}
 	if err := g.register(ctx); err != nil {
@@ -67,11 +68,13 @@ func (g *Gate) register(ctx caddy.Context) error {
 	}
 	spec := call.Spec{Name: g.Name, Options: g.Options, People: g.app.config.People}
 	if g.MCP != nil {
-		if spec.Protocol, err = mcp.New(*g.MCP); err != nil {
+		spec.Protocol, err = mcp.New(*g.MCP)
+		if err != nil {
 			return err
 		}
 	}
-	if spec.Policy, err = policy.Compile(g.Config, g.MCP != nil, spec.People); err != nil {
+	spec.Policy, err = policy.Compile(g.Config, g.MCP != nil, spec.People)
+	if err != nil {
 		return err
 	}
 	if err := g.app.targets.CheckRules(g.Config); err != nil {

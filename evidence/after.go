@@ -15,12 +15,12 @@ import (
 // checkpoint's line, or the last one of an export. An export must match its
 // checkpoints. No signature is verified: see [Keys.Open] and [Options.After].
 func ReadCheckpoint(r io.Reader) (string, error) {
-	text, err := text.Decode(r)
+	decoded, err := text.Decode(r)
 	if err != nil {
 		return "", err
 	}
 	const longestNote = 16 << 10
-	in := bufio.NewReaderSize(text, longestNote)
+	in := bufio.NewReaderSize(decoded, longestNote)
 	if head, err := in.Peek(longestNote); err == io.EOF {
 		if signed, ok := bareCheckpoint(head); ok {
 			return signed, nil

@@ -48,9 +48,10 @@ func (r *records) decoded() iter.Seq[*record] {
 
 // fill reads records and starts to decode them. It reports whether there may be more.
 func (b *batch) fill(r *records) (more bool) {
-	b.text = b.text[:0]
+	b.text, more = b.text[:0], true
 	for len(b.records) < batchRecords && len(b.text) < batchBytes {
-		if more = r.next(); !more {
+		if !r.next() {
+			more = false
 			break
 		}
 		b.text = append(b.text, r.bytes...)

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// call is what the checker knows of a call that may yet run. It is worked out
-// from the events alone, and owes nothing to the gate's state machine.
+// call is what the checker knows of a call that may yet run. It comes from the
+// events alone, and shares no code with the gate's state machine.
 type call struct {
 	ref   string
 	key   tableKey // of the ref
@@ -33,7 +33,7 @@ type call struct {
 	result   digest
 	endLine  int
 	ending   Type // Rejected, Revoked or Expired
-	obeyed   bool // the ending has been counted as a pass
+	obeyed   bool // it was stopped and did not run, which has been counted as a pass
 }
 
 type vote struct {
@@ -63,7 +63,7 @@ func (c *call) approvalsNeeded() int {
 	switch {
 	case c.effect != Allow:
 		return max(c.needed, 1)
-	case c.revision > 1: // no rule vouches for an edit
+	case c.revision > 1: // an edit always needs a person
 		return 1
 	}
 	return 0
@@ -128,9 +128,9 @@ func (c *call) count() {
 	}
 }
 
-// settled is all that is kept of a call that has run or ended: enough to fail
-// and explain any later event that should not be there. A digest's first bytes
-// will do for that, because a start that comes this late fails whatever it sends.
+// settled is all that is kept of a call that has run or ended. It is enough to
+// fail and explain any later event that should not be there. It keeps only the
+// first bytes of each digest: a later start fails whatever bytes it sends.
 type settled struct {
 	sha256, binding, result        [shortDigest]byte
 	approvedLine, ranLine, endLine uint32

@@ -37,7 +37,8 @@ func Check(r io.Reader, opts Options) (*Report, error) {
 	}
 	if opts.After != "" {
 		var err error
-		if opts.after, err = ParseCheckpoint(opts.After); err != nil {
+		opts.after, err = ParseCheckpoint(opts.After)
+		if err != nil {
 			return nil, fmt.Errorf("the earlier checkpoint: %w", err)
 		}
 	}

@@ -23,7 +23,7 @@ var checks = [numChecks]struct {
 	id, claim string
 	unit      string     // what it counts
 	needs     []Boundary // what the recorder must have been able to see
-	absence   bool       // it rests on there being no other event, which a receipt can't show
+	absence   bool       // it holds only if there is no other event, which a receipt can't show
 }{
 	{"rejected_not_executed", "no rejected, revoked or expired call ran", "stopped call", []Boundary{DecisionBoundary, ExecutionBoundary}, true},
 	{"approved_before_start", "each call that needed people started only after enough of them approved", "start", []Boundary{DecisionBoundary, ExecutionBoundary}, false},
@@ -59,7 +59,7 @@ func (k *checker) event(line int, e *Event) {
 	var rule func(*checker, *call, int, *Event)
 	switch e.Type {
 	case Restored:
-		k.restored = k.restored || k.covered.Events == 1 // later on, it excuses nothing
+		k.restored = k.restored || k.covered.Events == 1 // it counts only as the first event
 	case Configured:
 		k.questions.configured(e)
 	case Forwarded:
@@ -115,8 +115,8 @@ func (k *checker) call(e *Event) *call {
 
 func (k *checker) observes(b Boundary) bool { return slices.Contains(k.covered.Observes, b) }
 
-// missing is the outcome when an event that should have been seen at a boundary
-// is not there: a failure only if the recorder was watching.
+// missing is the outcome if an event is absent that belongs at a boundary. It is
+// Fail if the recorder claims to observe that boundary, and otherwise NotObservable.
 func (k *checker) missing(b Boundary) Outcome {
 	if k.observes(b) {
 		return Fail
@@ -124,8 +124,8 @@ func (k *checker) missing(b Boundary) Outcome {
 	return NotObservable
 }
 
-// cutByEdge marks checks that can't be made of a call that began before the range.
-func (k *checker) cutByEdge(c *call, line int, ids ...int) {
+// beganEarlier marks checks that can't be made of a call that began before the range.
+func (k *checker) beganEarlier(c *call, line int, ids ...int) {
 	for _, id := range ids {
 		k.verdicts[id].unseen("cut_by_range", at(c.ref, line), "an export that includes the call's proposed event", "the call began before this range")
 	}
@@ -156,7 +156,7 @@ func (k *checker) finish(malformedLine int) {
 	}
 }
 
-// counts words how often a claim was put to the test.
+// counts says in words how often a claim was tested, and with what result.
 func (v *Verdict) counts(unit string) string {
 	if v.Outcome == NotApplicable {
 		return "no " + unit + " in this range"

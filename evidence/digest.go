@@ -22,19 +22,6 @@ type digest struct {
 
 const shortDigest = 8
 
-// nibbles holds the value of each hex digit, and notHex for any other byte.
-var nibbles = func() (table [256]byte) {
-	for c := range table {
-		table[c] = notHex
-	}
-	for i := range byte(16) {
-		table["0123456789abcdef"[i]], table["0123456789ABCDEF"[i]] = i, i
-	}
-	return table
-}()
-
-const notHex = 0x10
-
 // isDigest reports whether s is a digest in hex, or empty.
 func isDigest(s string) bool { return s == "" || !parseDigest(s).absent() }
 
@@ -43,12 +30,7 @@ func parseDigest(s string) (d digest) {
 	if len(s) != 2*len(d.bytes) {
 		return d
 	}
-	var all byte
-	for i := range d.bytes {
-		high, low := nibbles[s[2*i]], nibbles[s[2*i+1]]
-		d.bytes[i], all = high<<4|low, all|high|low
-	}
-	if all&notHex == 0 {
+	if _, err := hex.Decode(d.bytes[:], []byte(s)); err == nil {
 		d.len = uint8(len(d.bytes))
 	}
 	return d

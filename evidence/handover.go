@@ -38,7 +38,8 @@ func openHandover(signed string) (handover, error) {
 		return handover{}, errors.New("it is not a hand-over note")
 	}
 	h := handover{from: parts[1], to: parts[2]}
-	if h.at, err = parseCheckpoint(parts[3]); err != nil {
+	h.at, err = parseCheckpoint(parts[3])
+	if err != nil {
 		return handover{}, err
 	}
 	for _, public := range []string{h.from, h.to} {

@@ -40,10 +40,11 @@ type part struct {
 	damaged  bool        // a finding already explains why it can't verify
 	lastLine int
 
-	// To tell a JSON tool's work from tampering: the first line that the gate
-	// would have spelled otherwise, and the tree with every line spelled its way.
-	respelled int
-	mended    Tree
+	// These tell a JSON tool's reformatting from tampering. reformatted is the first
+	// line that the gate would have encoded differently, and canonical is the tree
+	// with every line encoded as the gate does.
+	reformatted int
+	canonical   Tree
 }
 
 type signedCheckpoint struct {
@@ -60,7 +61,7 @@ func newIntegrity(opts *Options) *integrity {
 	}
 }
 
-// tampered reports a fault in the signed structure, unless that is waived.
+// tampered reports a fault in the signed structure, unless Options.Unsigned is set.
 func (in *integrity) tampered(code string, p place, expected, format string, args ...any) {
 	if !in.opts.Unsigned {
 		in.fail(code, p, expected, format, args...)
@@ -85,7 +86,8 @@ func (in *integrity) header(line int, raw []byte, h header) {
 	p := &part{header: h, line: line, digest: hexDigest(raw), lastLine: line}
 	in.part = p
 	var err error
-	if p.tree, err = NewTree(h.FirstSeq, h.Frontier); err != nil {
+	p.tree, err = NewTree(h.FirstSeq, h.Frontier)
+	if err != nil {
 		in.tampered("header_edited", at("", line), "the header that the checkpoint signs", "the header was edited: %v", err)
 		p.damaged = true
 	}
@@ -121,16 +123,16 @@ func (in *integrity) event(line int, raw []byte, e *Event, regular bool) {
 	if in.opts.Unsigned {
 		return
 	}
-	mended := raw
+	canonical := raw
 	if !regular && e.Seq != noSeq {
 		in.scratch = e.AppendJSON(in.scratch[:0])
-		mended = in.scratch
+		canonical = in.scratch
 	}
-	if p.respelled == 0 && string(mended) != string(raw) {
-		p.respelled, p.mended = line, p.tree.Clone()
+	if p.reformatted == 0 && string(canonical) != string(raw) {
+		p.reformatted, p.canonical = line, p.tree.Clone()
 	}
 	if p.Receipt != nil {
-		in.receiptEvent(line, raw, mended, e)
+		in.receiptEvent(line, raw, canonical, e)
 		return
 	}
 	if e.Type == KeyRotated {
@@ -138,14 +140,14 @@ func (in *integrity) event(line int, raw []byte, e *Event, regular bool) {
 	}
 	p.order.add(e.Seq, line)
 	in.hashes = p.tree.Append(in.hashes[:0], raw)
-	if p.respelled != 0 {
-		in.hashes = p.mended.Append(in.hashes[:0], mended)
+	if p.reformatted != 0 {
+		in.hashes = p.canonical.Append(in.hashes[:0], canonical)
 	}
 	in.watchAfter()
 }
 
-// handover extends trust from the old key to the new. Whoever holds the old key
-// could sign anything already, so this trusts nobody new without its word.
+// handover trusts the new key if the old one is trusted. That adds no risk, since
+// whoever holds the old key could sign anything already.
 func (in *integrity) handover(line int, e *Event) {
 	const expected = "a hand-over signed by both keys, for the log as it stood at this line"
 	h, err := openHandover(e.Handover)
@@ -223,13 +225,13 @@ func (in *integrity) signature(line int, signed string, c Checkpoint) {
 func (in *integrity) contents(line int, p *part, c Checkpoint) {
 	const expectHeader = "the header that the checkpoint signs"
 	failed := in.Failed
-	headerRespelled := false
+	headerReformatted := false
 	switch {
 	case c.Header == "":
 		in.fail("header_edited", at("", p.line, line), expectHeader, "the checkpoint signs no header, so it is not the one that this export was made with")
 	case c.Header == p.digest && c.Origin == p.Origin:
 	case c.Header == hexDigest(p.header.line()) && c.Origin == p.Origin:
-		headerRespelled = true
+		headerReformatted = true
 	default:
 		in.fail("header_edited", at("", p.line), expectHeader, "the header was edited, or belongs to another export")
 		return
@@ -241,24 +243,24 @@ func (in *integrity) contents(line int, p *part, c Checkpoint) {
 	} else {
 		p.order.diagnose(&in.Verdict, p.FirstSeq, c.Size, line)
 		intact = p.tree.Root() == c.Root
-		sameValues = intact || p.respelled != 0 && p.mended.Root() == c.Root
+		sameValues = intact || p.reformatted != 0 && p.canonical.Root() == c.Root
 	}
 	const advice = "Signatures cover exact bytes, so check the file as it was exported"
 	switch {
-	case in.Failed > failed, intact && !headerRespelled:
+	case in.Failed > failed, intact && !headerReformatted:
 	case sameValues:
-		where := at("", p.respelled)
-		if headerRespelled {
-			where = at("", p.line, p.respelled)
+		where := at("", p.reformatted)
+		if headerReformatted {
+			where = at("", p.line, p.reformatted)
 		}
 		in.fail("rewritten", where, expectSigned,
 			"the lines hold the signed values in other bytes: the likely cause is a JSON tool that has rewritten the file. "+advice)
-	case headerRespelled:
-		in.fail("rewritten", at("", p.line, p.respelled), expectSigned,
+	case headerReformatted:
+		in.fail("rewritten", at("", p.line, p.reformatted), expectSigned,
 			"the likely cause is a JSON tool that has rewritten the file, but that alone does not explain it, so a value may have been changed too. "+advice)
-	case p.respelled != 0:
-		in.fail("changed_line", at("", p.respelled), expectSigned,
-			"at least one line was changed. Line %d is not spelled as the gate writes it, so an editor or a JSON tool is the likely cause", p.respelled)
+	case p.reformatted != 0:
+		in.fail("changed_line", at("", p.reformatted), expectSigned,
+			"at least one line was changed. Line %d is not spelled as the gate writes it, so an editor or a JSON tool is the likely cause", p.reformatted)
 	default:
 		in.fail("changed_line", at("", min(p.line+1, p.lastLine), p.lastLine), expectSigned,
 			"at least one line between the header and the checkpoint was changed: the events no longer hash to the signed root")

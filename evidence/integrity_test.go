@@ -260,7 +260,8 @@ func TestAfterCatchesAHistoryThatWasSignedAgain(t *testing.T) {
 		"wrong_key": must(otherKey.Sign(earlier.checkpoint())),
 		"other_log": must(firstKey.Sign(Checkpoint{Origin: "elsewhere", Size: 5, Root: earlier.tree.Root()})),
 	} {
-		if opts.After = after; codes(checked(t, grown.export(), opts).Integrity) != want {
+		opts.After = after
+		if codes(checked(t, grown.export(), opts).Integrity) != want {
 			t.Errorf("%s was not reported", want)
 		}
 	}

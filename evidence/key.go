@@ -72,10 +72,11 @@ type Keys struct {
 func NewKeys(public ...string) (Keys, error) {
 	var keys Keys
 	for _, line := range public {
-		var err error
-		if keys, err = keys.with(line); err != nil {
+		more, err := keys.with(line)
+		if err != nil {
 			return Keys{}, err
 		}
+		keys = more
 	}
 	return keys, nil
 }
@@ -91,7 +92,8 @@ func ReadKeys(r io.Reader) (Keys, error) {
 			continue
 		}
 		var err error
-		if keys, err = keys.with(line); err != nil {
+		keys, err = keys.with(line)
+		if err != nil {
 			return Keys{}, fmt.Errorf("line %d: %w", lines.Number(), err)
 		}
 	}

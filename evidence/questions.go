@@ -22,7 +22,7 @@ type questions struct {
 
 	edits       int64 // marked as such
 	hiddenEdits int64 // for other bytes than were proposed, and not marked
-	untold      int64 // with neither a disposition nor digests to compare
+	unclear     int64 // with neither a disposition nor digests to compare
 
 	started, responded, notSent int64
 }
@@ -68,7 +68,7 @@ func (q *questions) approved(c *call, e *Event, d digests) {
 	case d.differ(c.proposed) || e.Revision > 1:
 		q.hiddenEdits++
 	case e.Disposition == "" && (d.sha256.absent() || c.proposed.sha256.absent()):
-		q.untold++
+		q.unclear++
 	}
 
 	who := Approver{Name: e.Approver, IdentitySource: e.IdentitySource, Delegate: e.Delegate, Asserted: e.Asserted}
@@ -156,8 +156,8 @@ func (q *questions) editsTold(k *checker) (Outcome, string) {
 		return Fail, fmt.Sprintf("No: in %s of %s the bytes are not the proposed ones, and no edit is recorded.", number(q.hiddenEdits), votes)
 	case q.votes == 0 || !k.observes(DecisionBoundary):
 		return q.withoutVotes(k)
-	case q.untold > 0:
-		return NotObservable, fmt.Sprintf("For %s of %s there is no disposition, and no pair of digests to compare.", number(q.untold), votes)
+	case q.unclear > 0:
+		return NotObservable, fmt.Sprintf("For %s of %s there is no disposition, and no pair of digests to compare.", number(q.unclear), votes)
 	}
 	return Pass, fmt.Sprintf("Yes: %s as proposed, %s of an edit.", number(q.votes-q.edits), number(q.edits))
 }

@@ -11,21 +11,21 @@ import (
 
 // inclusion is an event of a receipt, waiting for the checkpoint.
 type inclusion struct {
-	seq          int64
-	line         int
-	leaf, mended tlog.Hash // of the line as it is, and as the gate would spell it
-	proof        tlog.RecordProof
-	proved       bool
+	seq             int64
+	line            int
+	leaf, canonical tlog.Hash // of the line as it is, and as the gate would encode it
+	proof           tlog.RecordProof
+	proved          bool
 }
 
-func (in *integrity) receiptEvent(line int, raw, mended []byte, e *Event) {
+func (in *integrity) receiptEvent(line int, raw, canonical []byte, e *Event) {
 	p := in.part
 	if e.Ref != p.Receipt.Ref || len(p.proofs) == len(p.Receipt.Seqs) {
 		in.fail("inserted_line", at(e.Ref, line), "only the events that the header lists", "line %d is not an event of this receipt: it was inserted or changed", line)
 		p.damaged = true
 		return
 	}
-	p.proofs = append(p.proofs, inclusion{seq: e.Seq, line: line, leaf: tlog.RecordHash(raw), mended: tlog.RecordHash(mended)})
+	p.proofs = append(p.proofs, inclusion{seq: e.Seq, line: line, leaf: tlog.RecordHash(raw), canonical: tlog.RecordHash(canonical)})
 }
 
 func (in *integrity) proof(line int, raw []byte) {
@@ -56,7 +56,7 @@ func (in *integrity) proof(line int, raw []byte) {
 }
 
 // receiptContents checks each proof, and reports whether all hold for the lines
-// as they are, and for the lines as the gate would spell them.
+// as they are, and for the lines as the gate would encode them.
 func (in *integrity) receiptContents(p *part, c Checkpoint) (intact, sameValues bool) {
 	var got []int64
 	for _, e := range p.proofs {
@@ -79,7 +79,7 @@ func (in *integrity) receiptContents(p *part, c Checkpoint) (intact, sameValues 
 		}
 		switch {
 		case holds(e.leaf):
-		case holds(e.mended):
+		case holds(e.canonical):
 			intact = false
 		default:
 			in.fail("changed_line", at(p.Receipt.Ref, e.line), "a proof that the signed log holds this line", "line %d was changed, or its proof was changed or dropped", e.line)

@@ -53,7 +53,8 @@ func (r *records) gather() bool {
 			r.rest, r.line = bytes.TrimLeft(r.rest, "[,] \t"), r.lines.Number()
 		}
 		for i, c := range r.rest {
-			if nest.step(c); nest.depth <= 0 && !nest.inString && c == '}' {
+			nest.step(c)
+			if nest.depth <= 0 && !nest.inString && c == '}' {
 				r.bytes, r.rest = append(r.bytes, r.rest[:i+1]...), r.rest[i+1:]
 				return true
 			}

@@ -169,7 +169,8 @@ func (v *Verdict) add(outcome Outcome, code string, p place, expected, format st
 	if outcome == Fail {
 		count = &v.Failed
 	}
-	if *count++; *count > maxFindings {
+	*count++
+	if *count > maxFindings {
 		return
 	}
 	lines := slices.DeleteFunc(append([]int{}, p.lines[:]...), func(n int) bool { return n == 0 })

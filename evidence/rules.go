@@ -73,13 +73,13 @@ func (k *checker) stopped(c *call, line int, e *Event) {
 	case c.ranLine != 0:
 		k.ranThoughStopped(c, c.ranLine)
 	case c.cut:
-		k.cutByEdge(c, line, rejectedNotExecuted)
+		k.beganEarlier(c, line, rejectedNotExecuted)
 	case len(c.running) == 0: // otherwise it depends on how that attempt ends
 		k.obeyed(c, true)
 	}
 }
 
-// obeyed counts a stopped call as a pass, or takes that back when it runs after all.
+// obeyed counts a stopped call as a pass. If yes is false, the call has run after all, and it takes that back.
 func (k *checker) obeyed(c *call, yes bool) {
 	switch v := &k.verdicts[rejectedNotExecuted]; {
 	case yes && !c.obeyed:
@@ -107,7 +107,7 @@ func (k *checker) started(c *call, line int, e *Event) {
 	case c.endLine != 0:
 		k.ranThoughStopped(c, line)
 	case c.cut:
-		k.cutByEdge(c, line, rejectedNotExecuted)
+		k.beganEarlier(c, line, rejectedNotExecuted)
 	}
 	k.enoughPeople(c, line, e)
 	k.sameBytes(c, line, digestsOf(e))
@@ -135,7 +135,7 @@ func (k *checker) enoughPeople(c *call, line int, e *Event) {
 	case e.Revision != 0 && e.Revision < c.revision:
 		v.fail("stale_revision", where, fmt.Sprintf("a start of revision %d", c.revision), "revision %d started, though an edit had replaced it", e.Revision)
 	case c.cut:
-		k.cutByEdge(c, line, approvedBeforeStart)
+		k.beganEarlier(c, line, approvedBeforeStart)
 	case c.effect == Deny:
 		v.fail("denied", where, "no start", "the call started though the policy denied it%s", shadow)
 	case e.Revision > c.revision:
@@ -165,7 +165,7 @@ func (k *checker) sameBytes(c *call, line int, sent digests) {
 	case c.tally.split != 0 && c.approvalsNeeded() > 0:
 		v.fail("split_votes", at(c.ref, c.tally.split, wantLine, line), "every vote for a revision to name the same bytes", "line %d approved other bytes than those that were sent", c.tally.split)
 	case c.cut:
-		k.cutByEdge(c, line, bytesIdentical)
+		k.beganEarlier(c, line, bytesIdentical)
 	case wantLine == 0:
 		v.unseen("nothing_approved", where, "an approval with a sha256 before the start", "no approval comes before the start, so there is nothing to compare its bytes with")
 	case sent.sha256.absent() || want.sha256.absent():
@@ -224,7 +224,7 @@ func (k *checker) ranOnce(c *call, startLine int) {
 	case c.ranAs != nil && *c.ranAs != 0:
 		v.fail("call_id_reused", at(c.ref, int(*c.ranAs), startLine), expected, "the same agent and call ID also ran under another ref, on line %d", *c.ranAs)
 	case c.cut:
-		k.cutByEdge(c, startLine, atMostOnce)
+		k.beganEarlier(c, startLine, atMostOnce)
 	default:
 		v.pass()
 	}
@@ -242,7 +242,7 @@ func (k *checker) strayResult(c *call, line int, e *Event) {
 		k.verdicts[atMostOnce].fail("finished_twice", at(c.ref, c.ranLine, line), expected, "the call finished again, with no attempt open")
 		k.verdicts[resultCorrelated].fail("no_attempt", at(c.ref, line), expected, "this result belongs to no open attempt of the call")
 	case c.cut && (c.attempts == 0 || e.Attempt < c.attempts):
-		k.cutByEdge(c, line, approvedBeforeStart, bytesIdentical, atMostOnce, resultCorrelated)
+		k.beganEarlier(c, line, approvedBeforeStart, bytesIdentical, atMostOnce, resultCorrelated)
 		c.attempts = max(c.attempts, e.Attempt, 1)
 		if e.Outcome != NotSent {
 			c.ranLine, c.answered, c.result = cmp.Or(c.ranLine, line), e.Outcome == Responded, parseDigest(e.ResultSHA256)
@@ -272,7 +272,7 @@ func (k *checker) replayed(c *call, line int, e *Event) {
 	case c.answered:
 		v.pass()
 	case c.cut:
-		k.cutByEdge(c, line, resultCorrelated)
+		k.beganEarlier(c, line, resultCorrelated)
 	default:
 		v.add(k.missing(ResultBoundary), "wrong_replay", at(c.ref, line), expected, "a reply was replayed, though the call never got one")
 	}

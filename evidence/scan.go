@@ -18,8 +18,8 @@ type scan struct {
 	recognized bool // some line was a header, an event or a checkpoint
 }
 
-// patience is how many lines of something else are read before giving up.
-const patience = 10
+// If a file begins with this many lines that are no part of an export, the scan gives up.
+const maxUnrecognized = 10
 
 func newScan(opts *Options) *scan {
 	return &scan{integrity: newIntegrity(opts), covered: Range{Observes: []Boundary{}}, each: func(int, *Event) {}}
@@ -31,7 +31,7 @@ func (s *scan) read(r io.Reader) error {
 		if err := s.record(rec); err != nil {
 			return err
 		}
-		if !s.recognized && s.integrity.Failed >= patience {
+		if !s.recognized && s.integrity.Failed >= maxUnrecognized {
 			break
 		}
 	}
@@ -64,11 +64,11 @@ func (s *scan) record(rec *record) error {
 		s.cover(e)
 		s.each(number, e)
 	case kind == headerLine:
-		var h header
-		if h, err = parseHeader(raw); errors.Is(err, errFormat) {
-			return fmt.Errorf("line %d: %w", number, err)
-		} else if err != nil {
-			err = fmt.Errorf("a member of the header has the wrong form (%s)", printable(clip(err.Error())))
+		h, bad := parseHeader(raw)
+		if errors.Is(bad, errFormat) {
+			return fmt.Errorf("line %d: %w", number, bad)
+		} else if bad != nil {
+			err = fmt.Errorf("a member of the header has the wrong form (%s)", printable(clip(bad.Error())))
 			break
 		}
 		s.integrity.header(number, raw, h)
@@ -88,7 +88,8 @@ func (s *scan) record(rec *record) error {
 
 func (s *scan) header(h header) {
 	c := &s.covered
-	if s.headers++; s.headers == 1 {
+	s.headers++
+	if s.headers == 1 {
 		c.Origin, c.FirstSeq, c.Observes = h.Origin, h.FirstSeq, append(c.Observes, h.Observes...)
 	}
 	// Joined exports observe only what all of them do.
@@ -112,7 +113,8 @@ func (s *scan) cover(e *Event) {
 	if c.Receipt != "" && c.Events == 0 {
 		c.FirstSeq = max(e.Seq, 0)
 	}
-	if c.LastSeq = e.Seq; e.Seq == noSeq {
+	c.LastSeq = e.Seq
+	if e.Seq == noSeq {
 		c.LastSeq = c.FirstSeq + c.Events
 	}
 	c.Events++

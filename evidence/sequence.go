@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// sequence remembers the order in which seqs came, to name how a file was
-// tampered with. The tree, not this, is what proves that it was not.
+// sequence remembers the order in which seqs came. It serves only to say how a
+// file was tampered with: the Merkle tree is what proves that a file is intact.
 type sequence struct {
 	runs       []run // an intact export has one
 	unnumbered int   // the first line with no seq

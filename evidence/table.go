@@ -49,7 +49,7 @@ func (t *table[V]) find(key tableKey) *V {
 	return nil
 }
 
-// at returns the value under key, adding a zero one if need be. It never moves.
+// at returns the value under key, adding a zero one if need be. The pointer stays valid.
 func (t *table[V]) at(key tableKey) *V {
 	if v := t.find(key); v != nil {
 		return v

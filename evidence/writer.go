@@ -90,7 +90,8 @@ func WriteReceipt(w io.Writer, signer *Signer, log Checkpoint, ref string, event
 	out := newWriter(w, h, Tree{})
 	for _, e := range events {
 		proof, err := json.Marshal(proofMember{append(tlog.RecordProof{}, e.Proof...)})
-		if err = errors.Join(err, out.write(e.Line), out.write(proof)); err != nil {
+		err = errors.Join(err, out.write(e.Line), out.write(proof))
+		if err != nil {
 			return err
 		}
 	}

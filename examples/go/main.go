@@ -63,7 +63,8 @@ func send(ctx context.Context, path, callID string, arguments []byte) (status st
 		return "", nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	if status = response.Header.Get("Countersign-Status"); status == "" {
+	status = response.Header.Get("Countersign-Status")
+	if status == "" {
 		return "", nil, errors.New("the answer did not come from a gate: " + response.Status)
 	}
 	answer, err = io.ReadAll(response.Body)

@@ -71,7 +71,8 @@ func (c *Config) Test(cases io.Reader, gate, agent string) (*Report, error) {
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", lines.Number(), err)
 		}
-		if result.Line = lines.Number(); len(result.Failures) > 0 {
+		result.Line = lines.Number()
+		if len(result.Failures) > 0 {
 			report.Failed++
 		} else {
 			report.Passed++

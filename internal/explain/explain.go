@@ -73,7 +73,8 @@ func Load(config []byte) (*Config, error) {
 			return nil, fmt.Errorf("gate %s: another gate has this name: give each its own", name)
 		}
 		sources[name] = source
-		if c.gates[name], err = loadGate(source, directory); err != nil {
+		c.gates[name], err = loadGate(source, directory)
+		if err != nil {
 			return nil, fmt.Errorf("gate %s: %w", name, err)
 		}
 	}
@@ -103,11 +104,13 @@ func loadGate(source string, people *identity.Directory) (g *loaded, err error) 
 	h := &g.handler
 	spec := call.Spec{Name: h.Name, Options: h.Options, People: people}
 	if h.MCP != nil {
-		if spec.Protocol, err = mcp.New(*h.MCP); err != nil {
+		spec.Protocol, err = mcp.New(*h.MCP)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if spec.Policy, err = policy.Compile(h.Config, h.MCP != nil, people); err != nil {
+	spec.Policy, err = policy.Compile(h.Config, h.MCP != nil, people)
+	if err != nil {
 		return nil, err
 	}
 	g.Gate, err = call.New(spec)

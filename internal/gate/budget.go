@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
-	"sync/atomic"
 )
 
 // Limits bound what all gates of one node hold at once. An agent may have no
@@ -42,73 +40,46 @@ func (l *Limits) Fit(gates map[string]*Gate) error {
 // A budget shares a quantity among agents. Since none may have more than is
 // free, n greedy agents get 1/(n+1) each, and as much is left for the others.
 type budget struct {
-	used     atomic.Int64
-	accounts sync.Map // agent → *account
-	opened   atomic.Int64
+	mu      sync.Mutex
+	used    int64
+	byAgent map[string]int64 // only those who have some
 }
 
-type account struct {
-	agent string
-	used  atomic.Int64
-}
-
-const (
-	keptAccounts = 1024              // past this many, an account is closed when it empties
-	closed       = math.MinInt64 / 2 // keeps an account negative whatever is added
-)
+func newBudget() *budget { return &budget{byAgent: map[string]int64{}} }
 
 // A share is what one request has of a budget. The zero value has nothing.
 type share struct {
-	account *account
-	size    int64
+	agent string
+	size  int64
 }
 
-// take adds n to a share, unless that would be more than the agent's part of limit.
+// take adds n to a share. If the agent would then have more than is left of
+// limit, it adds nothing and reports false.
 func (b *budget) take(s *share, agent string, n, limit int64) bool {
-	a, mine := b.charge(s.account, agent, n)
-	if free := limit - b.used.Add(n); mine > free {
-		b.release(&share{a, n})
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.byAgent[agent]+n > limit-b.used-n {
 		return false
 	}
-	s.account, s.size = a, s.size+n
+	b.used += n
+	b.byAgent[agent] += n
+	s.agent, s.size = agent, s.size+n
 	return true
 }
 
-// charge adds n to an account, which it finds if it is not given one.
-func (b *budget) charge(a *account, agent string, n int64) (_ *account, balance int64) {
-	for ; ; a = nil {
-		if a == nil {
-			a = b.accountOf(agent)
-		}
-		balance = a.used.Add(n)
-		if balance >= 0 {
-			return a, balance
-		}
-		b.accounts.CompareAndDelete(a.agent, a)
-	}
-}
-
-func (b *budget) accountOf(agent string) *account {
-	a, found := b.accounts.Load(agent)
-	if !found {
-		a, found = b.accounts.LoadOrStore(agent, &account{agent: agent})
-		if !found {
-			b.opened.Add(1)
-		}
-	}
-	return a.(*account)
-}
-
 func (b *budget) release(s *share) {
-	a := s.account
-	if a == nil {
-		return
-	}
-	b.used.Add(-s.size)
-	// A provider or an issuer can name any number of agents.
-	if a.used.Add(-s.size) == 0 && b.opened.Load() > keptAccounts && a.used.CompareAndSwap(0, closed) {
-		b.accounts.CompareAndDelete(a.agent, a)
-		b.opened.Add(-1)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used -= s.size
+	b.byAgent[s.agent] -= s.size
+	if b.byAgent[s.agent] == 0 {
+		delete(b.byAgent, s.agent)
 	}
 	*s = share{}
+}
+
+func (b *budget) inUse() float64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return float64(b.used)
 }

@@ -9,7 +9,7 @@ import (
 func TestGreedyAgentsLeaveRoomForAnother(t *testing.T) {
 	const limit = 1200
 	for greedy := 1; greedy <= 5; greedy++ {
-		var b budget
+		b := newBudget()
 		shares := make([]share, greedy)
 		for range limit {
 			for i := range shares {
@@ -29,11 +29,11 @@ func TestGreedyAgentsLeaveRoomForAnother(t *testing.T) {
 }
 
 func TestABudgetForgetsAgentsAndLosesNothing(t *testing.T) {
-	var b budget
+	b := newBudget()
 	var workers sync.WaitGroup
 	for range 8 {
 		workers.Go(func() {
-			for i := range 20 * keptAccounts {
+			for i := range 20_000 {
 				var s share
 				b.take(&s, fmt.Sprint(i/4), 3, 20)
 				b.take(&s, fmt.Sprint(i/4), 3, 20)
@@ -42,19 +42,13 @@ func TestABudgetForgetsAgentsAndLosesNothing(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	accounts := 0
-	for _, a := range b.accounts.Range {
-		if accounts++; a.(*account).used.Load() != 0 {
-			t.Errorf("an idle agent has %d", a.(*account).used.Load())
-		}
-	}
-	if used := b.used.Load(); used != 0 || accounts > keptAccounts {
-		t.Errorf("%d is in use and %d accounts are open, with no request in flight", used, accounts)
+	if b.used != 0 || len(b.byAgent) != 0 {
+		t.Errorf("%d is in use and %d agents are remembered, with no request in flight", b.used, len(b.byAgent))
 	}
 }
 
 func TestAKnownAgentIsChargedWithNoAllocation(t *testing.T) {
-	var b budget
+	b := newBudget()
 	agent := fmt.Sprint("agent", 1)
 	if n := testing.AllocsPerRun(100, func() {
 		var s share

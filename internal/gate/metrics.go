@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"errors"
 	"log/slog"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -58,56 +59,45 @@ func (m *metrics) committed(c store.Commit, log *slog.Logger) {
 	}
 }
 
-var (
-	pendingGauge  = prometheus.NewDesc("countersign_pending_calls", "Calls waiting for a decision, on all nodes.", nil, nil)
-	heldGauge     = prometheus.NewDesc("countersign_held_requests", "Requests that this node is holding for a decision.", nil, nil)
-	inFlightGauge = prometheus.NewDesc("countersign_in_flight_bytes", "How much of max_in_flight is in use.", nil, nil)
-	readyGauge    = prometheus.NewDesc("countersign_ready", "Whether this node is ready for calls.", nil, nil)
-)
+var pendingCalls = prometheus.NewDesc("countersign_pending_calls", "Calls waiting for a decision, on all nodes.", nil, nil)
 
-// Collector returns the runtime's metrics. Each config's registry is given the
-// same ones, so they outlast a reload.
-func (rt *Runtime) Collector() prometheus.Collector { return collector{rt} }
-
-type collector struct{ *Runtime }
-
-func (m *metrics) all() []prometheus.Collector {
-	return []prometheus.Collector{m.requests, m.calls, m.decisions, m.commits}
+// Register adds the runtime's metrics to a registry. Each config's registry is
+// given the same counters, so they outlast a reload.
+func (rt *Runtime) Register(r prometheus.Registerer) (err error) {
+	gauge := func(name, help string, value func() float64) prometheus.Collector {
+		return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
+	}
+	for _, c := range []prometheus.Collector{
+		rt.metrics.requests, rt.metrics.calls, rt.metrics.decisions, rt.metrics.commits, pendingCollector{rt.Store},
+		gauge("countersign_held_requests", "Requests that this node is holding for a decision.", rt.places.inUse),
+		gauge("countersign_in_flight_bytes", "How much of max_in_flight is in use.", rt.memory.inUse),
+		gauge("countersign_ready", "Whether this node is ready for calls.", func() float64 {
+			if rt.Unready() != "" {
+				return 0
+			}
+			return 1
+		}),
+	} {
+		err = errors.Join(err, r.Register(c))
+	}
+	return err
 }
 
-func (c collector) Describe(out chan<- *prometheus.Desc) {
-	for _, metric := range c.metrics.all() {
-		metric.Describe(out)
-	}
-	for _, gauge := range []*prometheus.Desc{pendingGauge, heldGauge, inFlightGauge, readyGauge} {
-		out <- gauge
-	}
-}
+// pendingCollector gives no value while the store is down. A scrape matters
+// most then, so it must not wait for the store.
+type pendingCollector struct{ store *store.Store }
 
-func (c collector) Collect(out chan<- prometheus.Metric) {
-	for _, metric := range c.metrics.all() {
-		metric.Collect(out)
-	}
-	gauge := func(d *prometheus.Desc, value int64) {
-		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(value))
-	}
-	gauge(heldGauge, c.places.used.Load())
-	gauge(inFlightGauge, c.memory.used.Load())
-	if c.Unready() == "" {
-		gauge(readyGauge, 1)
-	} else {
-		gauge(readyGauge, 0)
-	}
+func (pendingCollector) Describe(out chan<- *prometheus.Desc) { out <- pendingCalls }
 
-	// A scrape matters most during an outage, so it does not wait for a store that is down.
-	if c.Store.Err() != nil {
+func (c pendingCollector) Collect(out chan<- prometheus.Metric) {
+	if c.store.Err() != nil {
 		return
 	}
-	if byAgent, err := c.Store.Pending(); err == nil {
-		var total int64
+	if byAgent, err := c.store.Pending(); err == nil {
+		total := 0
 		for _, n := range byAgent {
-			total += int64(n)
+			total += n
 		}
-		gauge(pendingGauge, total)
+		out <- prometheus.MustNewConstMetric(pendingCalls, prometheus.GaugeValue, float64(total))
 	}
 }

@@ -56,8 +56,8 @@ type Runtime struct {
 	busy     sync.RWMutex // read-held by each call from before its spend until its outcome
 
 	metrics *metrics
-	memory  budget // bytes of requests in flight
-	places  budget // held requests
+	memory  *budget // bytes of requests in flight
+	places  *budget // held requests
 
 	heldMu sync.Mutex
 	held   map[string]int // requests held on this node, by ref
@@ -65,7 +65,7 @@ type Runtime struct {
 
 // Open opens a store, and returns a runtime that has no gates yet.
 func Open(opts store.Options) (_ *Runtime, err error) {
-	rt := &Runtime{Log: opts.Logger, metrics: newMetrics(), held: map[string]int{}}
+	rt := &Runtime{Log: opts.Logger, metrics: newMetrics(), memory: newBudget(), places: newBudget(), held: map[string]int{}}
 	opts.OnCommit = func(c store.Commit) { rt.metrics.committed(c, rt.Log) }
 	rt.Store, err = store.Open(opts)
 	if err != nil {

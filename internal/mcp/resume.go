@@ -17,10 +17,10 @@ import (
 
 // A server may end a call's stream early, and give the reply on a GET that
 // resumes it from an event ID. The node that serves the GET stores the reply's
-// outcome, and the node that sent the call picks it up. A reply counts only if
-// its stream goes back to an event of the call's own, so that the answer to
-// another request with the same id can't be passed off as the call's. A call
-// whose stream is never resumed writes nothing.
+// outcome, and the node that sent the call picks it up.
+//
+// A reply counts only if its stream was resumed from one of the call's own events.
+// Otherwise the answer to another request with the same id could pass as the call's.
 
 // maxEventIDs is how many of a stream's latest event IDs a client can resume from and be matched.
 const maxEventIDs = 256

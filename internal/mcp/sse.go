@@ -15,9 +15,9 @@ type eventReader struct {
 	value    []byte // of this line, unless it is data
 	inValue  bool   // the colon has been read
 	atValue  bool   // and nothing after it
-	afterCR  bool
-	notFirst bool // line: only the first may begin with a byte order mark
-	foreign  bool // the event has a type other than "message"
+	afterCR  bool   // the last line ended in CR, so an LF that follows is part of its end
+	notFirst bool   // this is not the first line, which may begin with a byte order mark
+	foreign  bool   // the event has a type other than "message"
 }
 
 func (r *eventReader) write(p []byte) {

@@ -61,7 +61,8 @@ func (g *Gate) Calls(t testing.TB, f api.Filter) (calls []api.Call) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if calls, f.Cursor = append(calls, page.Calls...), page.Next; page.Next == "" {
+		calls, f.Cursor = append(calls, page.Calls...), page.Next
+		if page.Next == "" {
 			return calls
 		}
 	}
