@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	github.com/caddyserver/caddy/v2 v2.11.9
+	github.com/creack/pty v1.1.24
 	github.com/tidwall/btree v1.8.2
 	github.com/tidwall/gjson v1.21.0
 	go.etcd.io/bbolt v1.5.0
