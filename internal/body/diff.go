@@ -1,6 +1,10 @@
 package body
 
-import "unicode/utf8"
+import (
+	"unicode/utf8"
+
+	"github.com/countersign-proxy/countersign/internal/text"
+)
 
 // Change says that a span of a body gives way to other bytes.
 type Change struct {
@@ -60,7 +64,7 @@ func diffFields(a, b Body) (changes []Change, ok bool) {
 			if len(changes) == maxChanges {
 				return nil, false
 			}
-			path, rest := Cut(f.Path(), 1000)
+			path, rest := text.Cut(f.Path(), 1000)
 			if rest > 0 {
 				path += "…"
 			}

@@ -13,6 +13,8 @@ import (
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
+
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // Edit gives one field a new value.
@@ -35,7 +37,7 @@ func (b Body) Apply(edits []Edit) ([]byte, error) {
 			out, err = set(out, e.Field, raw)
 		}
 		if err != nil {
-			path, _ := Cut(e.Field.Path(), 200)
+			path, _ := text.Cut(e.Field.Path(), 200)
 			return nil, fmt.Errorf("in %s, %w", cmp.Or(path, "the value"), err)
 		}
 	}

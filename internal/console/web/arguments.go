@@ -9,6 +9,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
+	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
@@ -91,7 +92,7 @@ func viewBody(b body.Body, twins map[int]bool, q url.Values) bodyView {
 		to, unit = from+len(v.Fields), "Fields"
 		v.Partial = slices.ContainsFunc(v.Fields, func(f fieldRow) bool { return f.Rest > 0 })
 	case exactView:
-		v.Text, _ = body.Cut(string(b.Bytes[from:min(total, from+partBytes+utf8.UTFMax)]), partBytes)
+		v.Text, _ = text.Cut(string(b.Bytes[from:min(total, from+partBytes+utf8.UTFMax)]), partBytes)
 		to = from + len(v.Text)
 	case hexView:
 		to = min(total, from+partHex)
@@ -120,8 +121,8 @@ func fieldRows(b body.Body, twins map[int]bool, from int) (rows []fieldRow, tota
 		room -= f.Size()
 		row := fieldRow{Field: f, Twin: f.Under(twins)}
 		var pathRest int
-		row.Name, pathRest = body.Cut(f.Path(), partBytes)
-		row.Value, row.Rest = body.Cut(f.Text(), partBytes)
+		row.Name, pathRest = text.Cut(f.Path(), partBytes)
+		row.Value, row.Rest = text.Cut(f.Text(), partBytes)
 		row.Rest += pathRest
 		rows = append(rows, row)
 	}
@@ -169,13 +170,13 @@ func summarize(c *api.Call) summary {
 				s.More++
 				continue
 			}
-			s.Fields = append(s.Fields, fieldRow{Field: f, Name: body.Clip(32, f.Path()), Value: body.Clip(56, f.Text())})
+			s.Fields = append(s.Fields, fieldRow{Field: f, Name: text.Clip(32, f.Path()), Value: text.Clip(56, f.Text())})
 		}
 	}
 	if payload.Format == body.Binary {
 		s.Note = plural(len(payload.Bytes), "byte") + " of binary data"
 	} else if !payload.HasFields() {
-		s.Other = body.Clip(120, string(payload.Bytes[:min(len(payload.Bytes), 200)]))
+		s.Other = text.Clip(120, string(payload.Bytes[:min(len(payload.Bytes), 200)]))
 	}
 	return s
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/console"
 	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
@@ -99,7 +100,7 @@ func (h *Handler) callPage(r *request) error {
 		d.Back = link{Label: "History", URL: "/history"}
 	}
 	return h.render(r, page{
-		Template: "call", Title: body.Clip(60, callName(&c)), Section: d.Back.Label, Data: d,
+		Template: "call", Title: text.Clip(60, callName(&c)), Section: d.Back.Label, Data: d,
 		Follow: callPath(c.Ref) + "?" + d.query(c.Binding),
 	})
 }

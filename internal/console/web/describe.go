@@ -10,8 +10,8 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/policy"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 func callPath(ref string) string { return "/calls/" + url.PathEscape(ref) }
@@ -29,7 +29,7 @@ func routeBeside(c *api.Call) string {
 	if c.MCP || callName(c) == route(c) {
 		return ""
 	}
-	return body.Clip(80, route(c))
+	return text.Clip(80, route(c))
 }
 
 func route(c *api.Call) string {

@@ -40,7 +40,7 @@ type input struct {
 // inputFor offers a string as its text if a browser can be trusted to show that
 // and send it back unchanged, and otherwise spelled out with escapes.
 func inputFor(b body.Body, f body.Field) input {
-	in := input{Field: f, Name: body.Clip(200, f.Path()), Value: f.Text(), Hint: "text", TooLong: len(f.Raw) > partBytes}
+	in := input{Field: f, Name: text.Clip(200, f.Path()), Value: f.Text(), Hint: "text", TooLong: len(f.Raw) > partBytes}
 	unseen := slices.ContainsFunc(text.Kinds(in.Value), func(k text.Kind) bool { return k != text.MixedScript })
 	switch {
 	case f.Kind == body.Number:
@@ -251,8 +251,8 @@ func viewChanges(from, to body.Body, room int) []changeView {
 			v.After += "…"
 		}
 		var oldRest, newRest int
-		v.Old, oldRest = body.Cut(string(from.Bytes[c.Start:c.End]), oldRoom)
-		v.New, newRest = body.Cut(string(c.With), newRoom)
+		v.Old, oldRest = text.Cut(string(from.Bytes[c.Start:c.End]), oldRoom)
+		v.New, newRest = text.Cut(string(c.With), newRoom)
 		oldRoom, newRoom, v.Rest = oldRoom-len(v.Old), newRoom-len(v.New), oldRest+newRest
 		views = append(views, v)
 	}

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // section is an entry in the navigation.
@@ -115,7 +115,7 @@ func (h *Handler) parseTemplates() map[string]*template.Template {
 			at, err := assetPath(name)
 			return h.root() + at, err
 		},
-		"icon": icon, "text": visibleHTML, "clip": body.Clip, "count": count, "plural": plural, "label": label, "tone": tone,
+		"icon": icon, "text": visibleHTML, "clip": text.Clip, "count": count, "plural": plural, "label": label, "tone": tone,
 		"ago": ago, "left": left, "stamp": stamp,
 		"callName": callName, "routeBeside": routeBeside, "pips": pips, "decidedBy": decidedBy,
 	}).ParseFS(files, shared...))

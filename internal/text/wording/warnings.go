@@ -53,7 +53,7 @@ func (ws *Warnings) ScanBody(b body.Body, name string) map[int]bool {
 	for _, t := range b.Keys(func(k body.Key) { ws.scan(k.Name, named(k.Name)) }) {
 		twins[t.First.At], twins[t.Second.At] = true, true
 		ws.add("Keys that differ only in case, so the tool may read either:", func() string {
-			return body.Clip(38, t.First.Name) + " / " + body.Clip(38, t.Second.Name)
+			return text.Clip(38, t.First.Name) + " / " + text.Clip(38, t.Second.Name)
 		})
 	}
 	for f := range b.Fields() {
@@ -114,7 +114,7 @@ func (ws *Warnings) add(what string, place func() string) {
 	if w := (*ws)[i]; len(w.Places) == placesNamed {
 		w.More++
 	} else {
-		w.Places = append(w.Places, body.Clip(80, place()))
+		w.Places = append(w.Places, text.Clip(80, place()))
 	}
 }
 
