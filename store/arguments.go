@@ -1,6 +1,9 @@
 package store
 
-import "github.com/countersign-proxy/countersign/approval"
+import (
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
+)
 
 // Arguments is what an approver must see of a call's latest revision. It is
 // kept encrypted, outside the log, until the call ends or for as long after as
@@ -37,12 +40,12 @@ func (s *Store) Arguments(ref string, limit int) (*Arguments, error) {
 	s.settle() // an outcome that is still queued may drop them
 	a, r := new(Arguments), Record{argumentsKind, ref}
 	err := s.view(func(t *txn) error {
-		if limit > 0 && len(t.kv.get(recordsTable, r.key())) > limit {
+		if limit > 0 && len(t.tx.Get(kv.Records, r.key())) > limit {
 			return ErrTooLarge
 		}
 		t.step.Now = s.now()
 		plain := t.record(r)
-		if plain == nil || !t.decoded(recordsTable, r.key(), plain, a) {
+		if plain == nil || !t.decoded(kv.Records, r.key(), plain, a) {
 			return ErrNotFound
 		}
 		return nil
@@ -68,7 +71,7 @@ func (t *txn) retireArguments(e *entry) {
 	if keep := t.control().Gates[e.Gate].Keep; keep > 0 {
 		t.expireRecord(r, t.step.Now.Add(keep))
 	} else {
-		t.delete(recordsTable, r.key())
+		t.delete(kv.Records, r.key())
 		e.arguments = absent
 	}
 }

@@ -11,30 +11,21 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
-// A table is one ordered set of keys and values.
-type table uint8
-
-const (
-	metaTable    table = iota // the keys below
-	eventsTable               // seq → link, hashes and line
-	callsTable                // ref → entry
-	idsTable                  // digest of agent and call ID → ref
-	twinsTable                // binding → twins
-	openTable                 // ref → openCall, for each call that has not ended
-	pendingTable              // agent → backlog
-	recordsTable              // kind and name → expiry and sealed value
-	expiryTable               // expiry and record key → nothing
-	nodesTable                // node → nodeRow, in a shared store
-	tableCount
-)
-
-// maxKey fits an index of either back end.
-const maxKey = 2048
-
-var tableNames = [tableCount]string{"meta", "events", "calls", "ids", "twins", "open", "pending", "records", "expiry", "nodes"}
-
+// What the tables hold:
+//
+//	meta        the keys below
+//	events      seq → link, hashes and line
+//	calls       ref → entry
+//	ids         digest of agent and call ID → ref
+//	duplicates  binding → the calls that an identical request would meet
+//	open        ref → openCall, for each call that has not ended
+//	pending     agent → backlog
+//	records     kind and name → expiry and sealed value
+//	expiry      expiry and record key → nothing
+//	nodes       node → nodeRow, in a shared store
 var (
 	formatKey  = []byte("format")
 	originKey  = []byte("origin")
@@ -50,43 +41,11 @@ var (
 	movedKey      = []byte("moved")      // present in a bbolt file that was migrated
 )
 
-// A backend keeps tables and knows nothing of what is in them.
-type backend interface {
-	// view runs fn on one consistent snapshot.
-	view(fn func(tx) error) error
-	// update runs fn as the only writer of any node, and commits durably if it returns nil.
-	update(fn func(tx) error) error
-	close() error
-}
-
-// A tx is one transaction. After a failure its methods do nothing, and err says
-// why. What it returns is valid until it ends. What put is given must never change.
-type tx interface {
-	get(t table, key []byte) []byte
-	// want says that a row will probably be read, so that it can be fetched with others.
-	want(t table, key []byte)
-	// scan visits keys from the given one, or from the nearer end if that is
-	// nil, until visit returns false. Visit must not write.
-	scan(t table, from []byte, dir direction, visit func(key, value []byte) bool)
-	put(t table, key, value []byte)
-	delete(t table, key []byte)
-	// announce tells other nodes of these topics when the transaction commits.
-	announce(topics []string)
-	err() error
-}
-
-type direction bool
-
-const (
-	forward  direction = false
-	backward direction = true
-)
-
 // A txn is a tx that checksums every value: bbolt does not notice a flipped
 // byte, and one in the wrong place could revive a spent approval.
 type txn struct {
 	store   *Store
-	kv      tx
+	tx      kv.Tx
 	failure error
 	dirty   bool
 	buf     buffers
@@ -113,13 +72,13 @@ type buffers struct {
 	events    []evidence.Event
 }
 
-func (s *Store) begin(kv tx) *txn { return &txn{store: s, kv: kv, due: never} }
+func (s *Store) begin(tx kv.Tx) *txn { return &txn{store: s, tx: tx, due: never} }
 
 // view runs fn on a snapshot. Keep it short: a long read stalls bbolt's writer.
 func (s *Store) view(fn func(*txn) error) error {
 	var refusal error
-	err := s.db.view(func(kv tx) error {
-		t := s.begin(kv)
+	err := s.db.View(func(tx kv.Tx) error {
+		t := s.begin(tx)
 		refusal = fn(t)
 		return t.err()
 	})
@@ -145,24 +104,24 @@ func cutChecksum(key, stored []byte) (value []byte, intact bool) {
 	return stored[:n:n], true
 }
 
-func (t *txn) get(in table, key []byte) []byte {
-	if stored := t.kv.get(in, key); stored != nil {
+func (t *txn) get(in kv.Table, key []byte) []byte {
+	if stored := t.tx.Get(in, key); stored != nil {
 		return t.verified(in, key, stored)
 	}
 	return nil
 }
 
-func (t *txn) scan(in table, from []byte, dir direction, visit func(key, value []byte) bool) {
-	t.kv.scan(in, from, dir, func(key, stored []byte) bool {
+func (t *txn) scan(in kv.Table, from []byte, dir kv.Direction, visit func(key, value []byte) bool) {
+	t.tx.Scan(in, from, dir, func(key, stored []byte) bool {
 		value := t.verified(in, key, stored)
 		return value != nil && visit(key, value)
 	})
 }
 
 // page visits a bounded number of rows, and returns the key of the next, or nil.
-func (t *txn) page(in table, from []byte, visit func(key, value []byte)) (next []byte) {
+func (t *txn) page(in kv.Table, from []byte, visit func(key, value []byte)) (next []byte) {
 	read := 0
-	t.scan(in, from, forward, func(key, value []byte) bool {
+	t.scan(in, from, kv.Forward, func(key, value []byte) bool {
 		if read++; read > sweepPage {
 			next = bytes.Clone(key)
 			return false
@@ -173,7 +132,7 @@ func (t *txn) page(in table, from []byte, visit func(key, value []byte)) (next [
 	return next
 }
 
-func (t *txn) verified(in table, key, stored []byte) []byte {
+func (t *txn) verified(in kv.Table, key, stored []byte) []byte {
 	value, intact := cutChecksum(key, stored)
 	if !intact {
 		t.damaged(in, key)
@@ -182,7 +141,7 @@ func (t *txn) verified(in table, key, stored []byte) []byte {
 }
 
 // put copies key and value, so callers may use their buffers again.
-func (t *txn) put(in table, key, value []byte) {
+func (t *txn) put(in kv.Table, key, value []byte) {
 	size := len(key) + len(value) + crc32.Size
 	if cap(t.buf.arena)-len(t.buf.arena) < size {
 		t.buf.arena = make([]byte, 0, max(size, min(2*cap(t.buf.arena), 64<<10), 2<<10))
@@ -190,29 +149,29 @@ func (t *txn) put(in table, key, value []byte) {
 	row := append(append(t.buf.arena[len(t.buf.arena):], key...), value...)
 	row = binary.BigEndian.AppendUint32(row, checksum(key, value))
 	t.buf.arena = t.buf.arena[:len(t.buf.arena)+size]
-	t.kv.put(in, row[:len(key):len(key)], row[len(key):size:size])
+	t.tx.Put(in, row[:len(key):len(key)], row[len(key):size:size])
 	t.dirty = true
 }
 
-func (t *txn) delete(in table, key []byte) {
-	t.kv.delete(in, key)
+func (t *txn) delete(in kv.Table, key []byte) {
+	t.tx.Delete(in, key)
 	t.dirty = true
 }
 
 func (t *txn) empty() bool {
 	empty := true
-	for in := range tableCount {
-		t.kv.scan(in, nil, forward, func(_, _ []byte) bool { empty = false; return false })
+	for in := range kv.TableCount {
+		t.tx.Scan(in, nil, kv.Forward, func(_, _ []byte) bool { empty = false; return false })
 	}
 	return empty
 }
 
 // damaged fails the whole transaction. Once the back end has failed, every row
 // seems to be missing, which is no sign of damage.
-func (t *txn) damaged(in table, key []byte) {
+func (t *txn) damaged(in kv.Table, key []byte) {
 	if t.err() == nil {
-		t.failure = fmt.Errorf("%w: row %q of %s is missing or unreadable; restore a backup", ErrDamaged, key, tableNames[in])
+		t.failure = fmt.Errorf("%w: row %q of %s is missing or unreadable; restore a backup", ErrDamaged, key, in.String())
 	}
 }
 
-func (t *txn) err() error { return errors.Join(t.kv.err(), t.failure) }
+func (t *txn) err() error { return errors.Join(t.tx.Err(), t.failure) }

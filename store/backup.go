@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // A backup is the same for both back ends. It is one line that names the
@@ -55,10 +56,10 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) error {
 		signer, log, first = current, t.checkpoint(), t.pruned().Size()
 		out := bufio.NewWriterSize(spool, 64<<10)
 		_, _ = out.WriteString(backupFormat) // a bufio.Writer gives the same error again
-		err := t.copyRows(ctx, func(in table, key, value []byte) error {
+		err := t.copyRows(ctx, func(in kv.Table, key, value []byte) error {
 			_, err := out.Write(appendRow(out.AvailableBuffer(), in, key, value))
 			return err
-		}, eventsTable)
+		}, kv.Events)
 		return errors.Join(err, out.Flush())
 	})
 	if err != nil {
@@ -91,18 +92,18 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) error {
 func (s *Store) backUpEvents(ctx context.Context, w io.Writer, next, end int64) error {
 	for page := []byte{}; next < end; page = page[:0] {
 		err := s.view(func(t *txn) error {
-			t.scan(eventsTable, seqKey(next), forward, func(key, value []byte) bool {
+			t.scan(kv.Events, seqKey(next), kv.Forward, func(key, value []byte) bool {
 				if !bytes.Equal(key, seqKey(next)) {
 					return false
 				}
-				page = appendRow(page, eventsTable, key, value)
+				page = appendRow(page, kv.Events, key, value)
 				next++
 				return next < end && len(page) < exportPage
 			})
 			if len(page) == 0 && t.pruned().Size() > next {
 				return errors.New("the log was pruned during the backup: make it again")
 			} else if len(page) == 0 {
-				t.damaged(eventsTable, seqKey(next))
+				t.damaged(kv.Events, seqKey(next))
 			}
 			return ctx.Err()
 		})
@@ -117,29 +118,29 @@ func (s *Store) backUpEvents(ctx context.Context, w io.Writer, next, end int64) 
 }
 
 // A rowFunc takes one row of a store, which is valid only until it returns.
-type rowFunc func(in table, key, value []byte) error
+type rowFunc func(in kv.Table, key, value []byte) error
 
 // copyRows gives each row that belongs in a copy of the store, but for those of some tables.
-func (t *txn) copyRows(ctx context.Context, each rowFunc, except ...table) (err error) {
-	for in := range tableCount {
-		if err != nil || in == nodesTable || slices.Contains(except, in) {
+func (t *txn) copyRows(ctx context.Context, each rowFunc, except ...kv.Table) (err error) {
+	for in := range kv.TableCount {
+		if err != nil || in == kv.Nodes || slices.Contains(except, in) {
 			continue
 		}
-		t.scan(in, nil, forward, func(key, value []byte) bool {
-			if err = ctx.Err(); err == nil && (in != metaTable || !bytes.Equal(key, movedKey) && !bytes.Equal(key, indexedKey)) {
+		t.scan(in, nil, kv.Forward, func(key, value []byte) bool {
+			if err = ctx.Err(); err == nil && (in != kv.Meta || !bytes.Equal(key, movedKey) && !bytes.Equal(key, indexedKey)) {
 				err = each(in, key, value)
 			}
 			return err == nil
 		})
-		if in == idsTable && err == nil {
+		if in == kv.IDs && err == nil {
 			err = t.copyRecentIDs(each)
 		}
 	}
 	return err
 }
 
-func appendRow(dst []byte, in table, key, value []byte) []byte {
-	for _, part := range [][]byte{[]byte(tableNames[in]), key, value} {
+func appendRow(dst []byte, in kv.Table, key, value []byte) []byte {
+	for _, part := range [][]byte{[]byte(in.String()), key, value} {
 		dst = append(binary.AppendUvarint(dst, uint64(len(part))), part...)
 	}
 	return dst
@@ -149,7 +150,7 @@ func appendRow(dst []byte, in table, key, value []byte) []byte {
 // and returns the checkpoint of its log.
 // It shows that the backup is whole, and not whose it is.
 func VerifyBackup(r io.Reader) (evidence.Checkpoint, error) {
-	return readBackup(r, func(table, []byte, []byte) error { return nil })
+	return readBackup(r, func(kv.Table, []byte, []byte) error { return nil })
 }
 
 // readBackup gives each row before anything is known of the backup as a whole.
@@ -187,16 +188,16 @@ func readBackup(r io.Reader, each rowFunc) (evidence.Checkpoint, error) {
 		} else if err = cmp.Or(err, readPart(in, &key), readPart(in, &value)); err != nil {
 			return bad("it is cut short or damaged: " + err.Error())
 		}
-		i := slices.Index(tableNames[:], name.String())
-		if i < 0 || key.Len() == 0 || key.Len() > maxKey {
+		in, known := kv.TableNamed(name.String())
+		if !known || key.Len() == 0 || key.Len() > kv.MaxKey {
 			return bad("it is damaged")
 		}
-		if table(i) == metaTable && bytes.Equal(key.Bytes(), signerKey) {
+		if in == kv.Meta && bytes.Equal(key.Bytes(), signerKey) {
 			public = value.String()
 		}
-		row = appendRow(row[:0], table(i), key.Bytes(), value.Bytes())
+		row = appendRow(row[:0], in, key.Bytes(), value.Bytes())
 		_, _ = digest.Write(row)
-		if err := each(table(i), key.Bytes(), value.Bytes()); err != nil {
+		if err := each(in, key.Bytes(), value.Bytes()); err != nil {
 			return evidence.Checkpoint{}, err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 func (n node) backup() []byte {
@@ -110,7 +111,7 @@ func TestARestoredStoreSpendsNothingAgain(t *testing.T) {
 		again.wantTimeline(running, "finished:unknown refused")
 		is(t, second(again.Get(Record{"session", "s"})), ErrNotFound)
 		equal(t, again.Freezes()[0].Reason, "kept")
-		equal(t, again.rows(openTable)+again.rows(pendingTable)+again.rows(recordsTable), 0)
+		equal(t, again.rows(kv.Open)+again.rows(kv.Pending)+again.rows(kv.Records), 0)
 		again.run(allowed("new", "1"))
 
 		archive, err := os.ReadFile(r.Archive)
@@ -161,7 +162,7 @@ func TestRestoreLearnsFromLaterExports(t *testing.T) {
 		n.spend(allowed("cut short", "1"), approval.OutcomeUnknown)
 		n.spend(allowed("rejected", "1"), approval.WasRejected)
 		n.spend(allowed("open", "1"), approval.WasRevoked)
-		equal(t, n.rows(openTable)+n.rows(pendingTable), 0)
+		equal(t, n.rows(kv.Open)+n.rows(kv.Pending), 0)
 		site.verify(n.exportOf(Range{}))
 	})
 }
@@ -340,8 +341,8 @@ func TestABackupUnderLoadIsOneMoment(t *testing.T) {
 		check(t, err)
 		n = site.open()
 		calls := int(site.verify(string(archive)).Range.Calls)
-		equal(t, n.rows(callsTable), calls)
-		equal(t, n.rows(idsTable), calls)
+		equal(t, n.rows(kv.Calls), calls)
+		equal(t, n.rows(kv.IDs), calls)
 		equal(t, r.Unknown, calls-bytes.Count(archive, []byte(`"finished"`)))
 	})
 }

@@ -16,6 +16,8 @@ import (
 
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 const (
@@ -75,13 +77,13 @@ func guarded(fn func() error) (err error) {
 	return fn()
 }
 
-func (b *boltBackend) view(fn func(tx) error) error {
+func (b *boltBackend) View(fn func(kv.Tx) error) error {
 	return guarded(func() error {
 		return b.db.View(func(t *bbolt.Tx) error { return fn(&boltTx{tx: t}) })
 	})
 }
 
-func (b *boltBackend) update(fn func(tx) error) error {
+func (b *boltBackend) Update(fn func(kv.Tx) error) error {
 	return guarded(func() error {
 		return b.db.Update(func(t *bbolt.Tx) error { return fn(&boltTx{tx: t}) })
 	})
@@ -92,8 +94,8 @@ var markKey = []byte("journal")
 
 // mark returns nil if the file is the whole store.
 func (b *boltBackend) mark() (m *mark, err error) {
-	err = b.view(func(kv tx) error {
-		bucket := kv.(*boltTx).tx.Bucket(markKey)
+	err = b.View(func(tx kv.Tx) error {
+		bucket := tx.(*boltTx).tx.Bucket(markKey)
 		if bucket == nil {
 			return nil
 		}
@@ -113,17 +115,17 @@ func (b *boltBackend) mark() (m *mark, err error) {
 
 // apply commits writes together with the mark of the first commit after them.
 func (b *boltBackend) apply(writes iter.Seq[write], next *mark) error {
-	return b.update(func(kv tx) error {
+	return b.Update(func(tx kv.Tx) error {
 		for w := range writes {
 			if w.value == nil {
-				kv.delete(w.in, w.key)
+				tx.Delete(w.in, w.key)
 			} else {
-				kv.put(w.in, w.key, w.value)
+				tx.Put(w.in, w.key, w.value)
 			}
 		}
-		t := kv.(*boltTx).tx
+		t := tx.(*boltTx).tx
 		bucket, err := t.CreateBucketIfNotExists(markKey)
-		if err = cmp.Or(kv.err(), err); err != nil {
+		if err = cmp.Or(tx.Err(), err); err != nil {
 			return err
 		}
 		if next == nil {
@@ -134,41 +136,41 @@ func (b *boltBackend) apply(writes iter.Seq[write], next *mark) error {
 	})
 }
 
-func (b *boltBackend) close() error { return b.db.Close() }
+func (b *boltBackend) Close() error { return b.db.Close() }
 
 type boltTx struct {
 	tx      *bbolt.Tx
-	buckets [tableCount]*bbolt.Bucket
+	buckets [kv.TableCount]*bbolt.Bucket
 	failure error
 }
 
 // bucket returns nil for a table that has never been written, unless it is about to be.
-func (b *boltTx) bucket(t table, create bool) *bbolt.Bucket {
+func (b *boltTx) bucket(t kv.Table, create bool) *bbolt.Bucket {
 	if b.failure != nil {
 		return nil
 	}
 	if b.buckets[t] == nil {
-		name := []byte(tableNames[t])
+		name := []byte(t.String())
 		bucket := b.tx.Bucket(name)
 		if bucket == nil && create {
 			bucket, b.failure = b.tx.CreateBucket(name)
 		}
-		if bucket != nil && (t == eventsTable || t == callsTable) {
-			bucket.FillPercent = 0.9 // keys come in order
+		if bucket != nil && t.AppendOnly() {
+			bucket.FillPercent = 0.9
 		}
 		b.buckets[t] = bucket
 	}
 	return b.buckets[t]
 }
 
-func (b *boltTx) get(t table, key []byte) []byte {
+func (b *boltTx) Get(t kv.Table, key []byte) []byte {
 	if bucket := b.bucket(t, false); bucket != nil {
 		return bucket.Get(key)
 	}
 	return nil
 }
 
-func (b *boltTx) scan(t table, from []byte, dir direction, visit func(key, value []byte) bool) {
+func (b *boltTx) Scan(t kv.Table, from []byte, dir kv.Direction, visit func(key, value []byte) bool) {
 	bucket := b.bucket(t, false)
 	if bucket == nil {
 		return
@@ -176,7 +178,7 @@ func (b *boltTx) scan(t table, from []byte, dir direction, visit func(key, value
 	c := bucket.Cursor()
 	key, value := c.Seek(from)
 	next := c.Next
-	if dir == backward {
+	if dir == kv.Backward {
 		next = c.Prev
 		if from == nil || key == nil {
 			key, value = c.Last()
@@ -189,25 +191,25 @@ func (b *boltTx) scan(t table, from []byte, dir direction, visit func(key, value
 	}
 }
 
-func (b *boltTx) put(t table, key, value []byte) {
+func (b *boltTx) Put(t kv.Table, key, value []byte) {
 	if bucket := b.bucket(t, true); bucket != nil {
 		b.failure = bucket.Put(key, value)
 	}
 }
 
-func (b *boltTx) delete(t table, key []byte) {
+func (b *boltTx) Delete(t kv.Table, key []byte) {
 	if bucket := b.bucket(t, false); bucket != nil {
 		b.failure = bucket.Delete(key)
 	}
 }
 
 // drop deletes all that a table holds, without reading it.
-func (b *boltTx) drop(t table) {
+func (b *boltTx) drop(t kv.Table) {
 	if b.bucket(t, false) != nil {
-		b.buckets[t], b.failure = nil, b.tx.DeleteBucket([]byte(tableNames[t]))
+		b.buckets[t], b.failure = nil, b.tx.DeleteBucket([]byte(t.String()))
 	}
 }
 
-func (b *boltTx) want(table, []byte) {}
-func (b *boltTx) announce([]string)  {}
-func (b *boltTx) err() error         { return b.failure }
+func (b *boltTx) Prefetch(kv.Table, []byte) {}
+func (b *boltTx) Announce([]string)         {}
+func (b *boltTx) Err() error                { return b.failure }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // Call returns the call with that ref as it stands now, or [ErrNotFound].
@@ -51,9 +52,9 @@ func (s *Store) Twin(c *approval.Call) (twin *approval.Call, err error) {
 func (s *Store) Pending() (map[string]int, error) {
 	counts := map[string]int{}
 	err := s.view(func(t *txn) error {
-		t.scan(pendingTable, nil, forward, func(agent, stored []byte) bool {
+		t.scan(kv.Pending, nil, kv.Forward, func(agent, stored []byte) bool {
 			var b backlog
-			ok := t.decoded(pendingTable, agent, stored, &b)
+			ok := t.decoded(kv.Pending, agent, stored, &b)
 			counts[string(agent)] = b.calls
 			return ok
 		})
@@ -88,15 +89,15 @@ func (s *Store) Calls(ctx context.Context, f Filter) (calls []*approval.Call, ne
 		high = formatRef(refAt(f.Until))
 	}
 	from := min(cmp.Or(f.Cursor, high), high)
-	in := callsTable
+	in := kv.Calls
 	if f.State != "" && !f.State.Ended() {
-		in = openTable
+		in = kv.Open
 	}
 	for from != "" && next == "" && err == nil {
 		start, read := []byte(from), 0
 		from = ""
 		err = s.view(func(t *txn) error {
-			t.scan(in, start, backward, func(key, stored []byte) bool {
+			t.scan(in, start, kv.Backward, func(key, stored []byte) bool {
 				ref := string(key)
 				if ref < low {
 					return false
@@ -121,8 +122,8 @@ func (s *Store) Calls(ctx context.Context, f Filter) (calls []*approval.Call, ne
 }
 
 // listed returns the call of a row of the calls, or of the open calls if it is in that state.
-func (t *txn) listed(in table, ref, stored []byte, state approval.State) *entry {
-	if in == callsTable {
+func (t *txn) listed(in kv.Table, ref, stored []byte, state approval.State) *entry {
+	if in == kv.Calls {
 		return t.parseEntry(ref, stored)
 	}
 	if open := new(openCall); t.decoded(in, ref, stored, open) && open.state == state {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // A cluster is what a store needs besides when other nodes write too, and when
@@ -81,13 +82,13 @@ func (s *Store) attend(why purpose) error {
 func (c *cluster) begin(t *txn, batch []change) {
 	s, tip := t.store, t.store.tip.Load()
 	for _, key := range [][]byte{formatKey, originKey, headKey, controlKey, prunedKey, signerKey} {
-		t.kv.want(metaTable, key)
+		t.tx.Prefetch(kv.Meta, key)
 	}
-	t.kv.want(eventsTable, seqKey(tip.Size()-1))
+	t.tx.Prefetch(kv.Events, seqKey(tip.Size()-1))
 	for _, change := range batch {
 		change.want(t)
 	}
-	origin := string(t.get(metaTable, originKey))
+	origin := string(t.get(kv.Meta, originKey))
 	t.step.Now = s.now() // now that the lock is held
 	for _, change := range batch {
 		change.wantMore(t)
@@ -184,14 +185,14 @@ func (c *change) want(t *txn) {
 	ref := c.ref
 	if r := c.request; r != nil {
 		ref = r.Ref
-		t.kv.want(twinsTable, r.Binding[:])
-		t.kv.want(pendingTable, []byte(r.Subject.Agent))
+		t.tx.Prefetch(kv.Duplicates, r.Binding[:])
+		t.tx.Prefetch(kv.Pending, []byte(r.Subject.Agent))
 		if r.Subject.CallID != "" {
-			t.kv.want(idsTable, idKey(r.Subject.Agent, r.Subject.CallID))
+			t.tx.Prefetch(kv.IDs, idKey(r.Subject.Agent, r.Subject.CallID))
 		}
 	}
 	if ref != "" {
-		t.kv.want(callsTable, []byte(ref))
+		t.tx.Prefetch(kv.Calls, []byte(ref))
 	}
 }
 
@@ -201,14 +202,14 @@ func (c *change) wantMore(t *txn) {
 	switch r := c.request; {
 	case r == nil:
 	case r.Subject.CallID != "":
-		refs[0] = string(t.get(idsTable, idKey(r.Subject.Agent, r.Subject.CallID)))
+		refs[0] = string(t.get(kv.IDs, idKey(r.Subject.Agent, r.Subject.CallID)))
 	default:
 		w := t.twins(r.Binding)
 		refs = [2]string{w.joinable, w.unknown}
 	}
 	for _, ref := range refs {
 		if ref != "" {
-			t.kv.want(callsTable, []byte(ref))
+			t.tx.Prefetch(kv.Calls, []byte(ref))
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // A codec writes values as bytes, or reads them back. Each stored type has one
@@ -36,12 +37,12 @@ func decode(data []byte, v codable) bool {
 }
 
 // fetch reads a row into v, and reports whether there was one.
-func (t *txn) fetch(in table, key []byte, v codable) bool {
+func (t *txn) fetch(in kv.Table, key []byte, v codable) bool {
 	stored := t.get(in, key)
 	return stored != nil && t.decoded(in, key, stored, v)
 }
 
-func (t *txn) decoded(in table, key, stored []byte, v codable) bool {
+func (t *txn) decoded(in kv.Table, key, stored []byte, v codable) bool {
 	ok := decode(stored, v)
 	if !ok {
 		t.damaged(in, key)

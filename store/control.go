@@ -8,6 +8,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // Gate is what the store must know of a gate's configuration.
@@ -44,11 +45,11 @@ func (t *txn) control() *control {
 	if t.ctl != nil {
 		return t.ctl
 	}
-	stored := t.get(metaTable, controlKey)
+	stored := t.get(kv.Meta, controlKey)
 	if t.ctl = t.store.control.Load(); t.ctl == nil || !bytes.Equal(stored, t.ctl.stored) {
 		t.ctl = &control{stored: bytes.Clone(stored)}
 		if stored != nil && json.Unmarshal(stored, t.ctl) != nil {
-			t.damaged(metaTable, controlKey)
+			t.damaged(kv.Meta, controlKey)
 		}
 	}
 	return t.ctl
@@ -57,7 +58,7 @@ func (t *txn) control() *control {
 func (t *txn) setControl(gates map[string]Gate, freezes []Freeze) {
 	t.ctl = &control{Gates: gates, Freezes: freezes}
 	t.ctl.stored, _ = json.Marshal(t.ctl) // it can't fail
-	t.put(metaTable, controlKey, t.ctl.stored)
+	t.put(kv.Meta, controlKey, t.ctl.stored)
 	t.topics = append(t.topics, everything)
 }
 

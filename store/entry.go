@@ -8,6 +8,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // An entry is a call and what the store keeps about it.
@@ -126,7 +127,7 @@ func (t *txn) load(ref string) *entry {
 		return nil
 	}
 	key := []byte(ref)
-	if stored := t.get(callsTable, key); stored != nil {
+	if stored := t.get(kv.Calls, key); stored != nil {
 		return t.parseEntry(key, stored)
 	}
 	return nil
@@ -134,7 +135,7 @@ func (t *txn) load(ref string) *entry {
 
 func (t *txn) parseEntry(ref, stored []byte) *entry {
 	e := new(entry)
-	if !t.decoded(callsTable, ref, stored, e) {
+	if !t.decoded(kv.Calls, ref, stored, e) {
 		return nil
 	}
 	e.Ref, e.was, e.wasRevision, e.wasSize = string(ref), e.State, e.Revision, e.size
@@ -163,7 +164,7 @@ func (t *txn) save(e *entry) {
 	t.index(e)
 	t.noteMove(e)
 	t.buf.row = encode(t.buf.row[:0], e)
-	t.put(callsTable, []byte(e.Ref), t.buf.row)
+	t.put(kv.Calls, []byte(e.Ref), t.buf.row)
 	if e.was.Unspent() {
 		t.topics = append(t.topics, e.Ref)
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // ErrRange is wrapped by the error for a range that the log does not hold.
@@ -70,7 +71,7 @@ func (s *Store) Export(ctx context.Context, w io.Writer, r Range) error {
 			if len(ends) == 0 && t.pruned().Size() > next {
 				return fmt.Errorf("%w: seq %d was pruned during the export", ErrRange, next)
 			} else if len(ends) == 0 {
-				t.damaged(eventsTable, seqKey(next))
+				t.damaged(kv.Events, seqKey(next))
 			}
 			return nil
 		})
@@ -120,7 +121,7 @@ func (s *Store) Receipt(w io.Writer, ref string) error {
 			e := &events[i]
 			e.Proof, err = tlog.ProveRecord(log.Size, e.Seq, tlog.HashReaderFunc(t.storedHashes))
 			if err != nil || tlog.CheckRecord(e.Proof, log.Size, log.Root, e.Seq, tlog.RecordHash(e.Line)) != nil {
-				t.damaged(eventsTable, seqKey(e.Seq))
+				t.damaged(kv.Events, seqKey(e.Seq))
 			}
 		}
 		return nil
@@ -167,7 +168,7 @@ func (t *txn) seqAt(when time.Time, from, to int64) int64 {
 		seq := from + int64(i)
 		r, ok := t.row(seq)
 		if !ok {
-			t.damaged(eventsTable, seqKey(seq))
+			t.damaged(kv.Events, seqKey(seq))
 			return true
 		}
 		return !t.event(seq, r).At.Before(when)

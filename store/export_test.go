@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 func (n node) exported(r Range) string {
@@ -132,7 +133,7 @@ func TestAnAlteredStoreIsNotSigned(t *testing.T) {
 		rewrite := func(seq int64, change func(stored []byte, r row) []byte) {
 			check(t, n.do(func(t *txn) error {
 				r, _ := t.row(seq)
-				t.put(eventsTable, seqKey(seq), change(t.get(eventsTable, seqKey(seq)), r))
+				t.put(kv.Events, seqKey(seq), change(t.get(kv.Events, seqKey(seq)), r))
 				return nil
 			}))
 		}

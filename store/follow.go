@@ -1,6 +1,9 @@
 package store
 
-import "github.com/countersign-proxy/countersign/evidence"
+import (
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
+)
 
 // Page is what [Store.Follow] found in one stretch of the log.
 type Page struct {
@@ -36,7 +39,7 @@ func (s *Store) Follow(from int64, keep func(line []byte) bool) (p Page, err err
 			return p.Next < end
 		})
 		if p.Next < end {
-			t.damaged(eventsTable, seqKey(p.Next))
+			t.damaged(kv.Events, seqKey(p.Next))
 		}
 		return nil
 	})

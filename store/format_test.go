@@ -16,6 +16,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // testdata/format1 is a backup, and a data directory after a crash, as format 1
@@ -126,7 +127,7 @@ func TestFormat1StillOpens(t *testing.T) {
 		n.spend(asked("edited", "more"), approval.Modified)
 		n.run(asked("approved", "1"))
 		n.propose("", "1")
-		equal(t, n.rows(callsTable), 7)
+		equal(t, n.rows(kv.Calls), 7)
 		site.verify(n.exportOf(Range{}))
 	}
 

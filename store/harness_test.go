@@ -15,6 +15,7 @@ import (
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/testkit"
 	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 func TestMain(m *testing.M) {
@@ -222,10 +223,10 @@ func (n node) events(types ...evidence.Type) (events []evidence.Event) {
 	return events
 }
 
-func (n node) rows(in table) (count int) {
+func (n node) rows(in kv.Table) (count int) {
 	n.tb.Helper()
 	check(n.tb, n.view(func(t *txn) error {
-		t.scan(in, nil, forward, func(_, _ []byte) bool { count++; return true })
+		t.scan(in, nil, kv.Forward, func(_, _ []byte) bool { count++; return true })
 		return nil
 	}))
 	return count
@@ -244,7 +245,7 @@ func (n node) abandon() {
 			file.failure = errCrashed // so that the journal stays
 			file.writer.Unlock()
 		}
-		if err := n.db.close(); !errors.Is(err, errCrashed) {
+		if err := n.db.Close(); !errors.Is(err, errCrashed) {
 			check(n.tb, err)
 		}
 	})

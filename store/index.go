@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // twinWindow is how long a rejection, or an unknown outcome, also covers an
@@ -54,14 +55,14 @@ func (t *txn) byID(agent, callID string) *entry {
 		return nil // the recent IDs are ahead of this snapshot
 	}
 	if e == nil || e.Agent != agent || e.CallID != callID {
-		t.damaged(callsTable, []byte(ref))
+		t.damaged(kv.Calls, []byte(ref))
 		return nil
 	}
 	return e
 }
 
 func (t *txn) twins(binding approval.Digest) (w twins) {
-	t.fetch(twinsTable, binding[:], &w)
+	t.fetch(kv.Duplicates, binding[:], &w)
 	return w
 }
 
@@ -77,7 +78,7 @@ func (b *backlog) code(c *codec) {
 }
 
 func (t *txn) pending(agent string) (b backlog) {
-	t.fetch(pendingTable, []byte(agent), &b)
+	t.fetch(kv.Pending, []byte(agent), &b)
 	return b
 }
 
@@ -94,9 +95,9 @@ func (t *txn) indexPending(e *entry) {
 		b = backlog{b.calls + 1, b.bytes + e.size}
 	}
 	if b.calls > 0 {
-		t.put(pendingTable, []byte(e.Agent), encode(nil, &b))
+		t.put(kv.Pending, []byte(e.Agent), encode(nil, &b))
 	} else {
-		t.delete(pendingTable, []byte(e.Agent))
+		t.delete(kv.Pending, []byte(e.Agent))
 	}
 }
 
@@ -114,10 +115,10 @@ func (t *txn) index(e *entry) {
 			open.nodes = append(open.nodes, a.Node)
 		}
 		t.buf.row = encode(t.buf.row[:0], &open)
-		t.put(openTable, []byte(e.Ref), t.buf.row)
+		t.put(kv.Open, []byte(e.Ref), t.buf.row)
 		t.due = min(t.due, open.due.UnixNano())
 	} else if !e.was.Ended() {
-		t.delete(openTable, []byte(e.Ref))
+		t.delete(kv.Open, []byte(e.Ref))
 	}
 }
 
@@ -137,5 +138,5 @@ func (t *txn) indexTwins(e *entry) {
 	} else if e.CallID == "" {
 		w.joinable = e.Ref
 	}
-	t.put(twinsTable, e.Current.Binding[:], encode(nil, &w))
+	t.put(kv.Duplicates, e.Current.Binding[:], encode(nil, &w))
 }

@@ -11,6 +11,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // The journal is a ring of blocks in a file of fixed size, so a commit is one
@@ -81,7 +83,7 @@ func (b *batch) code(c *codec) {
 		number(c, &w.in)
 		text(c, &w.key)
 		text(c, &w.value) // never empty, but for a deletion: it ends with a checksum
-		c.bad = c.bad || w.in >= tableCount
+		c.bad = c.bad || w.in >= kv.TableCount
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 func (n node) file() *journaled { return n.db.(*journaled) }
@@ -225,7 +226,7 @@ func TestAJournalsMarkIsChecked(t *testing.T) {
 		c.leave(c.journal)
 		bolt, err := openBolt(site.path(boltFile), false)
 		check(t, err)
-		check(t, errors.Join(how(bolt), bolt.close()))
+		check(t, errors.Join(how(bolt), bolt.Close()))
 	}
 	change(func(b *boltBackend) error { return b.apply(new(layer).writes, &mark{format: journalFormat + 1}) })
 	site.refuses(ErrNewer, "its journal has format 2")
@@ -265,7 +266,7 @@ func TestAnIdleStoreFolds(t *testing.T) {
 	for _, id := range []string{"a", "b"} {
 		ref := n.propose(id, "1")
 		eventually(t, "bbolt has the call", func() (has bool) {
-			check(t, n.file().bolt.view(func(kv tx) error { has = kv.get(callsTable, []byte(ref)) != nil; return nil }))
+			check(t, n.file().bolt.View(func(tx kv.Tx) error { has = tx.Get(kv.Calls, []byte(ref)) != nil; return nil }))
 			return has
 		})
 	}
@@ -313,7 +314,7 @@ func TestAKeyThatBoltWouldRefuseStaysOutOfTheJournal(t *testing.T) {
 	site := newSite(t, "")
 	n := site.open()
 	for _, key := range [][]byte{{}, make([]byte, bbolt.MaxKeySize+1)} {
-		says(t, n.db.update(func(kv tx) error { kv.put(twinsTable, key, []byte("x")); return nil }), "can't be stored")
+		says(t, n.db.Update(func(tx kv.Tx) error { tx.Put(kv.Duplicates, key, []byte("x")); return nil }), "can't be stored")
 	}
 	n.abandon()
 	site.open()
@@ -328,10 +329,10 @@ func TestASnapshotIsOneMomentWhileFoldsGoOn(t *testing.T) {
 	for range 3 {
 		readers.Go(func() {
 			for last := ""; last != fmt.Sprintf("%04d", commits); {
-				err := db.view(func(kv tx) error {
+				err := db.View(func(tx kv.Tx) error {
 					var newest string
-					kv.scan(pendingTable, nil, backward, func(k, _ []byte) bool { newest = string(k); return false })
-					seen := string(kv.get(twinsTable, key))
+					tx.Scan(kv.Pending, nil, kv.Backward, func(k, _ []byte) bool { newest = string(k); return false })
+					seen := string(tx.Get(kv.Duplicates, key))
 					if seen != newest || seen < last {
 						return fmt.Errorf("after %q, a snapshot has %q and %q", last, seen, newest)
 					}
@@ -346,10 +347,10 @@ func TestASnapshotIsOneMomentWhileFoldsGoOn(t *testing.T) {
 		})
 	}
 	for i := 1; i <= commits; i++ {
-		check(t, db.update(func(kv tx) error {
+		check(t, db.Update(func(tx kv.Tx) error {
 			number := fmt.Appendf(nil, "%04d", i)
-			kv.put(twinsTable, key, number)
-			kv.put(pendingTable, number, make([]byte, 1+i%5/4*3*blockSize))
+			tx.Put(kv.Duplicates, key, number)
+			tx.Put(kv.Pending, number, make([]byte, 1+i%5/4*3*blockSize))
 			return nil
 		}))
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // journaled is the back end of one node: bbolt behind a journal. A commit of
@@ -68,7 +70,7 @@ func (j *journaled) begin(blocks uint64, delay time.Duration, failed func()) err
 	return j.flush()
 }
 
-func (j *journaled) view(fn func(tx) error) error {
+func (j *journaled) View(fn func(kv.Tx) error) error {
 	return j.read(func(top overlay) error { return fn(&top) })
 }
 
@@ -76,14 +78,14 @@ func (j *journaled) read(fn func(overlay) error) error {
 	j.layers.RLock()
 	unlock := sync.OnceFunc(j.layers.RUnlock)
 	defer unlock()
-	return j.bolt.view(func(kv tx) error {
-		top := overlay{&overlay{kv, j.folding}, j.young}
+	return j.bolt.View(func(tx kv.Tx) error {
+		top := overlay{&overlay{tx, j.folding}, j.young}
 		unlock()
 		return fn(top)
 	})
 }
 
-func (j *journaled) update(fn func(tx) error) error {
+func (j *journaled) Update(fn func(kv.Tx) error) error {
 	j.writer.Lock()
 	defer j.writer.Unlock()
 	if j.reap(false); j.failure != nil {
@@ -200,7 +202,7 @@ func (j *journaled) foldOverdue() {
 }
 
 // close leaves the journal where it is, unless all of it is in bbolt.
-func (j *journaled) close() (err error) {
+func (j *journaled) Close() (err error) {
 	j.writer.Lock()
 	defer j.writer.Unlock()
 	if j.reap(true); j.journal != nil {
@@ -213,5 +215,5 @@ func (j *journaled) close() (err error) {
 			err = errors.Join(err, os.Remove(j.path))
 		}
 	}
-	return errors.Join(err, j.bolt.close())
+	return errors.Join(err, j.bolt.Close())
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/crypto/chacha20poly1305"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 const (
@@ -120,12 +121,12 @@ func (k *keyring) newOrigin() string { return k.signer.Load().Name() + "/" + ran
 
 // claim ties a store to these keys.
 func (k *keyring) claim(t *txn) {
-	t.put(metaTable, signerKey, []byte(k.signer.Load().PublicKey()))
-	t.put(metaTable, sealerKey, k.seal(nil, nil, sealerKey))
+	t.put(kv.Meta, signerKey, []byte(k.signer.Load().PublicKey()))
+	t.put(kv.Meta, sealerKey, k.seal(nil, nil, sealerKey))
 }
 
 func (k *keyring) check(t *txn) error {
-	public := string(t.get(metaTable, signerKey))
+	public := string(t.get(kv.Meta, signerKey))
 	if _, err := k.signerFor(public); err != nil {
 		return err
 	}
@@ -134,7 +135,7 @@ func (k *keyring) check(t *txn) error {
 			return fmt.Errorf("completing a key rotation: %w", err)
 		}
 	}
-	if _, err := k.unseal(t.get(metaTable, sealerKey), sealerKey); err != nil {
+	if _, err := k.unseal(t.get(kv.Meta, sealerKey), sealerKey); err != nil {
 		return fmt.Errorf("%s is not the key that this store was encrypted with", k.path(argumentsKeyFile))
 	}
 	return nil

@@ -6,11 +6,13 @@ import (
 
 	"github.com/tidwall/btree"
 	"go.etcd.io/bbolt"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // A write sets one row or, with a nil value, deletes it.
 type write struct {
-	in table
+	in kv.Table
 	pair
 }
 
@@ -18,7 +20,7 @@ type pair struct{ key, value []byte }
 
 // A layer is the last write to each of some rows, in order of key. A table that
 // has none is nil. A layer that readers can see is never changed.
-type layer [tableCount]*btree.BTreeG[pair]
+type layer [kv.TableCount]*btree.BTreeG[pair]
 
 func (l *layer) set(w write) {
 	if l[w.in] == nil {
@@ -32,35 +34,35 @@ func (l *layer) writes(yield func(write) bool) {
 	more := true
 	for in, rows := range l {
 		if rows != nil && more {
-			rows.Scan(func(p pair) bool { more = yield(write{table(in), p}); return more })
+			rows.Scan(func(p pair) bool { more = yield(write{kv.Table(in), p}); return more })
 		}
 	}
 }
 
 // An overlay reads a layer as if it had been written to the tx beneath.
 type overlay struct {
-	tx
+	kv.Tx
 	rows layer
 }
 
-func (o *overlay) get(in table, key []byte) []byte {
+func (o *overlay) Get(in kv.Table, key []byte) []byte {
 	if rows := o.rows[in]; rows != nil {
 		if p, ok := rows.Get(pair{key: key}); ok {
 			return p.value
 		}
 	}
-	return o.tx.get(in, key)
+	return o.Tx.Get(in, key)
 }
 
-func (o *overlay) scan(in table, from []byte, dir direction, visit func(key, value []byte) bool) {
+func (o *overlay) Scan(in kv.Table, from []byte, dir kv.Direction, visit func(key, value []byte) bool) {
 	if o.rows[in] == nil {
-		o.tx.scan(in, from, dir, visit)
+		o.Tx.Scan(in, from, dir, visit)
 		return
 	}
 	own := o.rows[in].Iter()
 	defer own.Release()
 	left, next, sign := own.Seek(pair{key: from}), own.Next, 1
-	if dir == backward {
+	if dir == kv.Backward {
 		next, sign = own.Prev, -1
 		if from == nil || !left {
 			left = own.Last()
@@ -73,7 +75,7 @@ func (o *overlay) scan(in table, from []byte, dir direction, visit func(key, val
 		p := own.Item()
 		more, left = p.value == nil || visit(p.key, p.value), next()
 	}
-	o.tx.scan(in, from, dir, func(key, value []byte) bool {
+	o.Tx.Scan(in, from, dir, func(key, value []byte) bool {
 		for more && left && sign*bytes.Compare(own.Item().key, key) < 0 {
 			visitOwn()
 		}
@@ -92,12 +94,12 @@ func (o *overlay) scan(in table, from []byte, dir direction, visit func(key, val
 // A draftTx is an overlay that takes writes, into its own copy of the layer.
 type draftTx struct {
 	overlay
-	copied  [tableCount]bool
+	copied  [kv.TableCount]bool
 	written []write
 	failure error
 }
 
-func (d *draftTx) put(in table, key, value []byte) {
+func (d *draftTx) Put(in kv.Table, key, value []byte) {
 	if len(key) == 0 || len(key) > bbolt.MaxKeySize {
 		// In the journal, it would fail each fold, and so each start.
 		d.failure = fmt.Errorf("a key of %d bytes can't be stored", len(key))
@@ -114,11 +116,11 @@ func (d *draftTx) put(in table, key, value []byte) {
 	d.written = append(d.written, w)
 }
 
-func (d *draftTx) delete(in table, key []byte) { d.put(in, bytes.Clone(key), nil) }
+func (d *draftTx) Delete(in kv.Table, key []byte) { d.Put(in, bytes.Clone(key), nil) }
 
-func (d *draftTx) err() error {
+func (d *draftTx) Err() error {
 	if d.failure != nil {
 		return d.failure
 	}
-	return d.tx.err()
+	return d.Tx.Err()
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // head is the part of the store that nearly every commit changes.
@@ -23,9 +24,9 @@ type head struct {
 func (t *txn) head() *head {
 	if t.log == nil {
 		t.log = &head{}
-		if stored := t.get(metaTable, headKey); stored != nil {
+		if stored := t.get(kv.Meta, headKey); stored != nil {
 			if len(stored) < 8 || t.log.tree.UnmarshalBinary(stored[8:]) != nil {
-				t.damaged(metaTable, headKey)
+				t.damaged(kv.Meta, headKey)
 			} else {
 				t.log.lastRef = binary.BigEndian.Uint64(stored)
 			}
@@ -38,15 +39,15 @@ func (t *txn) saveHead() {
 	if t.log != nil && t.log.changed {
 		tree, _ := t.log.tree.MarshalBinary() // it can't fail
 		t.buf.row = append(binary.BigEndian.AppendUint64(t.buf.row[:0], t.log.lastRef), tree...)
-		t.put(metaTable, headKey, t.buf.row)
+		t.put(kv.Meta, headKey, t.buf.row)
 	}
 }
 
 // pruned returns the tree of the events that were dropped. Its size is the seq
 // of the first that is kept.
 func (t *txn) pruned() (tree evidence.Tree) {
-	if stored := t.get(metaTable, prunedKey); stored != nil && tree.UnmarshalBinary(stored) != nil {
-		t.damaged(metaTable, prunedKey)
+	if stored := t.get(kv.Meta, prunedKey); stored != nil && tree.UnmarshalBinary(stored) != nil {
+		t.damaged(kv.Meta, prunedKey)
 	}
 	return tree
 }
@@ -82,7 +83,7 @@ func (t *txn) append(e *evidence.Event, previous link) link {
 		t.buf.row = append(t.buf.row, t.buf.hashes[i][:]...)
 	}
 	t.buf.row = append(t.buf.row, t.buf.line...)
-	t.put(eventsTable, t.buf.row[:8], t.buf.row[8:])
+	t.put(kv.Events, t.buf.row[:8], t.buf.row[8:])
 	h.changed = true
 	return link(e.Seq + 1)
 }
@@ -90,7 +91,7 @@ func (t *txn) append(e *evidence.Event, previous link) link {
 // row returns the event at seq, unless it was pruned or is yet to come.
 func (t *txn) row(seq int64) (row, bool) {
 	key := seqKey(seq)
-	if stored := t.get(eventsTable, key); stored != nil {
+	if stored := t.get(kv.Events, key); stored != nil {
 		return t.parseRow(key, stored)
 	}
 	return row{}, false
@@ -98,7 +99,7 @@ func (t *txn) row(seq int64) (row, bool) {
 
 // rows visits the events from seq on, until visit returns false.
 func (t *txn) rows(from int64, visit func(seq int64, r row) bool) {
-	t.scan(eventsTable, seqKey(from), forward, func(key, stored []byte) bool {
+	t.scan(kv.Events, seqKey(from), kv.Forward, func(key, stored []byte) bool {
 		r, ok := t.parseRow(key, stored)
 		return ok && visit(int64(binary.BigEndian.Uint64(key)), r)
 	})
@@ -108,7 +109,7 @@ func (t *txn) parseRow(key, stored []byte) (row, bool) {
 	previous, n := binary.Uvarint(stored)
 	end := n + tlog.HashSize*(1+bits.TrailingZeros64(^binary.BigEndian.Uint64(key)))
 	if n <= 0 || end > len(stored) {
-		t.damaged(eventsTable, key)
+		t.damaged(kv.Events, key)
 		return row{}, false
 	}
 	return row{link(previous), stored[n:end], stored[end:]}, true
@@ -128,7 +129,7 @@ func (t *txn) chain(last link, visit func(seq int64, r row) bool) {
 
 func (t *txn) event(seq int64, r row) (e evidence.Event) {
 	if json.Unmarshal(r.line, &e) != nil {
-		t.damaged(eventsTable, seqKey(seq))
+		t.damaged(kv.Events, seqKey(seq))
 	}
 	return e
 }

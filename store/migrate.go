@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // Migrate moves the bbolt store in opts.Dir into the empty database at
@@ -36,7 +37,7 @@ func Migrate(ctx context.Context, opts Options) (log evidence.Checkpoint, err er
 	defer from.disconnect()
 	var marked bool
 	err = from.view(func(t *txn) error {
-		log, marked = t.checkpoint(), t.get(metaTable, movedKey) != nil
+		log, marked = t.checkpoint(), t.get(kv.Meta, movedKey) != nil
 		if err := t.checkFormat(); err != nil {
 			return err
 		}
@@ -68,7 +69,7 @@ func Migrate(ctx context.Context, opts Options) (log evidence.Checkpoint, err er
 			return err
 		}
 		return from.alone(func(t *txn) error {
-			t.put(metaTable, movedKey, []byte{1})
+			t.put(kv.Meta, movedKey, []byte{1})
 			return nil
 		})
 	})

@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // deadAfter is how many beats in a row one node must commit, while another
@@ -55,18 +57,18 @@ func (r *roll) sign(t *txn, batch []change) {
 		r.strikeOff(t)
 	}
 	if r.left = r.left || slices.ContainsFunc(batch, leave.is); r.left {
-		t.delete(nodesTable, []byte(t.store.node))
+		t.delete(kv.Nodes, []byte(t.store.node))
 		return
 	}
 	r.self.Seen = t.step.Now
 	r.self.Commits++
 	row, _ := json.Marshal(r.self) // it can't fail
-	t.put(nodesTable, []byte(t.store.node), row)
+	t.put(kv.Nodes, []byte(t.store.node), row)
 }
 
 func (r *roll) strikeOff(t *txn) {
 	silent := map[string]silence{}
-	t.scan(nodesTable, nil, forward, func(id, row []byte) bool {
+	t.scan(kv.Nodes, nil, kv.Forward, func(id, row []byte) bool {
 		if was := r.silent[string(id)]; bytes.Equal(was.row, row) {
 			silent[string(id)] = silence{was.row, was.beats + 1}
 		} else if string(id) != t.store.node {
@@ -78,7 +80,7 @@ func (r *roll) strikeOff(t *txn) {
 	for id, s := range silent {
 		if s.beats >= deadAfter {
 			t.store.opts.Logger.Warn("a node has stopped committing, so its running calls become unknown", "node", id)
-			t.delete(nodesTable, []byte(id))
+			t.delete(kv.Nodes, []byte(id))
 		}
 	}
 }
@@ -86,17 +88,17 @@ func (r *roll) strikeOff(t *txn) {
 // gone reports whether that node has stopped. With bbolt, the file's lock says
 // so of every node but this one.
 func (t *txn) gone(node string) bool {
-	return node != t.store.node && (t.store.cluster == nil || t.get(nodesTable, []byte(node)) == nil)
+	return node != t.store.node && (t.store.cluster == nil || t.get(kv.Nodes, []byte(node)) == nil)
 }
 
 // Nodes returns the nodes that share the store, oldest first. A bbolt store has none.
 func (s *Store) Nodes() (nodes []Node, err error) {
 	err = s.view(func(t *txn) error {
 		inForce := t.control().Gates
-		t.scan(nodesTable, nil, forward, func(id, row []byte) bool {
+		t.scan(kv.Nodes, nil, kv.Forward, func(id, row []byte) bool {
 			n := Node{ID: string(id), Self: string(id) == s.node}
 			if json.Unmarshal(row, &n) != nil {
-				t.damaged(nodesTable, id)
+				t.damaged(kv.Nodes, id)
 			}
 			n.Differs = differing(n.Gates, inForce)
 			nodes = append(nodes, n)

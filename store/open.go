@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // Open opens the store, making it and its keys if there are none. Calls that
@@ -86,7 +88,7 @@ func (s *Store) connectFile() error {
 	}
 	db, err := withJournal(bolt, s.path(journalFile))
 	if err != nil {
-		return errors.Join(err, bolt.close())
+		return errors.Join(err, bolt.Close())
 	}
 	s.db = db
 	return nil
@@ -110,7 +112,7 @@ func (s *Store) start() error {
 		return s.view(s.identify)
 	}
 	err := s.alone(func(t *txn) error {
-		if t.get(metaTable, movedKey) != nil {
+		if t.get(kv.Meta, movedKey) != nil {
 			return errMoved
 		}
 		err := s.identify(t)
@@ -145,8 +147,8 @@ func (s *Store) start() error {
 
 // alone commits one transaction of a store whose writer is not running.
 func (s *Store) alone(fn func(*txn) error) error {
-	return s.db.update(func(kv tx) error {
-		t := s.begin(kv)
+	return s.db.Update(func(tx kv.Tx) error {
+		t := s.begin(tx)
 		t.step.Now = s.now()
 		err := fn(t)
 		t.saveHead()
@@ -156,7 +158,7 @@ func (s *Store) alone(fn func(*txn) error) error {
 
 // identify checks the store's format, log and keys, or sets up a new store.
 func (s *Store) identify(t *txn) error {
-	fresh := t.get(metaTable, formatKey) == nil
+	fresh := t.get(kv.Meta, formatKey) == nil
 	if fresh && (s.opts.ReadOnly || !t.empty()) {
 		return cmp.Or(t.err(), fmt.Errorf("%w: it has no format version", ErrDamaged))
 	}
@@ -171,7 +173,7 @@ func (s *Store) identify(t *txn) error {
 	if err := t.checkFormat(); err != nil {
 		return err
 	}
-	s.origin = string(t.get(metaTable, originKey))
+	s.origin = string(t.get(kv.Meta, originKey))
 	s.control.Store(t.control())
 	s.tip.Store(&t.head().tree)
 	if !s.opts.ReadOnly {
@@ -200,14 +202,14 @@ func (s *Store) create(t *txn) error {
 	if keyIsOld { // it may have signed another log
 		origin = keys.newOrigin()
 	}
-	t.put(metaTable, formatKey, []byte(strconv.Itoa(format)))
-	t.put(metaTable, originKey, []byte(origin))
+	t.put(kv.Meta, formatKey, []byte(strconv.Itoa(format)))
+	t.put(kv.Meta, originKey, []byte(origin))
 	keys.claim(t)
 	return nil
 }
 
 func (t *txn) checkFormat() error {
-	switch stored := t.get(metaTable, formatKey); {
+	switch stored := t.get(kv.Meta, formatKey); {
 	case stored == nil:
 		return fmt.Errorf("%w: it has no format version", ErrDamaged)
 	case string(stored) != strconv.Itoa(format):

@@ -13,6 +13,7 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 func (s *site) path(name string) string { return filepath.Join(s.opts.Dir, name) }
@@ -26,7 +27,8 @@ func (s *site) snapshot() (rollBack func()) {
 		return func() { copyFile(s.tb, saved, s.path(boltFile)) }
 	}
 	var save, back string
-	for _, name := range tableNames {
+	for in := range kv.TableCount {
+		name := in.String()
 		save += fmt.Sprintf("CREATE TABLE saved_%[1]s AS TABLE countersign_%[1]s;", name)
 		back += fmt.Sprintf("DELETE FROM countersign_%[1]s; INSERT INTO countersign_%[1]s TABLE saved_%[1]s;", name)
 	}
@@ -144,7 +146,7 @@ func TestAnotherStoreIsNotTakenForThisOne(t *testing.T) {
 func TestWhatIsNewerIsRefused(t *testing.T) {
 	onBoth(t, func(t *testing.T, site *site) {
 		n := site.open()
-		check(t, n.do(func(t *txn) error { t.put(metaTable, formatKey, []byte("2")); return nil }))
+		check(t, n.do(func(t *txn) error { t.put(kv.Meta, formatKey, []byte("2")); return nil }))
 		if site.opts.Postgres != "" { // another node has upgraded it
 			is(t, second(n.Spend(allowed("a", "1"))), ErrNewer)
 		}
@@ -198,7 +200,7 @@ func TestNodesThatStartTogetherMakeOneStore(t *testing.T) {
 		})
 	}
 	starts.Wait()
-	equal(t, site.open().rows(nodesTable), 5)
+	equal(t, site.open().rows(kv.Nodes), 5)
 }
 
 func TestUnsafeServerSettings(t *testing.T) {

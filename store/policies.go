@@ -8,6 +8,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // maxSuperseded is how many past configurations a shared store remembers.
@@ -48,7 +49,7 @@ func (s *Store) Configure(gates map[string]Gate) error {
 func (s *Store) Enforce(node string, by approval.Person) error {
 	return s.do(func(t *txn) error {
 		var n Node
-		if json.Unmarshal(t.get(nodesTable, []byte(node)), &n) != nil || n.Gates == nil {
+		if json.Unmarshal(t.get(kv.Nodes, []byte(node)), &n) != nil || n.Gates == nil {
 			return ErrNotFound
 		}
 		t.enforce(n.Gates, by)
@@ -74,7 +75,7 @@ func (t *txn) enforce(gates map[string]Gate, by approval.Person) {
 		for _, digest := range past[max(0, len(past)-maxSuperseded):] {
 			row = append(row, digest[:]...)
 		}
-		t.put(metaTable, supersededKey, row)
+		t.put(kv.Meta, supersededKey, row)
 	}
 }
 
@@ -91,7 +92,7 @@ func fingerprint(gates map[string]Gate) approval.Digest {
 }
 
 func (t *txn) superseded() (past []approval.Digest) {
-	for row := t.get(metaTable, supersededKey); len(row) >= sha256.Size; row = row[sha256.Size:] {
+	for row := t.get(kv.Meta, supersededKey); len(row) >= sha256.Size; row = row[sha256.Size:] {
 		past = append(past, approval.Digest(row))
 	}
 	return past

@@ -12,6 +12,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // pgReaders is the size of the readers' pool, unless the connection string has pool_max_conns.
@@ -48,7 +50,7 @@ func openPostgres(opts Options, node string, heard func(topics []string)) (*pgBa
 		return nil, err
 	}
 	if err := p.prepare(ctx, opts.ReadOnly, opts.Logger); err != nil {
-		return nil, errors.Join(fmt.Errorf("opening the store in PostgreSQL: %w", err), p.close())
+		return nil, errors.Join(fmt.Errorf("opening the store in PostgreSQL: %w", err), p.Close())
 	}
 	if heard != nil {
 		p.listening.Go(func() { p.listen(ctx, config.ConnConfig, heard) })
@@ -116,14 +118,14 @@ const pgLock = `SELECT pg_advisory_xact_lock($1::int4, $2::int4),
 // pgLockClass is the first half of each advisory lock's key: "CSGN".
 const pgLockClass = 0x4353474e
 
-func (p *pgBackend) view(fn func(tx) error) error {
+func (p *pgBackend) View(fn func(kv.Tx) error) error {
 	t := &pgTx{backend: p, pool: p.readers}
 	defer t.end()
 	t.queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 	return fn(t)
 }
 
-func (p *pgBackend) update(fn func(tx) error) error {
+func (p *pgBackend) Update(fn func(kv.Tx) error) error {
 	t := &pgTx{backend: p, pool: p.writer}
 	defer t.end()
 	t.queue("BEGIN ISOLATION LEVEL READ COMMITTED") // what follows the lock must see the commit before it
@@ -134,7 +136,7 @@ func (p *pgBackend) update(fn func(tx) error) error {
 	return t.commit()
 }
 
-func (p *pgBackend) close() error {
+func (p *pgBackend) Close() error {
 	p.hangUp()
 	p.listening.Wait()
 	var closing sync.WaitGroup

@@ -7,6 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 const (
@@ -24,9 +26,9 @@ type pgTx struct {
 	failure error
 
 	statements []pgStatement
-	known      [tableCount]map[string][]byte // nil for a row that does not exist
-	written    [tableCount]map[string][]byte // not yet queued; nil deletes
-	wanted     [tableCount][][]byte
+	known      [kv.TableCount]map[string][]byte // nil for a row that does not exist
+	written    [kv.TableCount]map[string][]byte // not yet queued; nil deletes
+	wanted     [kv.TableCount][][]byte
 	buffered   int
 }
 
@@ -36,7 +38,7 @@ type pgStatement struct {
 	row  func(key, value []byte) // nil if it returns none
 }
 
-func pgTable(in table) string { return "countersign_" + tableNames[in] }
+func pgTable(in kv.Table) string { return "countersign_" + in.String() }
 
 func (t *pgTx) queue(sql string, args ...any) {
 	t.statements = append(t.statements, pgStatement{sql: sql, args: args})
@@ -49,15 +51,15 @@ func remember(rows *map[string][]byte, key, value []byte) {
 	(*rows)[string(key)] = value
 }
 
-func (t *pgTx) want(in table, key []byte) {
+func (t *pgTx) Prefetch(in kv.Table, key []byte) {
 	if _, ok := t.known[in][string(key)]; !ok {
 		t.wanted[in] = append(t.wanted[in], key)
 	}
 }
 
-func (t *pgTx) get(in table, key []byte) []byte {
+func (t *pgTx) Get(in kv.Table, key []byte) []byte {
 	if _, ok := t.known[in][string(key)]; !ok {
-		t.want(in, key)
+		t.Prefetch(in, key)
 		t.send()
 	}
 	if t.failure != nil {
@@ -66,9 +68,9 @@ func (t *pgTx) get(in table, key []byte) []byte {
 	return t.known[in][string(key)]
 }
 
-func (t *pgTx) scan(in table, from []byte, dir direction, visit func(key, value []byte) bool) {
+func (t *pgTx) Scan(in kv.Table, from []byte, dir kv.Direction, visit func(key, value []byte) bool) {
 	compare, order := ">", "ASC"
-	if dir == backward {
+	if dir == kv.Backward {
 		compare, order = "<", "DESC"
 	}
 	for bound, size := compare+"=", pgFirstPage; ; bound = compare {
@@ -90,13 +92,13 @@ func (t *pgTx) scan(in table, from []byte, dir direction, visit func(key, value 
 		if len(page) < size {
 			return
 		}
-		if from = page[size-1][0]; in != recordsTable { // whose rows can be megabytes each
+		if from = page[size-1][0]; !in.LargeValues() {
 			size = min(4*size, pgMaxPage)
 		}
 	}
 }
 
-func (t *pgTx) put(in table, key, value []byte) {
+func (t *pgTx) Put(in kv.Table, key, value []byte) {
 	remember(&t.known[in], key, value)
 	remember(&t.written[in], key, value)
 	if t.buffered += len(key) + len(value); t.buffered > pgMaxBuffered {
@@ -106,18 +108,18 @@ func (t *pgTx) put(in table, key, value []byte) {
 	}
 }
 
-func (t *pgTx) delete(in table, key []byte) { t.put(in, key, nil) }
+func (t *pgTx) Delete(in kv.Table, key []byte) { t.Put(in, key, nil) }
 
-func (t *pgTx) announce(topics []string) {
+func (t *pgTx) Announce(topics []string) {
 	for _, payload := range formatNotices(t.backend.node, topics) {
 		t.queue("SELECT pg_notify($1, $2)", t.backend.channel(), payload)
 	}
 }
 
-func (t *pgTx) err() error { return t.failure }
+func (t *pgTx) Err() error { return t.failure }
 
 func (t *pgTx) queueWrites() {
-	for in := range tableCount {
+	for in := range kv.TableCount {
 		var keys, values, deleted [][]byte
 		for key, value := range t.written[in] {
 			if value == nil {
@@ -139,7 +141,7 @@ func (t *pgTx) queueWrites() {
 }
 
 func (t *pgTx) queueReads() {
-	for in := range tableCount {
+	for in := range kv.TableCount {
 		// A row that was written after it was wanted is no longer the server's to tell.
 		keys := slices.DeleteFunc(t.wanted[in], func(key []byte) bool {
 			_, ok := t.known[in][string(key)]

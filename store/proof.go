@@ -6,12 +6,13 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // checkpoint describes the log as it stands in this transaction.
 func (t *txn) checkpoint() evidence.Checkpoint {
 	tree := t.head().tree
-	return evidence.Checkpoint{Origin: string(t.get(metaTable, originKey)), Size: tree.Size(), Root: tree.Root()}
+	return evidence.Checkpoint{Origin: string(t.get(kv.Meta, originKey)), Size: tree.Size(), Root: tree.Root()}
 }
 
 // subtree returns the hash of the n-th complete subtree of 2^level events. The
@@ -24,7 +25,7 @@ func (t *txn) subtree(level int, n int64) tlog.Hash {
 	if pruned := t.pruned(); n&1 == 0 && pruned.Size()>>level == n+1 {
 		return pruned.Frontier()[bits.OnesCount64(uint64(n))]
 	}
-	t.damaged(eventsTable, seqKey(end-1))
+	t.damaged(kv.Events, seqKey(end-1))
 	return tlog.Hash{}
 }
 
@@ -58,6 +59,6 @@ func (t *txn) checkExtends(earlier evidence.Tree) {
 	head := t.head().tree
 	proof, err := tlog.ProveTree(head.Size(), earlier.Size(), tlog.HashReaderFunc(t.storedHashes))
 	if err != nil || tlog.CheckTree(proof, head.Size(), head.Root(), earlier.Size(), earlier.Root()) != nil {
-		t.damaged(eventsTable, seqKey(earlier.Size()-1))
+		t.damaged(kv.Events, seqKey(earlier.Size()-1))
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // ErrNotPrunable is wrapped by the error for an export that does not allow a prune.
@@ -41,7 +42,7 @@ func (t *txn) prunable(until time.Time) Prunable {
 		p.Before = t.seqAt(until, p.From, p.Before)
 	}
 	var oldest string // refs grow as the log does
-	t.scan(openTable, nil, forward, func(ref, _ []byte) bool { oldest = string(ref); return false })
+	t.scan(kv.Open, nil, kv.Forward, func(ref, _ []byte) bool { oldest = string(ref); return false })
 	if e := t.load(oldest); e != nil {
 		t.chain(e.lastEvent, func(seq int64, _ row) bool {
 			if seq < p.Before {
@@ -79,9 +80,9 @@ func (s *Store) Prune(ctx context.Context, header, checkpoint string, by approva
 			first := t.pruned().Size()
 			p.FirstSeq = max(first, min(cut, first+sweepPage))
 			tree, _ := t.treeAt(p.FirstSeq).MarshalBinary() // it can't fail
-			t.put(metaTable, prunedKey, tree)
+			t.put(kv.Meta, prunedKey, tree)
 			for seq := first; seq < p.FirstSeq; seq++ {
-				t.delete(eventsTable, seqKey(seq))
+				t.delete(kv.Events, seqKey(seq))
 				p.Events++
 			}
 			return ctx.Err()
@@ -98,7 +99,7 @@ func (t *txn) exported(header, checkpoint string) (int64, error) {
 	if len(checkpoint) > maxCheckpoint { // unknown signatures could pad it, and it goes into the log
 		return 0, fmt.Errorf("%w: the checkpoint is longer than %d bytes", ErrNotPrunable, maxCheckpoint)
 	}
-	keys, err := evidence.NewKeys(string(t.get(metaTable, signerKey)))
+	keys, err := evidence.NewKeys(string(t.get(kv.Meta, signerKey)))
 	if err != nil {
 		return 0, err
 	}
@@ -138,7 +139,7 @@ func (s *Store) forgetCalls(ctx context.Context, cut int64) (forgotten int, err 
 	for from := []byte{}; from != nil && string(from) < formatRef(refAt(before)) && err == nil; {
 		var refs []string
 		err = s.view(func(t *txn) error {
-			from = t.page(callsTable, from, func(ref, stored []byte) {
+			from = t.page(kv.Calls, from, func(ref, stored []byte) {
 				if done(t.parseEntry(ref, stored)) {
 					refs = append(refs, string(ref))
 				}
@@ -150,13 +151,13 @@ func (s *Store) forgetCalls(ctx context.Context, cut int64) (forgotten int, err 
 		}
 		err = s.do(func(t *txn) error {
 			for _, ref := range refs {
-				t.kv.want(callsTable, []byte(ref))
+				t.tx.Prefetch(kv.Calls, []byte(ref))
 			}
 			var calls []*entry
 			for _, ref := range refs {
 				if e := t.load(ref); done(e) && (e.arguments == absent || t.record(Record{argumentsKind, ref}) == nil) {
 					calls = append(calls, e)
-					t.kv.want(twinsTable, e.Current.Binding[:])
+					t.tx.Prefetch(kv.Duplicates, e.Current.Binding[:])
 				}
 			}
 			for _, e := range calls {
@@ -170,10 +171,10 @@ func (s *Store) forgetCalls(ctx context.Context, cut int64) (forgotten int, err 
 }
 
 func (t *txn) forget(e *entry) {
-	t.delete(callsTable, []byte(e.Ref))
+	t.delete(kv.Calls, []byte(e.Ref))
 	for _, binding := range []approval.Digest{e.Proposed.Binding, e.Current.Binding} {
 		if w := t.twins(binding); w.last != "" && t.load(w.last) == nil && t.load(w.joinable) == nil && t.load(w.unknown) == nil {
-			t.delete(twinsTable, binding[:])
+			t.delete(kv.Duplicates, binding[:])
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // prune drops all that can be, and returns its export.
@@ -53,7 +54,7 @@ func TestPruneKeepsTheLogVerifiableAndIDsSpent(t *testing.T) {
 		equal(t, n.events()[0].Ref, open)
 		is(t, second(n.Call(unnamed)), ErrNotFound)
 		n.wantState(recent, approval.Responded)
-		equal(t, n.rows(twinsTable), 1)
+		equal(t, n.rows(kv.Duplicates), 1)
 		is(t, n.Receipt(io.Discard, named), ErrRange)
 
 		n.run(asked("b", "1"))

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // Call IDs are random keys, and each one written by itself costs bbolt a leaf
@@ -60,7 +62,7 @@ func (t *txn) refOf(key []byte) string {
 			return string(ref[:])
 		}
 	}
-	return string(t.get(idsTable, key))
+	return string(t.get(kv.IDs, key))
 }
 
 // enterID follows the opening of a call.
@@ -68,14 +70,14 @@ func (t *txn) enterID(e *entry) {
 	if r := t.store.recent; r != nil {
 		r.add(e)
 	} else if e.CallID != "" {
-		t.put(idsTable, idKey(e.Agent, e.CallID), []byte(e.Ref))
+		t.put(kv.IDs, idKey(e.Agent, e.CallID), []byte(e.Ref))
 	}
 }
 
 // unindexed visits the calls that the ids table may lack.
 func (t *txn) unindexed(visit func(*entry) bool) {
-	if through := t.get(metaTable, indexedKey); through != nil {
-		t.scan(callsTable, append(bytes.Clone(through), 0), forward, func(ref, stored []byte) bool {
+	if through := t.get(kv.Meta, indexedKey); through != nil {
+		t.scan(kv.Calls, append(bytes.Clone(through), 0), kv.Forward, func(ref, stored []byte) bool {
 			e := t.parseEntry(ref, stored)
 			return e != nil && visit(e)
 		})
@@ -85,8 +87,8 @@ func (t *txn) unindexed(visit func(*entry) bool) {
 // loadRecent starts to keep IDs back, beginning with those that already were.
 func (s *Store) loadRecent(t *txn) {
 	s.recent = &recentIDs{young: map[idDigest]refBytes{}, limit: s.opts.recentCalls, full: make(chan struct{}, 1)}
-	if t.get(metaTable, indexedKey) == nil {
-		t.put(metaTable, indexedKey, []byte(formatRef(t.head().lastRef)))
+	if t.get(kv.Meta, indexedKey) == nil {
+		t.put(kv.Meta, indexedKey, []byte(formatRef(t.head().lastRef)))
 	}
 	t.unindexed(func(e *entry) bool {
 		s.recent.add(e)
@@ -132,7 +134,7 @@ func (s *Store) indexRecent() error {
 		if err := s.do(func(t *txn) error {
 			for i := range page {
 				ref := r.entering[page[i]]
-				t.put(idsTable, page[i][:], ref[:])
+				t.put(kv.IDs, page[i][:], ref[:])
 			}
 			return nil
 		}); err != nil {
@@ -140,7 +142,7 @@ func (s *Store) indexRecent() error {
 		}
 	}
 	return s.do(func(t *txn) error {
-		t.put(metaTable, indexedKey, []byte(through))
+		t.put(kv.Meta, indexedKey, []byte(through))
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.entering = nil
@@ -151,8 +153,8 @@ func (s *Store) indexRecent() error {
 // copyRecentIDs gives the rows that make a copy of the ids table whole.
 func (t *txn) copyRecentIDs(each rowFunc) (err error) {
 	t.unindexed(func(e *entry) bool {
-		if key := idKey(e.Agent, e.CallID); e.CallID != "" && t.get(idsTable, key) == nil {
-			err = each(idsTable, key, []byte(e.Ref))
+		if key := idKey(e.Agent, e.CallID); e.CallID != "" && t.get(kv.IDs, key) == nil {
+			err = each(kv.IDs, key, []byte(e.Ref))
 		}
 		return err == nil
 	})

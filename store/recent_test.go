@@ -8,6 +8,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 func TestAnIDStaysSpentWhereverItIsKept(t *testing.T) {
@@ -30,13 +31,13 @@ func TestAnIDStaysSpentWhereverItIsKept(t *testing.T) {
 	again := func(r *Request) { n.spend(r, approval.AlreadyExecuted) }
 
 	forAll(func(r *Request) { n.run(r); again(r) }) // while IDs move into the table
-	eventually(t, "IDs are in the table", func() bool { return n.rows(idsTable) > each*workers-s.opts.recentCalls })
+	eventually(t, "IDs are in the table", func() bool { return n.rows(kv.IDs) > each*workers-s.opts.recentCalls })
 	n.abandon()
 
 	s.opts.recentCalls = 1000
 	n = s.open()
 	n.run(allowed("last", "body"))
-	if entered := n.rows(idsTable); entered > each*workers {
+	if entered := n.rows(kv.IDs); entered > each*workers {
 		t.Fatalf("%d IDs are in the table, so none is only recent", entered)
 	}
 	n.settle()
@@ -48,8 +49,8 @@ func TestAnIDStaysSpentWhereverItIsKept(t *testing.T) {
 	var backup bytes.Buffer
 	check(t, n.Backup(t.Context(), &backup))
 	ids := 0
-	_, err := readBackup(&backup, func(in table, _, _ []byte) error {
-		if in == idsTable {
+	_, err := readBackup(&backup, func(in kv.Table, _, _ []byte) error {
+		if in == kv.IDs {
 			ids++
 		}
 		return nil

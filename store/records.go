@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"time"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // Record names a small value that is no part of the evidence: a sign-in, a
@@ -21,7 +23,7 @@ const (
 )
 
 // maxRecordKey also fits a notice between nodes.
-const maxRecordKey = maxKey / 2
+const maxRecordKey = kv.MaxKey / 2
 
 var forever time.Time
 
@@ -75,7 +77,7 @@ func (s *Store) Swap(r Record, ttl time.Duration, change func(old []byte) ([]byt
 		case err != nil, value == nil && old == nil:
 			return err
 		case value == nil:
-			t.delete(recordsTable, r.key())
+			t.delete(kv.Records, r.key())
 		case ttl == 0:
 			t.putRecord(r, value, forever)
 		default:
@@ -98,13 +100,13 @@ func (t *txn) expired(stored []byte) bool {
 // record returns nil only if there is no such record.
 func (t *txn) record(r Record) []byte {
 	key := r.key()
-	stored := t.get(recordsTable, key)
+	stored := t.get(kv.Records, key)
 	if stored == nil || t.expired(stored) {
 		return nil
 	}
 	value, err := t.store.keys.unseal(stored[expirySize:], key)
 	if err != nil {
-		t.damaged(recordsTable, key)
+		t.damaged(kv.Records, key)
 		return nil
 	}
 	return value
@@ -116,7 +118,7 @@ func (t *txn) putRecord(r Record, value []byte, expiry time.Time) {
 }
 
 func (t *txn) expireRecord(r Record, expiry time.Time) {
-	if stored := t.get(recordsTable, r.key()); stored != nil {
+	if stored := t.get(kv.Records, r.key()); stored != nil {
 		t.putExpiring(r.key(), bytes.Clone(stored), expiry)
 	}
 }
@@ -124,14 +126,14 @@ func (t *txn) expireRecord(r Record, expiry time.Time) {
 func (t *txn) putExpiring(key, row []byte, expiry time.Time) {
 	if !expiry.IsZero() {
 		binary.BigEndian.PutUint64(row, uint64(expiry.UnixMicro()))
-		t.put(expiryTable, append(row[:expirySize:expirySize], key...), nil)
+		t.put(kv.Expiry, append(row[:expirySize:expirySize], key...), nil)
 	}
-	t.put(recordsTable, key, row)
+	t.put(kv.Records, key, row)
 }
 
 // dueRecords returns some keys of the expiry table whose time has come.
 func (t *txn) dueRecords() (keys [][]byte) {
-	t.scan(expiryTable, nil, forward, func(key, _ []byte) bool {
+	t.scan(kv.Expiry, nil, kv.Forward, func(key, _ []byte) bool {
 		if !t.expired(key) {
 			return false
 		}
@@ -144,8 +146,8 @@ func (t *txn) dueRecords() (keys [][]byte) {
 // dropRecord deletes a due record, unless it has been given a later expiry since.
 func (t *txn) dropRecord(due []byte) {
 	key := due[expirySize:]
-	if stored := t.get(recordsTable, key); stored != nil && t.expired(stored) {
-		t.delete(recordsTable, key)
+	if stored := t.get(kv.Records, key); stored != nil && t.expired(stored) {
+		t.delete(kv.Records, key)
 	}
-	t.delete(expiryTable, due)
+	t.delete(kv.Expiry, due)
 }

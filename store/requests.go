@@ -5,6 +5,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // Request is an agent's live request, as the gate has bound and judged it.
@@ -120,7 +121,7 @@ func (r *Request) fits(b backlog) bool {
 func (t *txn) find(r *Request) (e *entry, needsPerson bool) {
 	if r.Ref != "" {
 		if e = t.load(r.Ref); e == nil {
-			t.damaged(callsTable, []byte(r.Ref))
+			t.damaged(kv.Calls, []byte(r.Ref))
 		}
 		return e, false
 	}

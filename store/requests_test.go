@@ -11,6 +11,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 func TestAnApprovalIsSpentOnceAndOnlyOnItsBytes(t *testing.T) {
@@ -184,7 +185,7 @@ func TestTimeEndsCalls(t *testing.T) {
 
 		site.pass(23 * time.Hour)
 		is(t, n.approve(pending), approval.ErrTooLate)
-		equal(t, n.rows(openTable)+n.rows(pendingTable)+n.rows(recordsTable), 0)
+		equal(t, n.rows(kv.Open)+n.rows(kv.Pending)+n.rows(kv.Records), 0)
 	})
 }
 
@@ -266,7 +267,7 @@ func TestABarredRequestOpensNoCall(t *testing.T) {
 		r.Barred = approval.Denied
 		equal(t, n.spend(r, approval.Denied).Call, nil)
 		equal(t, n.events(evidence.Refused)[0].Code, "denied")
-		equal(t, n.rows(callsTable), 0)
+		equal(t, n.rows(kv.Calls), 0)
 	})
 }
 
@@ -326,10 +327,10 @@ func TestArgumentsAreEncryptedAndEndWithTheirCall(t *testing.T) {
 		equal(t, string(args.Body) == secret, true)
 		is(t, second(n.Arguments(ref, 1<<20)), ErrTooLarge)
 		check(t, n.view(func(tx *txn) error {
-			for in := range tableCount {
-				tx.scan(in, nil, forward, func(key, value []byte) bool {
+			for in := range kv.TableCount {
+				tx.scan(in, nil, kv.Forward, func(key, value []byte) bool {
 					if bytes.Contains(value, []byte("card 4111")) {
-						t.Errorf("row %q of %s holds the arguments", key, tableNames[in])
+						t.Errorf("row %q of %s holds the arguments", key, in.String())
 					}
 					return true
 				})
@@ -345,7 +346,7 @@ func TestArgumentsAreEncryptedAndEndWithTheirCall(t *testing.T) {
 		check(t, second(n.Arguments(kept, 0)))
 		site.pass(time.Hour)
 		is(t, second(n.Arguments(kept, 0)), ErrNotFound)
-		eventually(t, "the arguments are deleted", func() bool { return n.rows(recordsTable)+n.rows(expiryTable) == 0 })
+		eventually(t, "the arguments are deleted", func() bool { return n.rows(kv.Records)+n.rows(kv.Expiry) == 0 })
 	})
 }
 
@@ -358,7 +359,7 @@ func TestADecisionInAdvance(t *testing.T) {
 				func(s *approval.Step, c *approval.Call) error { return c.Approve(s, dana, seen, "", &r.Terms) })
 		}
 		is(t, second(advance(approval.Digest{1})), approval.ErrStale)
-		equal(t, n.rows(callsTable)+len(n.events(evidence.Proposed)), 0)
+		equal(t, n.rows(kv.Calls)+len(n.events(evidence.Proposed)), 0)
 
 		check(t, second(advance(r.Binding)))
 		check(t, second(advance(r.Binding)))

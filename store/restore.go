@@ -14,6 +14,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // Restoration says what to restore from.
@@ -80,13 +81,13 @@ func Restore(ctx context.Context, opts Options, from Restoration) (*Restored, er
 	} else {
 		r.done.Damage = damage
 		err = target.view(func(t *txn) error {
-			if t.get(metaTable, movedKey) != nil {
+			if t.get(kv.Meta, movedKey) != nil {
 				return errMoved
 			}
 			if t.empty() {
 				return fmt.Errorf("there is no store in %s: name a backup to restore", target.place())
 			}
-			replaced = bytes.Clone(t.get(metaTable, headKey))
+			replaced = bytes.Clone(t.get(kv.Meta, headKey))
 			return r.fill(func(each rowFunc) error { return t.copyRows(ctx, each) })
 		})
 	}
@@ -162,7 +163,7 @@ func (t *txn) checkReplaceable(isSource bool, head []byte) error {
 	switch {
 	case !isSource && !t.empty():
 		return errors.New("the database already holds a store: restore the backup into an empty database or schema")
-	case isSource && !bytes.Equal(t.get(metaTable, headKey), head):
+	case isSource && !bytes.Equal(t.get(kv.Meta, headKey), head):
 		return errors.New("the store changed during the restore: stop every node, and run it again")
 	}
 	return nil
@@ -170,7 +171,7 @@ func (t *txn) checkReplaceable(isSource bool, head []byte) error {
 
 func (s *Store) disconnect() {
 	if s.db != nil {
-		_ = s.db.close() // whatever mattered was committed
+		_ = s.db.Close() // whatever mattered was committed
 		s.db = nil
 	}
 }
@@ -195,7 +196,7 @@ func (s *Store) draft() (*Store, error) {
 // fill writes into the draft all the rows that source gives.
 func (r *restore) fill(source func(rowFunc) error) error {
 	type pendingRow struct {
-		in         table
+		in         kv.Table
 		key, value []byte
 	}
 	var rows []pendingRow
@@ -209,7 +210,7 @@ func (r *restore) fill(source func(rowFunc) error) error {
 			return nil
 		})
 	}
-	err := source(func(in table, key, value []byte) error {
+	err := source(func(in kv.Table, key, value []byte) error {
 		rows = append(rows, pendingRow{in, bytes.Clone(key), bytes.Clone(value)})
 		if size += len(key) + len(value); size > 8<<20 || len(rows) == 8*sweepPage {
 			return flush()
@@ -229,7 +230,7 @@ func (r *restore) adoptKeys(context.Context) error {
 		if err := t.checkFormat(); err != nil {
 			return err
 		}
-		log, signer := t.checkpoint(), string(t.get(metaTable, signerKey))
+		log, signer := t.checkpoint(), string(t.get(kv.Meta, signerKey))
 		r.done.OldOrigin, r.done.Events, r.done.Learned, r.done.Reached = log.Origin, log.Size, log.Size, log.Size
 		r.origins = append(t.replaced(), log.Origin)
 		if last, err := r.lastCheckpoint(); err == nil && last.Origin == log.Origin {
@@ -247,7 +248,7 @@ func (r *restore) adoptKeys(context.Context) error {
 		_, _ = r.keys.signerFor(signer) // it takes up a key that promote has just moved
 		r.done.PublicKey = r.keys.signer.Load().PublicKey()
 		known, _ := os.ReadFile(r.path(publicKeyFile)) // a node may have none
-		_, unsealErr := r.keys.unseal(t.get(metaTable, sealerKey), sealerKey)
+		_, unsealErr := r.keys.unseal(t.get(kv.Meta, sealerKey), sealerKey)
 		switch {
 		case r.from.NewKeys:
 		case signer != r.done.PublicKey && !bytes.Contains(known, []byte(signer)):
@@ -269,14 +270,14 @@ func (r *restore) adoptKeys(context.Context) error {
 // since, a link used, and a cursor points into the old log.
 func (t *txn) forgetRecords(keepOwn bool) {
 	var keys [][]byte
-	t.scan(recordsTable, nil, forward, func(key, _ []byte) bool {
+	t.scan(kv.Records, nil, kv.Forward, func(key, _ []byte) bool {
 		if !keepOwn || key[0] != '.' {
 			keys = append(keys, bytes.Clone(key))
 		}
 		return true
 	})
 	for _, key := range keys {
-		t.delete(recordsTable, key)
+		t.delete(kv.Records, key)
 	}
 }
 
@@ -303,7 +304,7 @@ func (r *restore) installInPostgres(ctx context.Context, target *Store, head []b
 		if err := to.checkReplaceable(r.from.Backup == nil, head); err != nil {
 			return err
 		}
-		for in := range tableCount {
+		for in := range kv.TableCount {
 			to.clear(in)
 		}
 		return r.copyTo(ctx, to)
@@ -311,7 +312,7 @@ func (r *restore) installInPostgres(ctx context.Context, target *Store, head []b
 }
 
 // clear deletes all that a table holds.
-func (t *txn) clear(in table) {
+func (t *txn) clear(in kv.Table) {
 	for from := []byte{}; from != nil; {
 		var keys [][]byte
 		from = t.page(in, from, func(key, _ []byte) { keys = append(keys, bytes.Clone(key)) })
@@ -323,9 +324,9 @@ func (t *txn) clear(in table) {
 
 func (s *Store) copyTo(ctx context.Context, to *txn) error {
 	return s.view(func(from *txn) error {
-		return from.copyRows(ctx, func(in table, key, value []byte) error {
+		return from.copyRows(ctx, func(in kv.Table, key, value []byte) error {
 			to.put(in, key, value)
-			return to.kv.err()
+			return to.tx.Err()
 		})
 	})
 }

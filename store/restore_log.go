@@ -11,6 +11,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // learn brings the draft's calls up to date with the exports.
@@ -128,10 +129,10 @@ func (r *restore) beginLog(ctx context.Context) error {
 	r.origin = r.keys.newOrigin()
 	r.done.Origin = r.origin
 	err := r.alone(func(t *txn) error {
-		t.kv.(*boltTx).drop(eventsTable)
-		t.delete(metaTable, prunedKey)
-		t.put(metaTable, originKey, []byte(r.origin))
-		t.put(metaTable, replacesKey, []byte(strings.Join(slices.Compact(slices.Sorted(slices.Values(r.origins))), "\n")))
+		t.tx.(*boltTx).drop(kv.Events)
+		t.delete(kv.Meta, prunedKey)
+		t.put(kv.Meta, originKey, []byte(r.origin))
+		t.put(kv.Meta, replacesKey, []byte(strings.Join(slices.Compact(slices.Sorted(slices.Values(r.origins))), "\n")))
 		t.head().tree = evidence.Tree{}
 		t.append(&evidence.Event{
 			Type: evidence.Restored, By: r.from.By.Name, IdentitySource: r.from.By.Source, Checkpoint: r.cited,
@@ -150,7 +151,7 @@ func (r *restore) beginLog(ctx context.Context) error {
 	for from := []byte{}; from != nil && err == nil; {
 		err = r.alone(func(t *txn) error {
 			var calls []*entry
-			from = t.page(callsTable, from, func(ref, stored []byte) {
+			from = t.page(kv.Calls, from, func(ref, stored []byte) {
 				if e := t.parseEntry(ref, stored); e != nil {
 					calls = append(calls, e)
 				}

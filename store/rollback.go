@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // The checkpoint file says how far the log has come. It is kept outside the
@@ -121,5 +122,5 @@ func (s *Store) checkCurrent(t *txn) error {
 
 // replaced returns the origins of the logs that came before this one.
 func (t *txn) replaced() []string {
-	return strings.FieldsFunc(string(t.get(metaTable, replacesKey)), func(r rune) bool { return r == '\n' })
+	return strings.FieldsFunc(string(t.get(kv.Meta, replacesKey)), func(r rune) bool { return r == '\n' })
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // nextKeyFile holds a new signing key from before its hand-over is committed
@@ -19,7 +20,7 @@ var ErrStaleKey = errors.New("not the key of this log")
 // PublicKey returns the key that verifies exports made now.
 func (s *Store) PublicKey() (public string, err error) {
 	err = s.view(func(t *txn) error {
-		public = string(t.get(metaTable, signerKey))
+		public = string(t.get(kv.Meta, signerKey))
 		return nil
 	})
 	return public, err
@@ -67,7 +68,7 @@ func (s *Store) RotateKey(by approval.Person) (r Rotation, err error) {
 		return r, fmt.Errorf("saving the new key: %w", err)
 	}
 	err = s.do(func(t *txn) error {
-		if string(t.get(metaTable, signerKey)) != r.Previous {
+		if string(t.get(kv.Meta, signerKey)) != r.Previous {
 			return fmt.Errorf("%s is %w: another node has just rotated it", k.path(signingKeyFile), ErrStaleKey)
 		}
 		log := t.checkpoint()
@@ -76,7 +77,7 @@ func (s *Store) RotateKey(by approval.Person) (r Rotation, err error) {
 			return err
 		}
 		t.append(&evidence.Event{Type: evidence.KeyRotated, By: by.Name, IdentitySource: by.Source, Handover: note}, 0)
-		t.put(metaTable, signerKey, []byte(public))
+		t.put(kv.Meta, signerKey, []byte(public))
 		r.Current, r.Seq = public, log.Size
 		return nil
 	})
@@ -96,7 +97,7 @@ func (s *Store) viewSigned(fn func(*txn, *evidence.Signer) error) error {
 	s.keys.rotating.RLock()
 	defer s.keys.rotating.RUnlock()
 	return s.view(func(t *txn) error {
-		signer, err := s.keys.signerFor(string(t.get(metaTable, signerKey)))
+		signer, err := s.keys.signerFor(string(t.get(kv.Meta, signerKey)))
 		if err != nil {
 			return err
 		}

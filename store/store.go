@@ -27,6 +27,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // The errors that callers tell apart.
@@ -35,10 +36,10 @@ var (
 	// that met it may or may not have been committed.
 	ErrUnavailable = errors.New("the store is unavailable")
 
-	ErrDamaged  = errors.New("the store is damaged")
-	ErrBehind   = errors.New("the store has been rolled back")
-	ErrLocked   = errors.New("the store is in use by another process")
-	ErrNewer    = errors.New("written by a newer version of Countersign")
+	ErrDamaged  = kv.ErrDamaged
+	ErrBehind   = kv.ErrBehind
+	ErrLocked   = kv.ErrLocked
+	ErrNewer    = kv.ErrNewer
 	ErrNotFound = errors.New("not found")
 	ErrTooLarge = errors.New("larger than was asked for")
 
@@ -70,7 +71,7 @@ type Options struct {
 // Store is safe for concurrent use.
 type Store struct {
 	opts Options
-	db   backend
+	db   kv.Backend
 	keys *keyring
 	node string // this opening of the store, as named in the attempts it starts
 
@@ -122,7 +123,7 @@ func (s *Store) Close() (err error) {
 		if s.checkpointed.Load() != nil {
 			err = s.saveCheckpoint()
 		}
-		err = errors.Join(err, s.db.close())
+		err = errors.Join(err, s.db.Close())
 	})
 	return err
 }

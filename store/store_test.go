@@ -15,6 +15,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // Both back ends must be the same ordered map, with transactions that read
@@ -25,18 +26,18 @@ func TestTheBackEndIsAnOrderedMap(t *testing.T) {
 		anyKey := func() []byte {
 			return []byte{byte(random.IntN(16) * 17), byte(random.IntN(16) * 17)}[:1+random.IntN(2)]
 		}
-		scans := func(kv tx, model map[string]string) error {
-			from, dir := anyKey(), direction(random.IntN(2) == 0)
+		scans := func(tx kv.Tx, model map[string]string) error {
+			from, dir := anyKey(), kv.Direction(random.IntN(2) == 0)
 			if random.IntN(4) == 0 {
 				from = nil
 			}
 			var got, want []string
-			kv.scan(twinsTable, from, dir, func(key, value []byte) bool {
+			tx.Scan(kv.Duplicates, from, dir, func(key, value []byte) bool {
 				got = append(got, string(key), string(value))
 				return true
 			})
 			keys := slices.Sorted(maps.Keys(model))
-			if dir == backward {
+			if dir == kv.Backward {
 				slices.Reverse(keys)
 			}
 			for _, key := range keys {
@@ -47,31 +48,31 @@ func TestTheBackEndIsAnOrderedMap(t *testing.T) {
 			if !slices.Equal(got, want) {
 				return fmt.Errorf("a scan from %q, backward %v, gave %q, want %q", from, dir, got, want)
 			}
-			return kv.err()
+			return tx.Err()
 		}
 
 		committed, undo := map[string]string{}, errors.New("undo")
 		for round := range 30 {
 			model := maps.Clone(committed)
-			err := db.update(func(kv tx) error {
+			err := db.Update(func(tx kv.Tx) error {
 				for i := range 60 {
 					switch key := anyKey(); random.IntN(12) {
 					case 0:
-						if err := scans(kv, model); err != nil {
+						if err := scans(tx, model); err != nil {
 							return err
 						}
 					case 1, 2:
-						kv.delete(twinsTable, key)
+						tx.Delete(kv.Duplicates, key)
 						delete(model, string(key))
 					case 3, 4, 5:
-						kv.want(twinsTable, key)
+						tx.Prefetch(kv.Duplicates, key)
 					case 6, 7:
-						if got := string(kv.get(twinsTable, key)); got != model[string(key)] {
+						if got := string(tx.Get(kv.Duplicates, key)); got != model[string(key)] {
 							return fmt.Errorf("%q is %q, want %q", key, got, model[string(key)])
 						}
 					default:
 						model[string(key)] = fmt.Sprint(round, "\x00", i)
-						kv.put(twinsTable, key, []byte(model[string(key)]))
+						tx.Put(kv.Duplicates, key, []byte(model[string(key)]))
 					}
 				}
 				if round%3 == 2 {
@@ -83,7 +84,7 @@ func TestTheBackEndIsAnOrderedMap(t *testing.T) {
 				check(t, err)
 				committed = model
 			}
-			check(t, db.view(func(kv tx) error { return scans(kv, committed) }))
+			check(t, db.View(func(tx kv.Tx) error { return scans(tx, committed) }))
 		}
 	})
 }
@@ -150,7 +151,7 @@ func TestRecords(t *testing.T) {
 		site.pass(time.Hour)
 		is(t, second(n.Get(link)), ErrNotFound)
 		check(t, n.sweepRecords())
-		equal(t, n.rows(recordsTable), 1)
+		equal(t, n.rows(kv.Records), 1)
 		value, err := n.Get(cursor)
 		check(t, err)
 		equal(t, len(value), 16)
@@ -213,13 +214,13 @@ func TestCallsAreListedInPages(t *testing.T) {
 }
 
 // tamper changes a row behind the store's back. A nil result deletes it.
-func (n node) tamper(in table, key []byte, change func(stored []byte) []byte) {
+func (n node) tamper(in kv.Table, key []byte, change func(stored []byte) []byte) {
 	n.tb.Helper()
-	check(n.tb, n.db.update(func(kv tx) error {
-		if changed := change(bytes.Clone(kv.get(in, key))); changed != nil {
-			kv.put(in, key, changed)
+	check(n.tb, n.db.Update(func(tx kv.Tx) error {
+		if changed := change(bytes.Clone(tx.Get(in, key))); changed != nil {
+			tx.Put(in, key, changed)
 		} else {
-			kv.delete(in, key)
+			tx.Delete(in, key)
 		}
 		return nil
 	}))
@@ -232,16 +233,16 @@ func TestADamagedRowLetsNothingOut(t *testing.T) {
 	id := func(string) []byte { return idKey("bot", "a") }
 	call := func(ref string) []byte { return []byte(ref) }
 	for name, damage := range map[string]struct {
-		in     table
+		in     kv.Table
 		key    func(ref string) []byte
 		change func([]byte) []byte
 	}{
-		"a flipped call":    {callsTable, call, flip},
-		"a lost call":       {callsTable, call, lose},
-		"a cut call":        {callsTable, call, func(b []byte) []byte { return b[:2] }},
-		"a flipped ID":      {idsTable, id, flip},
-		"a flipped head":    {metaTable, func(string) []byte { return headKey }, flip},
-		"a flipped control": {metaTable, func(string) []byte { return controlKey }, flip},
+		"a flipped call":    {kv.Calls, call, flip},
+		"a lost call":       {kv.Calls, call, lose},
+		"a cut call":        {kv.Calls, call, func(b []byte) []byte { return b[:2] }},
+		"a flipped ID":      {kv.IDs, id, flip},
+		"a flipped head":    {kv.Meta, func(string) []byte { return headKey }, flip},
+		"a flipped control": {kv.Meta, func(string) []byte { return controlKey }, flip},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, func(t *testing.T, site *site) {
@@ -268,7 +269,7 @@ func TestBoltStaysShutAfterAFailure(t *testing.T) {
 	n.awaitEntered("a")
 	w := n.Watch(ref)
 	defer w.Stop()
-	n.tamper(idsTable, idKey("bot", "a"), flip)
+	n.tamper(kv.IDs, idKey("bot", "a"), flip)
 	is(t, second(n.Spend(asked("a", "1"))), ErrUnavailable)
 	awaken(t, w, func() bool { return n.Err() != nil })
 	is(t, second(n.Spend(allowed("b", "1"))), ErrUnavailable)

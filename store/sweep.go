@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 const (
@@ -66,9 +67,9 @@ func (s *Store) sweepCalls() (err error) {
 // dueCalls reads one page of the open calls, and says where the next begins.
 func (s *Store) dueCalls(from []byte, now time.Time) (due []string, next []byte, err error) {
 	err = s.view(func(t *txn) error {
-		next = t.page(openTable, from, func(ref, stored []byte) {
+		next = t.page(kv.Open, from, func(ref, stored []byte) {
 			var open openCall
-			if !t.decoded(openTable, ref, stored, &open) {
+			if !t.decoded(kv.Open, ref, stored, &open) {
 				return
 			}
 			if now.Before(open.due) && !slices.ContainsFunc(open.nodes, t.gone) {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 var (
@@ -140,8 +142,8 @@ func (s *Store) commit(batch []change, answers []error) error {
 	var t *txn
 	var news bool
 	began := time.Now()
-	err := s.db.update(func(kv tx) error {
-		t = s.begin(kv)
+	err := s.db.Update(func(tx kv.Tx) error {
+		t = s.begin(tx)
 		t.buf, t.step.Events = s.buffers, s.buffers.events
 		defer func() { s.buffers, s.buffers.events = t.buf, t.step.Events[:0] }()
 		if s.cluster == nil {
@@ -164,7 +166,7 @@ func (s *Store) commit(batch []change, answers []error) error {
 			return errUnchanged
 		}
 		if t.committing = true; news {
-			kv.announce(t.topics)
+			tx.Announce(t.topics)
 		}
 		return nil
 	})
