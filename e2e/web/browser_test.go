@@ -102,12 +102,23 @@ func (b *tab) open(path string) int {
 
 func (b *tab) follow(selector string) int {
 	b.t.Helper()
+	b.settled()
 	return b.load(chromedp.Click(chromedp.CSS(selector)))
 }
 
 func (b *tab) click(selector string) {
 	b.t.Helper()
+	b.settled()
 	run(b, chromedp.Click(chromedp.CSS(selector)))
+}
+
+// settled waits until the page's buttons take presses.
+func (b *tab) settled() {
+	b.t.Helper()
+	testkit.Eventually(b.t, "the buttons to settle", func() bool {
+		return run(b, chromedp.Evaluate[bool](
+			`document.readyState === "complete" && !document.getAnimations().some((a) => a.animationName === "settle")`))
+	})
 }
 
 func (b *tab) fill(selector, value string) {
@@ -173,6 +184,7 @@ func (b *tab) inspect(name string) {
 		b.t.Fatal(err)
 	}
 	run(b, chromedp.Evaluate[chromedp.Void](string(axe)))
+	b.settled()
 	shots := os.Getenv("COUNTERSIGN_SCREENSHOTS")
 	for _, look := range []struct {
 		width  int64

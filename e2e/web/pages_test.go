@@ -324,7 +324,8 @@ func (w *world) lists(t *testing.T) {
 	b.fill("[name=state]", "rejected")
 	b.fill("[name=approver]", "dana")
 	b.follow("#search")
-	if b.sees("#calls", "Rejected by dana"); b.count("[data-row]") != 1 {
+	b.sees("#calls", "Rejected by dana")
+	if b.count("[data-row]") != 1 {
 		t.Errorf("the search found:\n%s", b.text("#calls"))
 	}
 
@@ -349,6 +350,7 @@ func (w *world) lists(t *testing.T) {
 	if state := w.Call(t, "audit", refs[3]).State; state != "pending" {
 		t.Errorf("a letter alone made the call %s", state)
 	}
+	b.settled()
 	b.load(chromedp.KeyEvent(kb.Enter))
 	b.sees("#state", "Approved")
 	b.load(chromedp.KeyEvent("n"))

@@ -8,7 +8,8 @@
 // data under .Data; write a method that ends in [Handler.render]; and list that
 // in [Handler.routes], and in sections if it belongs in the navigation. A form
 // that posts needs {{template "csrf" $}}. Text from an agent or a person goes
-// through {{text …}}. Inline styles and scripts are blocked.
+// through {{text …}}. A button that decides something has the class "guarded".
+// Inline styles and scripts are blocked.
 package web
 
 import (

@@ -1,4 +1,5 @@
-// Every page works without this file. It keeps pages fresh and adds keys.
+// Every page works without this file. It keeps pages fresh, adds keys, and
+// keeps a press that was meant for something else from deciding anything.
 "use strict";
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -24,6 +25,52 @@ function tick() {
   }
 }
 
+// A button of class "guarded" takes no press while its "settle" animation runs,
+// since that press was aimed at whatever was there before. The style sheet starts
+// the animation when the button appears. unsettle starts it again.
+const settling = () => all(".guarded").some((button) => button.getAnimations().length > 0);
+
+function unsettle() {
+  for (const button of all(".guarded")) {
+    button.classList.remove("guarded");
+    button.getAnimations(); // makes the browser notice the removal
+    button.classList.add("guarded");
+  }
+}
+
+function refuse(event) {
+  event.preventDefault();
+  unsettle();
+  document.getElementById("ignored").textContent = "That press came too soon, and did nothing. Wait a second, then press again.";
+}
+
+// An early press starts the wait again, so no burst of presses can outlast it.
+addEventListener("pointerdown", () => settling() && unsettle());
+addEventListener("click", (event) => {
+  if (event.target.closest(".guarded") && (settling() || event.detail > 1)) refuse(event);
+});
+addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" && event.key !== " ") return;
+  if (event.target.matches(".guarded") && (settling() || event.repeat)) refuse(event);
+  else if (event.repeat && event.target.matches("a, button, summary")) event.preventDefault();
+});
+addEventListener("focus", unsettle);
+addEventListener("pageshow", (event) => event.persisted && unsettle());
+document.addEventListener("visibilitychange", unsettle);
+
+// steadily changes the page, and scrolls so that the control under the pointer,
+// or else a call's buttons, stay in place. A button that moves anyway must settle again.
+function steadily(change) {
+  const top = (element) => element.getBoundingClientRect().top;
+  const hovered = document.querySelector("main :is(a, button, summary):hover");
+  const anchor = hovered?.closest("[data-live]") ?? hovered ?? document.getElementById("actions");
+  const places = all(".guarded").map((button) => [button, top(button)]);
+  const was = anchor ? top(anchor) : Infinity;
+  change();
+  if (was < innerHeight && anchor.offsetHeight > 0) scrollBy(0, top(anchor) - was);
+  if (places.some(([button, place]) => Math.abs(top(button) - place) > 1)) unsettle();
+}
+
 // A region marked data-live is replaced when the server draws it differently.
 // The request that an approver reads is never in such a region.
 const drawn = new Map();
@@ -34,23 +81,53 @@ function signature(region) {
   return copy.innerHTML;
 }
 
+function replace(region, fresh) {
+  drawn.set(region.id, signature(fresh));
+  const known = new Set(all("[data-row]", region).map((row) => row.id));
+  const typed = all("textarea[id]", region).filter((box) => box.value || box === document.activeElement);
+  region.replaceChildren(...fresh.childNodes);
+  for (const row of all("[data-row]", region)) row.classList.toggle("arrived", !known.has(row.id));
+  for (const button of all(".button", region)) button.classList.add("guarded");
+  for (const box of typed) {
+    const again = document.getElementById(box.id);
+    if (!again) continue;
+    again.value = box.value;
+    again.closest("details")?.setAttribute("open", "");
+  }
+}
+
+// A finger gives no sign before it lands, so on a touch screen a list is always aimed at.
+function aimedAt(list) {
+  if (document.hidden || !list.querySelector("[data-row]")) return false;
+  return list.matches(":focus-within, main:hover *") || matchMedia("(any-pointer: coarse)").matches;
+}
+
+// updateInPlace moves no row. A call that has left is struck out, and new ones wait behind a link.
+function updateInPlace(list, fresh) {
+  drawn.delete(list.id);
+  const rows = all("[data-row]", list);
+  const freshRows = new Map(all("[data-row]", fresh).map((row) => [row.id, row]));
+  // If there is a next page, the last rows may only have been pushed onto it.
+  const onThisPage = fresh.querySelector("#next-page") ? rows.findLastIndex((row) => freshRows.has(row.id)) : rows.length;
+  for (const [i, row] of rows.entries()) {
+    const freshRow = freshRows.get(row.id);
+    freshRows.delete(row.id);
+    row.style.height = `${row.getBoundingClientRect().height}px`;
+    row.classList.toggle("departed", !freshRow && i < onThisPage);
+    if (freshRow && signature(freshRow) !== signature(row)) row.replaceChildren(...freshRow.childNodes);
+  }
+  document.getElementById("new-calls").hidden = freshRows.size === 0;
+}
+
 function update(page) {
   const focused = document.activeElement?.id;
   for (const region of all("[data-live]")) {
     const fresh = page.getElementById(region.id);
     if (!fresh || signature(fresh) === drawn.get(region.id)) continue;
-    drawn.set(region.id, signature(fresh));
-    const known = new Set(all("[data-row]", region).map((row) => row.id));
-    const typed = all("textarea[id]", region).filter((box) => box.value);
-    region.replaceChildren(...fresh.childNodes);
-    for (const row of all("[data-row]", region)) row.classList.toggle("arrived", !known.has(row.id));
-    for (const box of typed) {
-      const again = document.getElementById(box.id);
-      if (!again) continue;
-      again.value = box.value;
-      again.closest("details")?.setAttribute("open", "");
-    }
+    if (aimedAt(region)) updateInPlace(region, fresh);
+    else replace(region, fresh);
   }
+  if (drawn.has("calls")) document.getElementById("new-calls").hidden = true;
   if (focused && document.activeElement === document.body) document.getElementById(focused)?.focus({ preventScroll: true });
   document.title = page.title;
   skew = Number(page.body.dataset.now) - Date.now();
@@ -68,7 +145,7 @@ async function follow(address) {
       if (!answer.ok) throw new Error(answer.statusText);
       const page = new DOMParser().parseFromString(await answer.text(), "text/html");
       seen = page.body.dataset.seen;
-      update(page);
+      steadily(() => update(page));
       offline.hidden = true;
       await pause(500);
     } catch {
@@ -83,33 +160,64 @@ async function follow(address) {
 function move(by) {
   const rows = all("[data-row]");
   const at = rows.indexOf(document.activeElement);
-  rows[at < 0 ? 0 : Math.max(0, Math.min(rows.length - 1, at + by))]?.focus();
+  rows[at < 0 ? 0 : Math.max(0, Math.min(rows.length - 1, at + by))].focus();
 }
 
-// A key follows a link, opens a form or moves the focus. None decides a call.
-function press(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("input, textarea, select")) {
-    if (event.key === "Escape") event.target.blur();
-    return;
-  }
-  const target = all("[data-key]").find((element) => element.dataset.key === event.key);
-  if (event.key === "j" || event.key === "k") {
-    move(event.key === "j" ? 1 : -1);
-  } else if (target?.matches("a")) {
-    target.click();
-  } else if (target) {
-    const details = target.closest("details");
-    details?.setAttribute("open", "");
-    (details?.querySelector("textarea") ?? target).focus();
-  } else {
-    return;
-  }
+// ask opens the form of Reject or Revoke, ready for the reason to be typed.
+function ask(details) {
+  details.open = true;
+  details.querySelector("textarea").focus();
+  unsettle();
+}
+
+addEventListener("click", (event) => {
+  const details = event.target.closest(".ask:not([open])");
+  if (!details || event.defaultPrevented) return;
   event.preventDefault();
+  ask(details);
+});
+
+// shortcut returns what a key does on this page, if anything. None decides a call.
+function shortcut(key) {
+  if ((key === "j" || key === "k") && document.querySelector("[data-row]")) return () => move(key === "j" ? 1 : -1);
+  const target = all("[data-key]").find((element) => element.dataset.key === key);
+  if (target?.matches("a")) return () => target.click();
+  if (target?.matches("summary")) return () => ask(target.parentElement);
+  return target && (() => target.focus());
+}
+
+// A character that is no shortcut means that the person is typing, perhaps for a box
+// that has gone or for another window. Shortcuts are then off until Escape, Tab or a click.
+const isCharacter = (key) => /^(\S|Backspace|Dead|Process)$/u.test(key);
+const setTyping = (on) => document.body.classList.toggle("typing", on);
+let lastKey = "";
+
+function press(event) {
+  const { key, target } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const inBox = target.matches("input, textarea, select");
+  const endsWord = key === " " && isCharacter(lastKey);
+  lastKey = key;
+  if (key === "Escape" && inBox) target.blur();
+  if (key === "Escape" || key === "Tab") setTyping(false);
+  if (!isCharacter(key) && !endsWord) return;
+
+  const action = !inBox && !document.body.classList.contains("typing") && shortcut(key);
+  if (action) {
+    event.preventDefault();
+    if (!event.repeat || key === "j" || key === "k") action();
+    return;
+  }
+  setTyping(true);
+  if (target.matches("a, button, summary")) {
+    event.preventDefault();
+    target.blur(); // or the next space or Enter would press it
+  }
 }
 
 document.addEventListener("keydown", press);
-setInterval(tick, 1000);
+addEventListener("pointerdown", () => setTyping(false));
+setInterval(() => steadily(tick), 1000);
 if (document.body.dataset.follow) follow(document.body.dataset.follow);
 
 // A sign-in link keeps its secret after the #, where no server or log sees it.
