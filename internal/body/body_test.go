@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -68,7 +69,7 @@ func TestFieldsKeepOrderAndSpelling(t *testing.T) {
 	}
 }
 
-func TestTwins(t *testing.T) {
+func TestKeysThatCollide(t *testing.T) {
 	for body, want := range map[*Body][]string{
 		new(jsonBody(`{"to":"a","To":{"x":1}}`)):         {"to To"},
 		new(jsonBody(`{"params":1,"param\u017f":2}`)):    {"params paramſ"},
@@ -100,6 +101,7 @@ func TestApply(t *testing.T) {
 		{jsonBody(`{"l":[]}`), 0, "[ 1, 2 ]", true, `{"l":[1,2]}`},
 		{jsonBody(`{"n":1}`), 0, `1,"admin":true`, true, "error: in n, write a JSON value"},
 		{jsonBody(`{"a":1,"a":2}`), 1, "3", true, "error: in a, the name does not single out"},
+		{jsonBody(`{"\ud800":1}`), 0, "3", true, "error: in \xed\xa0\x80, the name does not single out"},
 		{Query("a=%41&b=2&c"), 1, "x&y=z", false, "a=%41&b=x%26y%3Dz&c"},
 		{Query("a=1&c"), 1, "v", false, "a=1&c=v"},
 		{Query("a=1"), 0, "1&b=2", true, "error: in a, write the value percent-encoded"},
@@ -130,7 +132,7 @@ func document(t *rapid.T, depth int) string {
 	}
 	keys := rapid.StringOfN(rapid.RuneFrom([]rune(`a01-.*?#@|:!\"[{é `)), 1, 3, -1)
 	for _, key := range rapid.SliceOfNDistinct(keys, 0, 3, rapid.ID).Draw(t, "keys") {
-		parts = append(parts, string(quote(key))+space+":"+document(t, depth-1))
+		parts = append(parts, strconv.Quote(key)+space+":"+document(t, depth-1))
 	}
 	return "{" + strings.Join(parts, ","+space) + space + "}"
 }

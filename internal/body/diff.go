@@ -64,11 +64,7 @@ func diffFields(a, b Body) (changes []Change, ok bool) {
 			if len(changes) == maxChanges {
 				return nil, false
 			}
-			path, rest := text.Cut(f.Path(), 1000)
-			if rest > 0 {
-				path += "…"
-			}
-			changes = append(changes, Change{path, f.Start, f.End, with})
+			changes = append(changes, Change{text.Clip(1000, f.Path()), f.Start, f.End, with})
 		}
 		endA, endB = f.End, end
 	}

@@ -2,272 +2,233 @@ package body
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"io"
+	"regexp"
+	"strconv"
+	"sync"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
-// The kinds of refusal. Every error of this package wraps one of them.
+// An error of [CheckJSON] wraps one of these, or [ErrAmbiguous].
 var (
-	ErrTooLarge  = errors.New("JSON is too large")
-	ErrTooDeep   = errors.New("JSON is nested too deeply")
-	ErrSyntax    = errors.New("invalid JSON")
-	ErrAmbiguous = errors.New("ambiguous JSON") // invalid UTF-8, a repeated key, or keys that differ only in case
+	ErrTooDeep = errors.New("JSON is nested too deeply")
+	ErrSyntax  = errors.New("invalid JSON")
 )
 
-// DefaultDepth is the depth limit when [Limits] gives none.
-const DefaultDepth = 200
+// Limits on the depth of arrays and objects.
+const (
+	DefaultDepth = 200
+	MaxDepth     = 10_000 // jsontext reads no deeper
+)
 
-// Limits bounds what [CheckJSON] accepts.
-type Limits struct {
-	Size  int // in bytes; 0 is no limit
-	Depth int // of arrays and objects; 0 is DefaultDepth
-}
-
-// CheckJSON reports whether data is exactly one JSON value in UTF-8, within the
-// limits, in which no object has the same key twice after unescaping.
-// It does not recurse, and for ordinary documents it does not allocate.
-func CheckJSON(data []byte, limits Limits) error {
-	if limits.Size > 0 && len(data) > limits.Size {
-		return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(data), limits.Size)
-	}
+// CheckJSON returns an error unless data is exactly one JSON value in UTF-8, at
+// most maxDepth deep, in which no object has the same key twice after
+// unescaping. If maxDepth is 0, it is DefaultDepth.
+func CheckJSON(data []byte, maxDepth int) error {
+	maxDepth = cmp.Or(maxDepth, DefaultDepth)
 	if !utf8.Valid(data) {
-		return fmt.Errorf("%w: it is not valid UTF-8", ErrAmbiguous)
+		return fmt.Errorf("%w JSON: it is not valid UTF-8", ErrAmbiguous)
 	}
-	if limits.Depth <= 0 {
-		limits.Depth = DefaultDepth
+	err := scanJSON(data, maxDepth, false)
+	if errors.Is(err, ErrAmbiguous) {
+		return cmp.Or(scanJSON(data, maxDepth, true), err) // if it is not JSON at all, say so
 	}
+	return err
+}
 
-	const inArray = -1
-	open := make([]int, 0, 32)    // for each open container: inArray, or where its keys begin
-	keys := make([][]byte, 0, 64) // of the open objects
-	i, wantKey := 0, false
+func scanJSON(data []byte, maxDepth int, allowDuplicates bool) error {
+	s := newScanner(data, allowDuplicates)
+	defer s.release()
 	for {
-		i = pastSpace(data, i)
-		if wantKey {
-			key, next, err := scanKey(data, i)
-			if err != nil {
-				return err
-			}
-			keys, i = append(keys, key), next
-		}
-
-		switch c := at(data, i); c {
-		case '{', '[':
-			if len(open) == limits.Depth {
-				return fmt.Errorf("%w: the limit is %d levels", ErrTooDeep, limits.Depth)
-			}
-			i = pastSpace(data, i+1)
-			if end := at(data, i); c == '{' && end == '}' || c == '[' && end == ']' {
-				i++
-				break
-			}
-			if wantKey = c == '{'; wantKey {
-				open = append(open, len(keys))
-			} else {
-				open = append(open, inArray)
-			}
-			continue
-		default:
-			next, ok := scanScalar(data, i)
-			if !ok {
-				return syntaxError(data, next)
-			}
-			i = next
-		}
-
-		// A value has ended. Close containers until one goes on.
-		for {
-			i = pastSpace(data, i)
-			if len(open) == 0 {
-				if i < len(data) {
-					return fmt.Errorf("%w: more follows the value, at byte %d", ErrSyntax, i)
-				}
-				return nil
-			}
-			first, c := open[len(open)-1], at(data, i)
-			if c == ',' {
-				i, wantKey = i+1, first != inArray
-				break
-			}
-			switch {
-			case first == inArray && c == ']':
-			case first != inArray && c == '}':
-				if key, found := repeated(keys[first:]); found {
-					return fmt.Errorf("%w: the key %.60q appears twice in one object", ErrAmbiguous, string(key))
-				}
-				keys = keys[:first]
-			default:
-				return syntaxError(data, i)
-			}
-			i, open = i+1, open[:len(open)-1]
+		_, err := s.ReadToken()
+		switch depth := s.StackDepth(); {
+		case depth > maxDepth, err != nil && depth == MaxDepth && (s.PeekKind() == '{' || s.PeekKind() == '['):
+			return fmt.Errorf("%w: the limit is %d levels", ErrTooDeep, min(maxDepth, MaxDepth))
+		case err != nil || depth == 0:
+			return s.finish(err)
 		}
 	}
 }
 
-// repeated finds a key that occurs twice. It may reorder keys.
-func repeated(keys [][]byte) ([]byte, bool) {
-	if len(keys) <= 16 {
-		for i, key := range keys {
-			for _, earlier := range keys[:i] {
-				if bytes.Equal(key, earlier) {
-					return key, true
-				}
-			}
-		}
-		return nil, false
+// WalkJSON visits the values of one JSON value in order, until visit returns
+// false. It does not open an array or object at maxDepth. It checks only syntax,
+// so keys may repeat, and it reports an error only when it reaches it.
+func WalkJSON(data []byte, maxDepth int, visit func(Node) bool) error {
+	s := newScanner(data, true)
+	defer s.release()
+	err := s.walk(Node{}, maxDepth, visit)
+	if errors.Is(err, errStopped) {
+		return nil
 	}
-	slices.SortFunc(keys, bytes.Compare)
-	for i := 1; i < len(keys); i++ {
-		if bytes.Equal(keys[i], keys[i-1]) {
-			return keys[i], true
-		}
-	}
-	return nil, false
+	return s.finish(err)
 }
 
-// scanKey reads `"key" :` and returns the unescaped key and where its value begins.
-func scanKey(data []byte, i int) (key []byte, next int, err error) {
-	if at(data, i) != '"' {
-		return nil, 0, syntaxError(data, i)
-	}
-	end, escaped, ok := scanString(data, i)
-	if !ok {
-		return nil, 0, syntaxError(data, end)
-	}
-	key = data[i+1 : end-1]
-	if escaped {
-		var text string
-		if json.Unmarshal(data[i:end], &text) != nil {
-			return nil, 0, syntaxError(data, i)
-		}
-		key = []byte(text)
-	}
-	if end = pastSpace(data, end); at(data, end) != ':' {
-		return nil, 0, syntaxError(data, end)
-	}
-	return key, pastSpace(data, end+1), nil
+var errStopped = errors.New("the walk was stopped")
+
+// scanner is jsontext's decoder, reading bytes in place.
+type scanner struct {
+	jsontext.Decoder
+	data []byte
+	in   bytes.Buffer // the one reader from which the decoder does not copy
 }
 
-// The scanners below return the offset past what they read, or that of the fault.
+var scanners = sync.Pool{New: func() any { return new(scanner) }}
 
-func scanScalar(data []byte, i int) (int, bool) {
-	var word string
-	switch at(data, i) {
-	case '"':
-		end, _, ok := scanString(data, i)
-		return end, ok
-	case 't':
-		word = "true"
-	case 'f':
-		word = "false"
-	case 'n':
-		word = "null"
-	default:
-		return scanNumber(data, i)
-	}
-	for j := range len(word) {
-		if at(data, i+j) != word[j] {
-			return i + j, false
-		}
-	}
-	return i + len(word), true
+func newScanner(data []byte, allowDuplicates bool) *scanner {
+	s := scanners.Get().(*scanner)
+	s.data, s.in = data, *bytes.NewBuffer(data)
+	// AllowInvalidUTF8 lets lone surrogates through. Callers check the bytes themselves.
+	s.Reset(&s.in, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(allowDuplicates))
+	return s
 }
 
-func scanString(data []byte, i int) (end int, escaped, ok bool) {
-	for i++; i < len(data); i++ {
-		c := data[i]
-		if plain[c] {
-			continue
-		}
-		if c != '\\' {
-			if c == '"' {
-				return i + 1, escaped, true
-			}
-			return i, false, false
-		}
-		escaped = true
-		i++
-		switch at(data, i) {
-		case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
-		case 'u':
-			for range 4 {
-				i++
-				if h := at(data, i); !isDigit(h) && (h|0x20 < 'a' || h|0x20 > 'f') {
-					return i, false, false
-				}
-			}
-		default:
-			return i, false, false
-		}
-	}
-	return i, false, false
+// release drops the data first, so that the pool keeps no body in memory.
+func (s *scanner) release() {
+	s.data, s.in = nil, bytes.Buffer{}
+	s.Reset(&s.in)
+	scanners.Put(s)
 }
 
-// plain marks the bytes that stand for themselves in a string.
-var plain = func() (table [256]bool) {
-	for c := range table {
-		table[c] = c >= ' ' && c != '"' && c != '\\'
-	}
-	return table
-}()
-
-func scanNumber(data []byte, i int) (int, bool) {
-	if at(data, i) == '-' {
-		i++
-	}
-	ok := true
-	if at(data, i) == '0' {
-		i++
+// walk visits the next value and all that it holds. The caller sets n's key and depth.
+func (s *scanner) walk(n Node, maxDepth int, visit func(Node) bool) (err error) {
+	opener := s.PeekKind()
+	n.Opens = n.Depth < maxDepth && (opener == '{' || opener == '[')
+	if n.Opens {
+		n.Value, err = s.walkMembers(n, maxDepth, visit)
+		n.Opens = false
 	} else {
-		i, ok = scanDigits(data, i)
+		n.Value, err = s.value()
 	}
-	if ok && at(data, i) == '.' {
-		i, ok = scanDigits(data, i+1)
+	if err == nil && !visit(n) {
+		return errStopped
 	}
-	if ok && at(data, i)|0x20 == 'e' {
-		if i++; at(data, i) == '+' || at(data, i) == '-' {
-			i++
+	return err
+}
+
+// walkMembers visits an opening bracket and the members after it, and returns the whole.
+func (s *scanner) walkMembers(n Node, maxDepth int, visit func(Node) bool) (Value, error) {
+	if _, err := s.ReadToken(); err != nil {
+		return Value{}, err
+	}
+	n.Value = s.since(int(s.InputOffset()) - 1)
+	if !visit(n) {
+		return Value{}, errStopped
+	}
+	var err error
+	for err == nil && s.PeekKind() != '}' && s.PeekKind() != ']' {
+		member := Node{Depth: n.Depth + 1}
+		if n.Kind == Object {
+			member.Key, err = s.value()
 		}
-		i, ok = scanDigits(data, i)
+		if err == nil {
+			err = s.walk(member, maxDepth, visit)
+		}
 	}
-	return i, ok
+	if err == nil {
+		_, err = s.ReadToken()
+	}
+	return s.since(n.Start), err
 }
 
-func scanDigits(data []byte, start int) (int, bool) {
-	i := start
-	for isDigit(at(data, i)) {
-		i++
+func (s *scanner) value() (Value, error) {
+	raw, err := s.ReadValue()
+	if err != nil {
+		return Value{}, err
 	}
-	return i, i > start
+	return s.since(int(s.InputOffset()) - len(raw)), nil
 }
 
-func pastSpace(data []byte, i int) int {
-	for i < len(data) && (data[i] == ' ' || data[i] == '\n' || data[i] == '\t' || data[i] == '\r') {
-		i++
+// since returns all that was read from start on.
+func (s *scanner) since(start int) Value { return jsonValue(s.data, start, int(s.InputOffset())) }
+
+func jsonValue(data []byte, start, end int) Value {
+	kind := Number
+	switch data[start] {
+	case '{':
+		kind = Object
+	case '[':
+		kind = Array
+	case '"':
+		kind = String
+	case 't', 'f', 'n':
+		kind = Literal
 	}
-	return i
+	return Value{kind, start, end, data[start:end:end], jsonDecoder{}}
 }
 
-func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+const jsonSpace = " \t\r\n"
 
-// at returns 0, which is valid nowhere in JSON, past the end.
-func at(data []byte, i int) byte {
-	if i < len(data) {
-		return data[i]
+// finish words the decoder's error. If there is none, it checks that nothing follows the value.
+func (s *scanner) finish(err error) error {
+	if err == nil {
+		if rest := bytes.TrimLeft(s.data[s.InputOffset():], jsonSpace); len(rest) > 0 {
+			return fmt.Errorf("%w: more follows the value, at byte %d", ErrSyntax, len(s.data)-len(rest))
+		}
+		return nil
 	}
-	return 0
-}
-
-func syntaxError(data []byte, i int) error {
-	if i >= len(data) {
+	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case !ok || errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("%w: it ends too soon", ErrSyntax)
-	}
-	r, _ := utf8.DecodeRune(data[i:])
-	if r == '\uFEFF' && i == 0 {
+	case errors.Is(err, jsontext.ErrDuplicateName):
+		return fmt.Errorf("%w JSON: the key %.60q appears twice in one object", ErrAmbiguous, syntax.JSONPointer.LastToken())
+	case bytes.HasPrefix(s.data, []byte("\uFEFF")):
 		return fmt.Errorf("%w: it begins with a byte order mark", ErrSyntax)
 	}
-	return fmt.Errorf("%w: unexpected %q at byte %d", ErrSyntax, r, i)
+	return fmt.Errorf("%w: at byte %d, %w", ErrSyntax, syntax.ByteOffset, syntax.Err)
+}
+
+type jsonDecoder struct{}
+
+func (jsonDecoder) flat() bool               { return false }
+func (jsonDecoder) matches(data []byte) bool { return scanJSON(data, MaxDepth, true) == nil }
+
+func (jsonDecoder) root(data []byte) (Value, error) {
+	if err := CheckJSON(data, MaxDepth); err != nil {
+		return Value{}, err
+	}
+	return jsonValue(data, len(data)-len(bytes.TrimLeft(data, jsonSpace)), len(bytes.TrimRight(data, jsonSpace))), nil
+}
+
+func (jsonDecoder) walk(data []byte, maxDepth int, visit func(Node) bool) error {
+	return WalkJSON(data, maxDepth, visit)
+}
+
+// jsonEscape matches a surrogate pair, or any other one escape.
+var jsonEscape = regexp.MustCompile(`\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.`)
+
+func (jsonDecoder) unescape(raw []byte, lossless bool) string {
+	inner := raw[1 : len(raw)-1]
+	if bytes.IndexByte(inner, '\\') < 0 {
+		return view(inner)
+	}
+	text, err := jsontext.AppendUnquote(nil, raw) // only a lone surrogate is an error here
+	if err == nil || !lossless {
+		return view(text)
+	}
+	return jsonEscape.ReplaceAllStringFunc(view(inner), func(escape string) string {
+		if text, err := jsontext.AppendUnquote(nil, `"`+escape+`"`); err == nil {
+			return string(text)
+		}
+		r, _ := strconv.ParseUint(escape[len(`\u`):], 16, 16)
+		return string([]byte{0xED, 0x80 | byte(r>>6)&0x3F, 0x80 | byte(r)&0x3F}) // as WTF-8 spells it
+	})
+}
+
+func (jsonDecoder) encode(_ []byte, e Edit) ([]byte, error) {
+	var out bytes.Buffer
+	if !e.Spelled {
+		enc := json.NewEncoder(&out)
+		enc.SetEscapeHTML(false)
+		_ = enc.Encode(e.Value) // a string always encodes
+	} else if json.Compact(&out, []byte(e.Value)) != nil {
+		return nil, errors.New(`write a JSON value, such as 12.50, true, null or "text" in quotes`)
+	}
+	return bytes.TrimSuffix(out.Bytes(), []byte{'\n'}), nil
 }

@@ -42,34 +42,36 @@ func manyKeys(n int, more string) string {
 func TestCheck(t *testing.T) {
 	for want, docs := range documents {
 		for _, doc := range docs {
-			if got := body.CheckJSON([]byte(doc), body.Limits{}); !errors.Is(got, want) {
+			if got := body.CheckJSON([]byte(doc), body.DefaultDepth); !errors.Is(got, want) {
 				t.Errorf("Check(%.40q) = %v, want %v", doc, got, want)
 			}
 		}
 	}
 }
 
-func TestLimitsAreInclusive(t *testing.T) {
+func TestTheDepthLimitIsInclusive(t *testing.T) {
+	nested := func(n int) string { return strings.Repeat("[", n) + strings.Repeat("]", n) }
 	for _, c := range []struct {
-		doc    string
-		limits body.Limits
-		want   error
+		doc   string
+		depth int
+		want  error
 	}{
-		{"[[1]]", body.Limits{Size: 5, Depth: 2}, nil},
-		{"[[1]]", body.Limits{Size: 4}, body.ErrTooLarge},
-		{"[[]]", body.Limits{Depth: 1}, body.ErrTooDeep},
-		{strings.Repeat("[", 8<<20), body.Limits{}, body.ErrTooDeep},
-		{strings.Repeat("[", 1<<20), body.Limits{Depth: 1 << 30}, body.ErrSyntax},
+		{"[[1]]", 2, nil},
+		{"[[]]", 1, body.ErrTooDeep},
+		{strings.Repeat("[", 8<<20), body.DefaultDepth, body.ErrTooDeep},
+		{nested(body.MaxDepth), body.MaxDepth, nil},
+		{nested(body.MaxDepth + 1), body.MaxDepth, body.ErrTooDeep},
+		{nested(1 << 20), 1 << 30, body.ErrTooDeep},
 	} {
-		if got := body.CheckJSON([]byte(c.doc), c.limits); !errors.Is(got, c.want) {
-			t.Errorf("Check(%.10q, %+v) = %v, want %v", c.doc, c.limits, got, c.want)
+		if got := body.CheckJSON([]byte(c.doc), c.depth); !errors.Is(got, c.want) {
+			t.Errorf("Check(%.10q, %d) = %v, want %v", c.doc, c.depth, got, c.want)
 		}
 	}
 }
 
 func TestCheckDoesNotAllocate(t *testing.T) {
 	doc := []byte(manyKeys(40, `,"list":[1,{"a":"b\n"}]`))
-	if n := testing.AllocsPerRun(10, func() { _ = body.CheckJSON(doc, body.Limits{}) }); n != 0 {
+	if n := testing.AllocsPerRun(10, func() { _ = body.CheckJSON(doc, body.DefaultDepth) }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
@@ -122,7 +124,7 @@ func FuzzCheck(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		err := body.CheckJSON(data, body.Limits{Depth: 10000})
+		err := body.CheckJSON(data, 10000)
 		dec := json.NewDecoder(bytes.NewReader(data))
 		dec.UseNumber()
 		if want := json.Valid(data) && utf8.Valid(data) && uniqueKeys(dec); want != (err == nil) {
@@ -158,7 +160,7 @@ func BenchmarkCheck(b *testing.B) {
 	doc := []byte(manyKeys(12, `,"note":"`+strings.Repeat("lorem ipsum ", 75)+`"`))
 	b.SetBytes(int64(len(doc)))
 	for b.Loop() {
-		if err := body.CheckJSON(doc, body.Limits{}); err != nil {
+		if err := body.CheckJSON(doc, body.DefaultDepth); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -50,7 +50,7 @@ func (plainHTTP) Check(g *Gate, b *approval.Binding, payload []byte) *api.Proble
 	if len(payload) == 0 || !body.IsJSON(contentTypeOf(b)) {
 		return nil
 	}
-	if err := body.CheckJSON(payload, body.Limits{Depth: g.Options.MaxJSONDepth}); err != nil {
+	if err := body.CheckJSON(payload, g.Options.MaxJSONDepth); err != nil {
 		return Problem(BadRequest, "The body says it is JSON, but is refused: "+err.Error()+". Send one JSON value in UTF-8, with each key once.")
 	}
 	return nil

@@ -186,7 +186,7 @@ func (r *request) decode(into any) error {
 		return nil
 	}
 	if err == nil {
-		err = body.CheckJSON(payload, body.Limits{})
+		err = body.CheckJSON(payload, body.DefaultDepth)
 	}
 	if err == nil {
 		err = body.CheckCase(gjson.ParseBytes(payload))

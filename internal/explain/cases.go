@@ -101,7 +101,7 @@ func (c *Config) Test(cases io.Reader, gate, agent string) (*Report, error) {
 }
 
 func (c *Config) test(line []byte, gate, agent string) (Result, error) {
-	if err := body.CheckJSON(line, body.Limits{}); errors.Is(err, body.ErrSyntax) {
+	if err := body.CheckJSON(line, body.DefaultDepth); errors.Is(err, body.ErrSyntax) {
 		return Result{}, fmt.Errorf("%w; each line must be one JSON object", err)
 	} else if err != nil {
 		return Result{}, fmt.Errorf("%w; to test such a body, give it as text in \"body\"", err)

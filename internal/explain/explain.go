@@ -48,7 +48,7 @@ type loaded struct {
 
 // Load finds the gates in a Caddy config in JSON.
 func Load(config []byte) (*Config, error) {
-	if err := body.CheckJSON(config, body.Limits{}); err != nil {
+	if err := body.CheckJSON(config, body.DefaultDepth); err != nil {
 		return nil, err
 	}
 	var people identity.Config

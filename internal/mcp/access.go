@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/identity"
 )
 
@@ -13,19 +14,12 @@ const TokenParameter = "countersign_token"
 
 // CutTokens returns a raw query without [TokenParameter], and that parameter's values.
 func CutTokens(query string) (rest string, tokens []string) {
-	if !strings.Contains(query, TokenParameter) {
-		return query, nil
+	rest, tokens = body.CutParameter(query, TokenParameter)
+	for i, token := range tokens {
+		// A plus sign stays one, as in base64. A malformed token signs nobody in.
+		tokens[i], _ = url.PathUnescape(token)
 	}
-	var kept []string
-	for parameter := range strings.SplitSeq(query, "&") {
-		if value, found := strings.CutPrefix(parameter, TokenParameter+"="); found {
-			token, _ := url.PathUnescape(value) // one that is malformed signs nobody in
-			tokens = append(tokens, token)
-		} else {
-			kept = append(kept, parameter)
-		}
-	}
-	return strings.Join(kept, "&"), tokens
+	return rest, tokens
 }
 
 // takeToken moves a token from the URL to the gate's own header. Even where it

@@ -26,7 +26,7 @@ func (*protocol) Check(g *call.Gate, _ *approval.Binding, arguments []byte) *api
 	if len(arguments) == 0 {
 		return nil // they are absent
 	}
-	err := body.CheckJSON(arguments, body.Limits{Depth: max(g.Options.MaxJSONDepth-envelopeDepth, 1)})
+	err := body.CheckJSON(arguments, max(g.Options.MaxJSONDepth-envelopeDepth, 1))
 	switch {
 	case err != nil:
 	case !objectOrNothing(gjson.Parse(view(arguments))):
@@ -57,7 +57,7 @@ func (p *protocol) Expect(g *call.Gate, a *api.Approval) ([]approval.Field, erro
 		params = fmt.Appendf(params, ",%s:%s", quote(name), value)
 	}
 	params = append(params, '}')
-	if err := body.CheckJSON(params, body.Limits{Depth: g.Options.MaxJSONDepth}); err != nil {
+	if err := body.CheckJSON(params, g.Options.MaxJSONDepth); err != nil {
 		return nil, fmt.Errorf("mcp_params: %w", err)
 	}
 	c, f := readCall(gjson.Parse(view(params)), p.BindMeta)

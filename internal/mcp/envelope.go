@@ -35,7 +35,7 @@ type envelope struct {
 // holds no tools/call. With a fault, it returns the message at fault if the
 // body is JSON and no batch, so that the answer can carry its id.
 func readBody(dst []envelope, payload []byte, depth int) ([]envelope, *fault) {
-	if err := body.CheckJSON(payload, body.Limits{Depth: depth}); errors.Is(err, body.ErrSyntax) {
+	if err := body.CheckJSON(payload, depth); errors.Is(err, body.ErrSyntax) {
 		return nil, faultf(parseError, "%v", err)
 	} else if err != nil {
 		return nil, faultf(invalidRequest, "%v", err)

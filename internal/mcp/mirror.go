@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/countersign-proxy/countersign/internal/body"
 )
 
 // MCP's own headers, as net/http spells them.
@@ -53,7 +55,7 @@ func checkMirrors(h http.Header, e *envelope) *fault {
 		}
 	}
 	if wanted != nil {
-		strikeOut(wanted, e.params.Get("arguments").Raw)
+		deleteMirrored(wanted, e.params.Get("arguments"))
 	}
 	for _, header := range wanted {
 		return faultf(headerMismatch, "the value of %.60s is not among the arguments", header)
@@ -83,37 +85,25 @@ func decodeMirror(value string) (string, bool) {
 	return value, true
 }
 
-// strikeOut deletes from wanted each value that a header could mirror from
-// these checked arguments: a string, number or boolean that is in no array.
-// It makes one pass, however deep they are.
-func strikeOut(wanted map[string]string, arguments string) {
-	arrays, isValue := 0, false
-	for i := 0; i < len(arguments) && len(wanted) > 0; i++ {
-		switch arguments[i] {
-		case ' ', '\t', '\r', '\n', '}':
-		case ':':
-			isValue = true
-		case '{', ',':
-			isValue = false
-		case '[':
-			arrays++
-		case ']':
-			arrays--
-		default:
-			v := gjson.Parse(arguments[i:])
-			i += len(v.Raw) - 1
-			switch {
-			case !isValue || arrays > 0 || v.Type == gjson.Null:
-			case v.Type == gjson.String:
-				delete(wanted, v.Str)
-			default:
-				delete(wanted, v.Raw)
-				if v.Type == gjson.Number && v.Num == math.Trunc(v.Num) && math.Abs(v.Num) < 1<<53 {
-					integer := strconv.FormatInt(int64(v.Num), 10)
-					delete(wanted, integer)
-					delete(wanted, integer+".0")
-				}
-			}
+// deleteMirrored deletes from wanted each value that a header could mirror from
+// these checked arguments: a string, number or boolean member that is in no array.
+func deleteMirrored(wanted map[string]string, arguments gjson.Result) {
+	if !arguments.IsObject() {
+		return
+	}
+	for f := range (body.Body{Bytes: []byte(arguments.Raw), Format: body.JSON}).Fields() {
+		text := f.ValidText()
+		if f.InArray() || f.Kind == body.Literal && text != "true" && text != "false" {
+			continue
+		}
+		delete(wanted, text)
+		if n, err := strconv.ParseFloat(text, 64); err == nil && f.Kind == body.Number && n == math.Trunc(n) && math.Abs(n) < 1<<53 {
+			integer := strconv.FormatInt(int64(n), 10)
+			delete(wanted, integer)
+			delete(wanted, integer+".0")
+		}
+		if len(wanted) == 0 {
+			return
 		}
 	}
 }

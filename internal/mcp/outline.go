@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // maxOutline bounds what is remembered of one message from a server.
@@ -16,7 +17,8 @@ const maxOutline = 8 << 20
 // outliner finds JSON-RPC messages, alone or in a batch, in text that arrives
 // in pieces. It hashes each from brace to brace, and keeps only its outline:
 // the message with every container below a given depth left empty. So a result
-// of any size or depth costs a few hundred bytes.
+// of any size or depth costs a few hundred bytes. A parser would hold each
+// string whole, and refuse a deep result.
 type outliner struct {
 	keep int // the deepest level whose contents are kept; the message itself is 1
 	emit func(outline gjson.Result, digest approval.Digest)
@@ -24,12 +26,10 @@ type outliner struct {
 	maxWhole int    // the longest message that is kept whole as well
 	whole    []byte // the message so far; nil once it is too long
 
-	digest   hash.Hash
-	outline  []byte
-	depth    int
-	inString bool
-	escaped  bool
-	broken   bool // the text is no JSON-RPC, or its outline is too long
+	digest  hash.Hash
+	outline []byte
+	nesting text.Nesting
+	broken  bool // the text is no JSON-RPC, or its outline is too long
 }
 
 // reset begins a new text.
@@ -39,11 +39,10 @@ func (o *outliner) reset() {
 
 func (o *outliner) write(p []byte) {
 	for len(p) > 0 && !o.broken {
-		if o.depth == 0 {
-			if p = bytes.TrimLeft(p, " \t\r\n[,]"); len(p) == 0 {
-				return
-			}
-			if o.broken = p[0] != '{'; o.broken {
+		if o.nesting.Depth == 0 {
+			p = bytes.TrimLeft(p, " \t\r\n[,]")
+			o.broken = len(p) > 0 && p[0] != '{'
+			if len(p) == 0 || o.broken {
 				return
 			}
 			o.begin()
@@ -56,7 +55,8 @@ func (o *outliner) write(p []byte) {
 			o.whole = nil
 		}
 		p = p[n:]
-		if o.broken = len(o.outline) > maxOutline; !o.broken && o.depth == 0 && gjson.ValidBytes(o.outline) {
+		o.broken = len(o.outline) > maxOutline
+		if !o.broken && o.nesting.Depth == 0 && gjson.ValidBytes(o.outline) {
 			var sum approval.Digest
 			o.digest.Sum(sum[:0])
 			o.emit(gjson.Parse(view(o.outline)), sum)
@@ -73,47 +73,18 @@ func (o *outliner) begin() {
 }
 
 // scan reads up to the end of the message or of p, and returns how far that is.
-func (o *outliner) scan(p []byte) int {
-	from := 0 // where the run of kept bytes began
-	for i := 0; i < len(p); i++ {
-		if o.inString {
-			i = o.skipString(p, i)
-			continue
+func (o *outliner) scan(p []byte) (end int) {
+	for {
+		depth := o.nesting.Depth
+		n, _ := text.NextBracket(&o.nesting, p[end:])
+		if depth <= o.keep {
+			o.outline = append(o.outline, p[end:end+n]...)
+		} else if o.nesting.Depth == o.keep {
+			o.outline = append(o.outline, p[end+n-1]) // the bracket that closes what was left out
 		}
-		switch p[i] {
-		case '"':
-			o.inString = true
-		case '{', '[':
-			if o.depth++; o.depth == o.keep+1 {
-				o.outline = append(o.outline, p[from:i+1]...)
-			}
-		case '}', ']':
-			if o.depth--; o.depth == o.keep {
-				from = i
-			} else if o.depth == 0 {
-				o.outline = append(o.outline, p[from:i+1]...)
-				return i + 1
-			}
+		end += n
+		if end == len(p) || o.nesting.Depth == 0 {
+			return end
 		}
 	}
-	if o.depth <= o.keep {
-		o.outline = append(o.outline, p[from:]...)
-	}
-	return len(p)
-}
-
-// skipString returns the index of the closing quote, or of the last byte of p.
-func (o *outliner) skipString(p []byte, i int) int {
-	for ; i < len(p); i++ {
-		switch c := p[i]; {
-		case o.escaped:
-			o.escaped = false
-		case c == '\\':
-			o.escaped = true
-		case c == '"':
-			o.inString = false
-			return i
-		}
-	}
-	return len(p) - 1
 }

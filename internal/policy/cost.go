@@ -69,9 +69,9 @@ func weight(v ref.Val) (units int) {
 	case traits.MutableLister: // a loop's result so far, which is only appended to
 		return 0
 	case *object:
-		units = len(v.raw) / bytesPerUnit
+		units = len(v.source.Raw) / bytesPerUnit
 	case *array:
-		units = len(v.raw) / bytesPerUnit
+		units = len(v.source.Raw) / bytesPerUnit
 	}
 	if collection, ok := v.(traits.Sizer); ok {
 		size, _ := collection.Size().(types.Int)

@@ -167,7 +167,7 @@ func (p *Policy) judgeTool(t *Tool, in Input, steps *[]Step) Verdict {
 		case errors.Is(err, errBodyUnknown):
 			v.Rule, v.Provisional = r.Name, true
 			return v
-		case errors.Is(err, body.ErrAmbiguous), errors.Is(err, errAmbiguousQuery):
+		case errors.Is(err, body.ErrAmbiguous):
 			v.Rule = r.Name
 			return v.refuse(Ambiguous, err.Error())
 		case err != nil:

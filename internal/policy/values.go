@@ -8,39 +8,40 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
-	"github.com/tidwall/gjson"
 
 	"github.com/countersign-proxy/countersign/internal/body"
 )
 
 var errNotNative = errors.New("arguments can't be converted")
 
-func (v *variables) value(json gjson.Result) ref.Val {
-	switch json.Type {
-	case gjson.Null:
+func (v *variables) value(source body.Value) ref.Val {
+	switch source.Kind {
+	case body.Object:
+		return &object{vars: v, source: source}
+	case body.Array:
+		return &array{vars: v, source: source}
+	case body.String:
+		return types.String(source.ValidText())
+	case body.Number:
+		return parseNumber(source.ValidText())
+	}
+	if string(source.Raw) == "null" {
 		return null{}
-	case gjson.True, gjson.False:
-		return types.Bool(json.Type == gjson.True)
-	case gjson.Number:
-		return parseNumber(json.Raw)
-	case gjson.String:
-		return types.String(json.Str)
 	}
-	if json.IsArray() {
-		return &array{vars: v, raw: json.Raw}
-	}
-	return &object{vars: v, raw: json.Raw}
+	return types.Bool(string(source.Raw) == "true")
 }
 
 // unpack visits the members of an array or object, within the read limit.
-func (v *variables) unpack(raw string, visit func(key, value gjson.Result)) {
-	if !v.spend(len(raw) / 512) {
+func (v *variables) unpack(source body.Value, visit func(body.Node)) {
+	if !v.spend(len(source.Raw) / 512) {
 		return
 	}
-	gjson.Result{Type: gjson.JSON, Raw: raw}.ForEach(func(key, value gjson.Result) bool {
-		visit(key, value)
-		return v.spend(1)
-	})
+	for member := range source.Members() {
+		visit(member)
+		if !v.spend(1) {
+			return
+		}
+	}
 }
 
 // null is a null in the arguments. It differs from CEL's own so that
@@ -50,7 +51,7 @@ type null struct{ types.Null }
 // object is a JSON object, or the query, as a CEL map.
 type object struct {
 	vars     *variables
-	raw      string
+	source   body.Value
 	isQuery  bool
 	unpacked bool
 	members  []member
@@ -59,7 +60,7 @@ type object struct {
 
 type member struct {
 	key, folded string
-	raw         string
+	source      body.Value
 	value       ref.Val // nil until it is read
 	twin        bool    // another member has the same folded key
 }
@@ -69,7 +70,7 @@ const indexFrom = 16
 func (o *object) unpack() {
 	if !o.unpacked {
 		o.unpacked, o.members = true, make([]member, 0, 4)
-		o.vars.unpack(o.raw, func(key, value gjson.Result) { o.add(member{key: key.Str, raw: value.Raw}) })
+		o.vars.unpack(o.source, func(n body.Node) { o.add(member{key: n.Key.ValidText(), source: n.Value}) })
 	}
 }
 
@@ -126,16 +127,16 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 		return o.vars.fail(fmt.Errorf("it reads %.60q, and the request has %.60q, which differs only in case", string(name), m.key)), false
 	}
 	if m.value == nil {
-		m.value = o.vars.value(gjson.Parse(m.raw))
+		m.value = o.vars.value(m.source)
 	}
 	return m.value, true
 }
 
 func (o *object) failTwin(m *member) ref.Val {
 	if o.isQuery {
-		return o.vars.fail(fmt.Errorf("%w: the parameter %.60q appears more than once", errAmbiguousQuery, m.key))
+		return o.vars.fail(fmt.Errorf("%w query: the parameter %.60q appears more than once", body.ErrAmbiguous, m.key))
 	}
-	return o.vars.fail(fmt.Errorf("%w: the key %.60q differs only in case from another in the same object", body.ErrAmbiguous, m.key))
+	return o.vars.fail(fmt.Errorf("%w JSON: the key %.60q differs only in case from another in the same object", body.ErrAmbiguous, m.key))
 }
 
 func (o *object) Get(key ref.Val) ref.Val {
@@ -191,14 +192,14 @@ func convert(v ref.Val, t ref.Type) ref.Val {
 // array is a JSON array as a CEL list.
 type array struct {
 	vars     *variables
-	raw      string
+	source   body.Value
 	unpacked traits.Lister
 }
 
 func (a *array) list() traits.Lister {
 	if a.unpacked == nil {
 		var items []ref.Val
-		a.vars.unpack(a.raw, func(_, item gjson.Result) { items = append(items, a.vars.value(item)) })
+		a.vars.unpack(a.source, func(n body.Node) { items = append(items, a.vars.value(n.Value)) })
 		a.unpacked = types.NewRefValList(types.DefaultTypeAdapter, items)
 	}
 	return a.unpacked

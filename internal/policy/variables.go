@@ -3,33 +3,21 @@ package policy
 import (
 	"errors"
 	"fmt"
-	"mime"
-	"net/url"
-	"strings"
-	"unicode/utf8"
-	"unsafe"
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/interpreter"
-	"github.com/tidwall/gjson"
 
 	"github.com/countersign-proxy/countersign/internal/body"
 )
 
-const (
-	// readLimit bounds what all the conditions for one request may unpack: one
-	// unit for each value, and one for each 512 bytes passed over.
-	readLimit = 200_000
-
-	// maxDepth only keeps recursion safe. The gate applies its own, lower limit.
-	maxDepth = 10_000
-)
+// readLimit bounds what all the conditions for one request may unpack: one
+// unit for each value, and one for each 512 bytes passed over.
+const readLimit = 200_000
 
 var (
-	errBodyUnknown    = errors.New("the body is not known yet")
-	errAmbiguousQuery = errors.New("ambiguous query")
-	errReadLimit      = fmt.Errorf("the conditions read more than %d values of the arguments", readLimit)
+	errBodyUnknown = errors.New("the body is not known yet")
+	errReadLimit   = fmt.Errorf("the conditions read more than %d values of the arguments", readLimit)
 )
 
 // variables gives one request to CEL. Nothing is parsed until a condition
@@ -86,7 +74,8 @@ func (v *variables) fail(err error) ref.Val {
 
 // spend reports whether n more units may be read.
 func (v *variables) spend(n int) bool {
-	if v.spent += n; v.spent > readLimit {
+	v.spent += n
+	if v.spent > readLimit {
 		v.fail(errReadLimit)
 		return false
 	}
@@ -94,50 +83,26 @@ func (v *variables) spend(n int) bool {
 }
 
 func (v *variables) parseArgs() ref.Val {
-	// The text is only read, and no part of it outlives the judgement.
-	text := unsafe.String(unsafe.SliceData(v.in.Args), len(v.in.Args))
+	args := v.in.Args
 	switch {
-	case v.mcp && (text == "" || text == "null"):
-		return v.value(gjson.Parse("{}"))
-	case !v.mcp && !isUTF8JSON(v.in.ContentType):
+	case v.mcp && (len(args) == 0 || string(args) == "null"):
+		args = []byte("{}")
+	case !v.mcp && body.FormatOf(v.in.ContentType) != body.JSON:
 		return types.NewErr("it reads args, which needs a body with Content-Type: application/json in UTF-8")
-	case text == "":
+	case len(args) == 0:
 		return types.NewErr("it reads args, and the body is empty")
 	}
-	if err := body.CheckJSON(v.in.Args, body.Limits{Depth: maxDepth}); err != nil {
+	root, err := body.Body{Bytes: args, Format: body.JSON}.Root()
+	if err != nil {
 		return v.fail(err)
 	}
-	return v.value(gjson.Parse(text))
-}
-
-func isUTF8JSON(contentType string) bool {
-	if !body.IsJSON(contentType) {
-		return false
-	}
-	if !strings.Contains(contentType, ";") {
-		return true
-	}
-	_, params, err := mime.ParseMediaType(contentType)
-	charset := strings.ToLower(params["charset"])
-	return err == nil && (charset == "" || charset == "utf-8" || charset == "utf8")
+	return v.value(root)
 }
 
 func (v *variables) parseQuery() ref.Val {
-	query := &object{vars: v, isQuery: true, unpacked: true}
-	for pair := range strings.SplitSeq(v.in.RawQuery, "&") {
-		if pair == "" {
-			continue
-		}
-		rawKey, rawValue, _ := strings.Cut(pair, "=")
-		key, keyErr := url.QueryUnescape(rawKey)
-		value, valueErr := url.QueryUnescape(rawValue)
-		if keyErr != nil || valueErr != nil || strings.Contains(pair, ";") || !utf8.ValidString(key) || !utf8.ValidString(value) {
-			return v.fail(fmt.Errorf("%w: it has a semicolon, a bad escape or invalid UTF-8", errAmbiguousQuery))
-		}
-		if !v.spend(1) {
-			return types.WrapErr(errReadLimit)
-		}
-		query.add(member{key: key, value: types.String(value)})
+	root, err := body.Query(v.in.RawQuery).Root()
+	if err != nil {
+		return v.fail(err)
 	}
-	return query
+	return &object{vars: v, source: root, isQuery: true}
 }

@@ -137,8 +137,7 @@ func Open(file io.ReadSeeker, o Options) (*Audit, error) {
 			return fmt.Errorf("there are more than %d rows, which is the limit here: the audit-replies command has none", o.MaxRows)
 		}
 		if !a.objects && strings.HasPrefix(source, "{") {
-			end, _ := balanced(source)
-			a.objects = end == len(source)
+			a.objects = closingBracket(source) == len(source)
 		}
 		if id := member(source, "case_id"); id != "" {
 			ids = append(ids, digestOf(id))

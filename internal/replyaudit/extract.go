@@ -27,7 +27,7 @@ func pieces(s string, known *value, yield func(piece)) {
 			continue
 		}
 		i = len(s)
-		if n, _ := balanced(s[start:]); n >= 0 {
+		if n := closingBracket(s[start:]); n >= 0 {
 			i = start + n
 		}
 		yield(piece{start: done, end: start})

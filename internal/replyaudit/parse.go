@@ -4,143 +4,77 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 	"unicode/utf8"
+	"unsafe"
 
-	"github.com/tidwall/gjson"
+	"github.com/countersign-proxy/countersign/internal/body"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
+
+// kinds has the kind of a value by its first byte. Any other is a number's.
+var kinds = [256]kind{'n': null, 't': boolean, 'f': boolean, '"': str, '[': array, '{': object}
 
 // parse reads exactly one JSON value.
 func parse(s string) (value, error) {
 	if !utf8.ValidString(s) {
 		return value{}, errors.New("text is not UTF-8: save the file as UTF-8")
 	}
-	// gjson recurses without a limit, so the depth comes first.
-	if _, depth := balanced(s); depth > maxDepth {
-		return value{}, fmt.Errorf("JSON is nested more than %d deep", maxDepth)
+	var (
+		data    = unsafe.Slice(unsafe.StringData(s), len(s)) // it is only read
+		values  = make([]value, 0, 16)                       // those whose array or object is still open
+		first   [maxDepth]int                                // where the items of each open one begin in values
+		count   int
+		tooMuch error
+	)
+	err := body.WalkJSON(data, body.MaxDepth, func(n body.Node) bool {
+		switch {
+		case n.Opens && n.Depth == maxDepth:
+			tooMuch = fmt.Errorf("JSON is nested more than %d deep", maxDepth)
+		case n.Opens:
+			first[n.Depth] = len(values)
+		case count == maxValues:
+			tooMuch = fmt.Errorf("JSON holds more than %d values", maxValues)
+		default:
+			count++
+			v := value{kind: kinds[n.Raw[0]], key: n.Key.ValidText(), raw: s[n.Start:n.End]}
+			switch v.kind {
+			case str:
+				v.str = n.ValidText()
+			case array, object:
+				v.items = slices.Clone(values[first[n.Depth]:])
+				values = values[:first[n.Depth]]
+			}
+			values = append(values, v)
+		}
+		return tooMuch == nil
+	})
+	if err != nil {
+		return value{}, fmt.Errorf("not JSON: %w", json.Unmarshal(data, new(ignored)))
 	}
-	if !gjson.Valid(s) {
-		return value{}, fmt.Errorf("not JSON: %w", json.Unmarshal([]byte(s), new(ignored)))
+	if tooMuch != nil {
+		return value{}, tooMuch
 	}
-	b := builder{json: s}
-	v := b.value()
-	if b.values > maxValues {
-		return value{}, fmt.Errorf("JSON holds more than %d values", maxValues)
-	}
-	return v, nil
+	return values[0], nil
 }
 
-// ignored has encoding/json check a text and keep none of it.
+// ignored has encoding/json say what is wrong with a text, and keep none of it.
 type ignored struct{}
 
 func (*ignored) UnmarshalJSON([]byte) error { return nil }
 
-// builder cuts valid JSON into values. It reads each byte once, where gjson's
-// ForEach would read it again at each level.
-type builder struct {
-	json   string
-	next   int
-	values int
-}
-
-// peek skips to the next value, key or closing bracket.
-func (b *builder) peek() byte {
-	for {
-		if c := b.json[b.next]; c > ' ' && c != ',' && c != ':' {
-			return c
+// closingBracket returns the offset just past the bracket that closes the first
+// one in s, or -1. The text between them need not be JSON.
+func closingBracket(s string) int {
+	var nesting text.Nesting
+	for end := 0; ; {
+		n, found := text.NextBracket(&nesting, s[end:])
+		end += n
+		if !found {
+			return -1
 		}
-		b.next++
-	}
-}
-
-func (b *builder) value() (v value) {
-	b.values++
-	first := b.peek()
-	start := b.next
-	switch first {
-	case '"':
-		v.kind, v.str = str, b.string()
-	case '{', '[':
-		if v.kind = array; first == '{' {
-			v.kind = object
-		}
-		b.next++
-		for c := b.peek(); c != '}' && c != ']'; c = b.peek() {
-			var key string
-			if v.kind == object {
-				key = b.string()
-			}
-			item := b.value()
-			if b.values > maxValues {
-				return v
-			}
-			if item.key = key; v.items == nil {
-				v.items = make([]value, 0, 4)
-			}
-			v.items = append(v.items, item)
-		}
-		b.next++
-	default:
-		for b.next < len(b.json) && b.json[b.next] > ' ' && strings.IndexByte(",]}", b.json[b.next]) < 0 {
-			b.next++
-		}
-		switch first {
-		case 't', 'f':
-			v.kind = boolean
-		case 'n':
-			v.kind = null
-		default:
-			v.kind = number
+		if nesting.Depth <= 0 {
+			return end
 		}
 	}
-	v.raw = b.json[start:b.next]
-	return v
-}
-
-func (b *builder) string() string {
-	start := b.next
-	b.next = stringEnd(b.json, start)
-	raw := b.json[start:b.next]
-	if strings.IndexByte(raw, '\\') >= 0 {
-		return gjson.Parse(raw).Str
-	}
-	return raw[1 : len(raw)-1]
-}
-
-// stringEnd returns the offset just past the string that opens at start.
-func stringEnd(s string, start int) int {
-	for i := start + 1; ; i++ {
-		n := strings.IndexByte(s[i:], '"')
-		if n < 0 {
-			return len(s)
-		}
-		i += n
-		backslashes := 0
-		for s[i-1-backslashes] == '\\' {
-			backslashes++
-		}
-		if backslashes%2 == 0 {
-			return i + 1
-		}
-	}
-}
-
-// balanced returns the offset just past the bracket that closes the first one
-// in s, or -1, and the greatest depth on the way there.
-func balanced(s string) (end, deepest int) {
-	depth := 0
-	for i := 0; i < len(s); i++ {
-		switch s[i] {
-		case '"':
-			i = stringEnd(s, i) - 1
-		case '{', '[':
-			depth++
-			deepest = max(deepest, depth)
-		case '}', ']':
-			if depth--; depth <= 0 {
-				return i + 1, deepest
-			}
-		}
-	}
-	return -1, deepest
 }

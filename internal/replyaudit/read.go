@@ -46,10 +46,9 @@ func open(file io.ReadSeeker) (rows, error) {
 
 	// An array that ends on its first line, with an object on the next, is one
 	// malformed row of JSON Lines.
-	if first, rest, _ := strings.Cut(trimLeft(array), "\n"); strings.HasPrefix(trimLeft(rest), "{") {
-		if end, _ := balanced(first); end >= 0 {
-			return lineRows(file), nil
-		}
+	first, rest, _ := strings.Cut(trimLeft(array), "\n")
+	if strings.HasPrefix(trimLeft(rest), "{") && closingBracket(first) >= 0 {
+		return lineRows(file), nil
 	}
 	if text.Len() > maxArrayBytes {
 		return nil, fmt.Errorf("a JSON array can be at most %d MiB: write one row a line, which has no such limit (jq -c '.[]' does)", maxArrayBytes>>20)

@@ -11,16 +11,16 @@ import (
 type kind uint8
 
 const (
-	null kind = iota
+	number kind = iota
+	null
 	boolean
-	number
 	str
 	array
 	object
 )
 
 func (k kind) String() string {
-	return [...]string{"null", "a boolean", "a number", "a string", "an array", "an object"}[k]
+	return [...]string{"a number", "null", "a boolean", "a string", "an array", "an object"}[k]
 }
 
 // value is a JSON value that keeps what a map would lose: the order of keys,

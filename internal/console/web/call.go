@@ -198,7 +198,7 @@ func boundGroups(c *api.Call) (groups []boundGroup) {
 			groups = append(groups, boundGroup{Title: title})
 		}
 		last := &groups[len(groups)-1]
-		last.Rows = append(last.Rows, fieldRow{Field: body.Field{Kind: "bound"}, Name: f.Name, Value: string(f.Value)})
+		last.Rows = append(last.Rows, fieldRow{Field: body.Field{Value: body.Value{Kind: "bound"}}, Name: f.Name, Value: string(f.Value)})
 	}
 	return groups
 }

@@ -185,7 +185,7 @@ func (h *Handler) reviewEdit(r *request) error {
 	case len(edited) > maxEditable:
 		err = fmt.Errorf("a body that is edited here can have at most %s", plural(maxEditable, "byte"))
 	case b.Format == body.JSON:
-		err = body.CheckJSON(edited, body.Limits{})
+		err = body.CheckJSON(edited, body.DefaultDepth)
 	}
 	form := page{Template: "edit", Title: "Edit", Section: "Inbox", Data: d}
 	if err != nil {

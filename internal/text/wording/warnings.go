@@ -5,6 +5,7 @@ package wording
 
 import (
 	"cmp"
+	"errors"
 	"net/url"
 	"slices"
 	"strings"
@@ -48,6 +49,9 @@ func Scan(c *api.Call) (found Warnings, bodyTwins, queryTwins map[int]bool) {
 func (ws *Warnings) ScanBody(b body.Body, name string) map[int]bool {
 	if b.Format == body.Text {
 		ws.scan(string(b.Bytes), named(name))
+	}
+	if _, err := b.Root(); errors.Is(err, body.ErrAmbiguous) {
+		ws.add("Syntax that parsers read in different ways, so the tool may see other fields than these, in", named(name))
 	}
 	twins := map[int]bool{}
 	for _, t := range b.Keys(func(k body.Key) { ws.scan(k.Name, named(k.Name)) }) {
