@@ -8,16 +8,19 @@ import (
 	"github.com/caddyserver/caddy/v2"
 )
 
-// warnOfOpenAdmin says so if Caddy's admin endpoint, which asks for no
-// credential, is on TCP. A module is not given that part of the config, so it
-// is read by reflection; if that fails, the operator is warned all the same.
-func warnOfOpenAdmin(ctx caddy.Context, log *slog.Logger) {
-	var admin caddy.AdminConfig
-	if field := reflect.ValueOf(ctx).FieldByName("cfg"); field.IsValid() && field.Type() == reflect.TypeFor[*caddy.Config]() {
-		if config := (*caddy.Config)(field.UnsafePointer()); config != nil && config.Admin != nil {
-			admin = *config.Admin
-		}
+// wholeConfig returns the config that is being loaded. Caddy gives a module
+// only its own part, so it is read by reflection. If that fails, it is empty.
+func wholeConfig(ctx caddy.Context) *caddy.Config {
+	field := reflect.ValueOf(ctx).FieldByName("cfg")
+	if !field.IsValid() || field.Type() != reflect.TypeFor[*caddy.Config]() || field.IsNil() {
+		return new(caddy.Config)
 	}
+	return (*caddy.Config)(field.UnsafePointer())
+}
+
+// warnOfOpenAdmin warns if Caddy's admin endpoint, which asks for no credential, is on TCP.
+func warnOfOpenAdmin(ctx caddy.Context, log *slog.Logger) {
+	admin := cmp.Or(wholeConfig(ctx).Admin, new(caddy.AdminConfig))
 	listen := expand(cmp.Or(admin.Listen, caddy.DefaultAdminListen))
 	if address, err := caddy.ParseNetworkAddress(listen); admin.Disabled || err == nil && address.IsUnixNetwork() {
 		return

@@ -89,6 +89,10 @@ func (a *App) Provision(ctx caddy.Context) error {
 	if a.place.dir, err = filepath.Abs(a.place.dir); err != nil {
 		return err
 	}
+	// Caddy keeps an app's JSON until it has loaded, and a gate loads this app first.
+	if err := checkReachable(wholeConfig(ctx).AppsRaw["http"]); err != nil {
+		return err
+	}
 	warnOfOpenAdmin(ctx, a.log)
 
 	events, err := ctx.App("events")

@@ -60,7 +60,7 @@ func parseApp(d *caddyfile.Dispenser, earlier any) (any, error) {
 	if err := parseBlock(d, "countersign", known); err != nil {
 		return nil, err
 	}
-	if err := checkPeople(app.Config); err != nil {
+	if err := checkPeople(d, app.Config); err != nil {
 		return nil, err
 	}
 	if err := app.Notify.Offline().Check(app.ConsoleURL, app.Config); err != nil {
@@ -103,8 +103,13 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	if err := parseBlock(d, "a gate", known); err != nil {
 		return nil, err
 	}
-	var err error
-	if g.MCP, err = mcpConfig(); err != nil {
+	// Without its condition, allow would match every call.
+	err := checkVariables(d, func(line []string) int { return map[string]int{"allow": 1}[line[0]] })
+	if err != nil {
+		return nil, err
+	}
+	g.MCP, err = mcpConfig()
+	if err != nil {
 		return nil, err
 	}
 	if rp == nil {

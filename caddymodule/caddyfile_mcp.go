@@ -1,7 +1,9 @@
 package caddymodule
 
 import (
+	"errors"
 	"slices"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
@@ -28,7 +30,7 @@ func addMCPOptions(d *caddyfile.Dispenser, known options) func() (*mcp.Config, e
 			return d.Err("mcp is given once, with at most the endpoint's path: its options go beside it")
 		}
 		enabled = true
-		return here(d, c.Check())
+		return here(d, checkMCP(&c))
 	}
 	for name, parse := range (options{
 		"bind_meta":             func() error { return parseList(d, &c.BindMeta, "keys of _meta") },
@@ -42,7 +44,7 @@ func addMCPOptions(d *caddyfile.Dispenser, known options) func() (*mcp.Config, e
 			if err := parse(); err != nil {
 				return err
 			}
-			return here(d, c.Check())
+			return here(d, checkMCP(&c))
 		}
 	}
 	return func() (*mcp.Config, error) {
@@ -51,6 +53,14 @@ func addMCPOptions(d *caddyfile.Dispenser, known options) func() (*mcp.Config, e
 		}
 		return &c, nil
 	}
+}
+
+// checkMCP also refuses a list with commas, which would be one name that nothing has.
+func checkMCP(c *mcp.Config) error {
+	if strings.Contains(strings.Join(slices.Concat(c.BindMeta, c.PassMethods), " "), ",") {
+		return errors.New("divide the names in bind_meta and pass_method with spaces, not commas")
+	}
+	return c.Check()
 }
 
 // proxyOptions returns the options that the gate's proxy is checked against,

@@ -2,6 +2,7 @@ package caddymodule
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
@@ -37,8 +38,25 @@ func peopleOptions(d *caddyfile.Dispenser, cfg *identity.Config) options {
 
 // checkPeople finds mistakes while their lines are still known. A Caddyfile
 // may be adapted far from its secrets, so missing ones are left to the server.
-func checkPeople(cfg identity.Config) error {
-	_, err := identity.New(cfg.Expand(expand).Offline())
+func checkPeople(d *caddyfile.Dispenser, cfg identity.Config) error {
+	err := checkVariables(d, func(line []string) int {
+		switch line[0] {
+		case "approver", "delegate", "auditor", "operator":
+			return 2
+		case "allow", "allow_group", "group":
+			return 1
+		case "agent": // any of its tokens may be left out, if it can still sign in
+			if slices.ContainsFunc(cfg.Agents, func(a identity.AgentConfig) bool { return a.Name == line[1] && a.HasCredential() }) {
+				return 1
+			}
+			return 2
+		}
+		return 0
+	})
+	if err != nil {
+		return err
+	}
+	_, err = identity.New(cfg.Expand(expand).Offline())
 	return err
 }
 

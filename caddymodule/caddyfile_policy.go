@@ -44,15 +44,22 @@ func policyOptions(d *caddyfile.Dispenser, cfg *policy.Config) options {
 	}
 }
 
+// aroundComma matches a comma and any spaces around it, which a list may have.
+var aroundComma = regexp.MustCompile(`\s*,\s*`)
+
 func parseTool(d *caddyfile.Dispenser) (policy.Tool, error) {
 	tool := policy.Tool{At: position(d)}
-	switch args := d.RemainingArgs(); len(args) {
+	args := d.RemainingArgs()
+	if len(args) != 3 || !strings.HasPrefix(args[2], "/") {
+		args = strings.Split(aroundComma.ReplaceAllString(strings.Join(args, "\n"), ","), "\n")
+	}
+	switch len(args) {
 	case 1:
 		tool.Name = args[0]
 	case 3:
 		tool.Name, tool.Methods, tool.Path = args[0], strings.Split(args[1], ","), args[2]
 	default:
-		return tool, d.Err(`write "tool NAME METHOD PATH", or "tool NAME" on an MCP gate`)
+		return tool, d.Err(`write "tool NAME METHOD PATH", or "tool NAME[,NAME...]" on an MCP gate`)
 	}
 	return tool, parseBlock(d, "a tool", options{
 		"read_only":    func() error { return parseSwitch(d, &tool.ReadOnly) },

@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -69,7 +70,7 @@ func (g *Gate) register(ctx caddy.Context) error {
 	spec := call.Spec{Name: g.Name, Options: g.Options, People: g.app.config.People}
 	if g.MCP != nil {
 		spec.Protocol, err = mcp.New(*g.MCP)
-		if err != nil {
+		if err := cmp.Or(err, checkMCP(g.MCP)); err != nil {
 			return err
 		}
 	}

@@ -22,6 +22,7 @@ type Directory struct {
 	issuers      []*jwtIssuer
 	oidc         *relyingParty
 	providers    map[string]*Admission // by source
+	groups       []string              // all that the config names
 	digest       string
 }
 
@@ -41,6 +42,7 @@ func New(cfg Config) (*Directory, error) {
 		certificates: map[string]string{},
 		providers:    map[string]*Admission{},
 	}
+	_, d.groups, _ = cfg.voters(nil)
 	for _, c := range cfg.JWTIssuers {
 		if err := d.addIssuer(c); err != nil {
 			return nil, text.At(c.At, fmt.Errorf("jwt_issuer %q: %w", c.Name, err))
@@ -69,8 +71,8 @@ func New(cfg Config) (*Directory, error) {
 		}
 	}
 	for _, c := range cfg.Agents {
-		if c.Owner != "" && d.account(Agent, c.Owner) != nil {
-			return nil, text.At(c.At, fmt.Errorf("agent %q: its owner %q is an agent, and must be a person", c.Name, c.Owner))
+		if err := d.checkOwner(c.Owner); err != nil {
+			return nil, text.At(c.At, fmt.Errorf("agent %q: %w", c.Name, err))
 		}
 	}
 	d.digest = cfg.digest()
@@ -117,6 +119,18 @@ func (d *Directory) addAgent(c AgentConfig) error {
 	return nil
 }
 
+// checkOwner needs every name to have been added.
+func (d *Directory) checkOwner(owner string) error {
+	known := func(name string) bool { return d.spellings[fold(name)] != "" }
+	switch {
+	case d.account(Agent, owner) != nil:
+		return fmt.Errorf("its owner %q is an agent, and must be a person", owner)
+	case !known(owner) && (listsAny(owner, known) || listsAddresses(owner)):
+		return fmt.Errorf("%q would be one person's name: an agent has one owner", owner)
+	}
+	return nil
+}
+
 func (d *Directory) addPerson(role Role, c Account) error {
 	switch {
 	case len(c.Tokens) == 0:
@@ -149,6 +163,9 @@ func (d *Directory) addAccount(role Role, c Account) (*account, error) {
 		sum, err := parseToken(token)
 		if err != nil {
 			return nil, err
+		}
+		if slices.Contains(d.groups, token) {
+			return nil, errors.New("its token is the name of a group: give it a token, or set the variable that should hold one")
 		}
 		if other, taken := d.tokens.find(sum); taken && (other.Name != c.Name || other.Role != role) {
 			return nil, fmt.Errorf("it has the same token as %s %q: give each its own", other.Role, other.Name)
@@ -204,6 +221,23 @@ func checkName(name string) error {
 		return errors.New("a name must be 1 to 200 printable characters, with no space at either end")
 	}
 	return nil
+}
+
+// listsAny reports whether text is a list with commas that has a known item. A
+// comma alone proves nothing, since an LDAP name has several.
+func listsAny(text string, known func(string) bool) bool {
+	return strings.Contains(text, ",") && slices.ContainsFunc(splitCommas(text), known)
+}
+
+func listsAddresses(text string) bool {
+	return strings.Contains(text, ",") && strings.Count(text, "@") > 1
+}
+
+func splitCommas(text string) (items []string) {
+	for item := range strings.SplitSeq(text, ",") {
+		items = append(items, strings.TrimSpace(item))
+	}
+	return items
 }
 
 func union(a, b []string) []string {

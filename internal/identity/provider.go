@@ -43,13 +43,7 @@ func (d *Directory) ProviderPerson(resolve func(placeholder string) string) (Pri
 	if name == "" {
 		return Principal{}, ErrNoCredential
 	}
-	var claims []string
-	if c.GroupsFrom != "" {
-		for claim := range strings.SplitSeq(resolve(c.GroupsFrom), ",") {
-			claims = append(claims, strings.TrimSpace(claim))
-		}
-	}
-	return d.admit(SourceProvider, name, claims)
+	return d.admit(SourceProvider, name, splitCommas(resolve(c.GroupsFrom)))
 }
 
 func (d *Directory) addProvider(c *ProviderConfig) error {
@@ -70,11 +64,18 @@ func (d *Directory) addAdmission(source string, a *Admission) error {
 		if strings.Contains(member.Name, "*") {
 			return fmt.Errorf("allow %q: there are no wildcards: name each person, or use allow_group", member.Name)
 		}
+		if listsAddresses(member.Name) || strings.HasSuffix(member.Name, ",") {
+			return fmt.Errorf("allow %q: give each person a line of their own", member.Name)
+		}
 		if err := d.claimName(Approver, member.Name, member.Groups); err != nil {
 			return fmt.Errorf("allow %q: %w", member.Name, err)
 		}
 	}
 	for _, group := range a.Groups {
+		// groups_from divides claims at commas, so none of its claims holds one.
+		if strings.HasSuffix(group.Claim, ",") || source == SourceProvider && strings.Contains(group.Claim, ",") {
+			return fmt.Errorf("group %q: give each group a line of its own", group.Claim)
+		}
 		if err := cmp.Or(checkName(group.Claim), checkName(group.name())); err != nil {
 			return fmt.Errorf("group %q: %w", group.Claim, err)
 		}

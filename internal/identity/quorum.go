@@ -17,6 +17,11 @@ func (d *Directory) CheckQuorum(approvals int, from []string, notOwner bool) err
 // It needs no secrets.
 func (c Config) CheckQuorum(approvals int, from []string, notOwner bool) error {
 	voters, groups, unbounded := c.voters(from)
+	for _, group := range groups {
+		if !slices.Contains(from, group) && listsAny(group, func(item string) bool { return slices.Contains(from, item) }) {
+			return fmt.Errorf("%q is one group: divide a person's groups with spaces, and give each allow_group a line of its own", group)
+		}
+	}
 	for _, group := range from {
 		if !slices.Contains(groups, group) {
 			if len(groups) == 0 {

@@ -14,10 +14,11 @@ const commonName = "CN="
 
 // AuthenticatesAgents reports whether any agent has a credential of its own.
 func (d *Directory) AuthenticatesAgents() bool {
-	return slices.ContainsFunc(d.config.Agents, func(a AgentConfig) bool {
-		return len(a.Tokens)+len(a.JWTs)+len(a.Certificates) > 0
-	})
+	return slices.ContainsFunc(d.config.Agents, AgentConfig.HasCredential)
 }
+
+// HasCredential reports whether the agent can sign in without a gate's agent_from.
+func (a AgentConfig) HasCredential() bool { return len(a.Tokens)+len(a.JWTs)+len(a.Certificates) > 0 }
 
 // Agent signs in an agent by Countersign-Token if that is present, else by a
 // bearer token or JWT that is the gate's own, else by its client certificate.

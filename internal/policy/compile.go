@@ -33,6 +33,9 @@ func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
 	if cfg.Unlisted != "" && cfg.Unlisted != evidence.Ask && cfg.Unlisted != evidence.Deny {
 		return nil, fmt.Errorf("unlisted must be ask or deny, not %q", cfg.Unlisted)
 	}
+	if mcp {
+		cfg.Tools = splitNames(cfg.Tools)
+	}
 	canonical, err := json.Marshal(cfg)
 	if err != nil {
 		return nil, err
@@ -54,6 +57,18 @@ func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
 		p.tools = append(p.tools, &tool)
 	}
 	return p, nil
+}
+
+// splitNames returns one tool for each name in a list such as "a,b", so a list
+// has the same digest as its tools would if they were written out.
+func splitNames(tools []Tool) (split []Tool) {
+	for _, tool := range tools {
+		for name := range strings.SplitSeq(tool.Name, ",") {
+			tool.Name = strings.TrimSpace(name)
+			split = append(split, tool)
+		}
+	}
+	return split
 }
 
 // Digest identifies the policy: SHA-256 of its JSON form, in hex.
@@ -90,7 +105,9 @@ func (p *Policy) checkTool(t *Tool) (err error) {
 	case t.Name == Unlisted:
 		return errors.New("that name stands for requests that match no tool: choose another")
 	case p.mcp && (t.Path != "" || len(t.Methods) > 0):
-		return errors.New("an MCP gate matches tools by name: remove the method and the path")
+		return errors.New("an MCP gate matches tools by name: remove the method and the path, and put commas between several names")
+	case p.mcp && strings.ContainsAny(t.Name, "|{}"):
+		return errors.New("the only pattern is *: list several names with commas, as in write_file,edit_file")
 	case p.mcp:
 		t.exact, t.loose = nameRoutes(t.Name)
 	case t.TrustInputs:
@@ -170,7 +187,10 @@ func checkOptions(r Rule) error {
 
 func checkName(name string) error {
 	odd := func(r rune) bool { return !unicode.IsGraphic(r) || unicode.IsSpace(r) }
-	if name == "" || len(name) > 200 || strings.ContainsFunc(name, odd) {
+	switch {
+	case name == "":
+		return errors.New("the name is empty: look for a stray comma")
+	case len(name) > 200 || strings.ContainsFunc(name, odd):
 		return fmt.Errorf("the name %q must be 1 to 200 visible characters, with no spaces", name)
 	}
 	return nil

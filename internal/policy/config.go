@@ -41,7 +41,8 @@ type Config struct {
 // Tool names a set of requests and holds the rules for them.
 type Tool struct {
 	// The tool's name in conditions and evidence. On an MCP gate it is also
-	// what is matched, and * stands for any characters.
+	// what is matched: * stands for any characters, and "a,b" for two tools
+	// with the same rules.
 	Name string `json:"name"`
 
 	// The HTTP methods, or "*" for all. GET covers HEAD. Not for MCP.

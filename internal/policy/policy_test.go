@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"strings"
@@ -218,6 +219,27 @@ func TestMistakesNameTheirLine(t *testing.T) {
 func TestNarrowToolsMayPrecedeWideOnes(t *testing.T) {
 	compile(t, false, post("a", "/a/b"), post("b", "/a/*"), post("c", "/a/*/**"), post("d", "/a/**"),
 		policy.Tool{Name: "e", Methods: []string{"POST", "PUT"}, Path: "/a/**"})
+}
+
+func TestAListOfNamesIsItsToolsWrittenOut(t *testing.T) {
+	named := func(name string) policy.Tool { return policy.Tool{Name: name, Rules: []policy.Rule{deny}} }
+	if compile(t, true, named("a, b")).Digest() != compile(t, true, named("a"), named("b")).Digest() {
+		t.Error("a list has another digest than its tools")
+	}
+}
+
+// Stored approvals name the digest, which is the hash of this JSON.
+func TestDigestsStayAsReleased(t *testing.T) {
+	for released, p := range map[string]*policy.Policy{
+		`{}`: compile(t, true),
+		`{"tools":[{"name":"get_*","read_only":true},{"name":"rm","rules":[{"effect":"deny"}]}]}`: compile(t, true,
+			policy.Tool{Name: "get_*", ReadOnly: true}, policy.Tool{Name: "rm", Rules: []policy.Rule{deny}}),
+		`{"tools":[{"name":"a,b","methods":["POST"],"path":"/a","rules":[{"effect":"allow"}]}]}`: compile(t, false, post("a,b", "/a", allow)),
+	} {
+		if p.Digest() != fmt.Sprintf("%x", sha256.Sum256([]byte(released))) {
+			t.Errorf("the digest is no longer that of %s", released)
+		}
+	}
 }
 
 func TestDigestFollowsMeaningNotPosition(t *testing.T) {
