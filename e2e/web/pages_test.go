@@ -380,7 +380,7 @@ func (w *world) evidence(t *testing.T) {
 	operator.open("/evidence")
 	operator.fill("#freeze-reason", "Investigating duplicate refunds")
 	operator.follow("#freeze")
-	operator.sees("#freezes", "Every gate is frozen", "Investigating duplicate refunds")
+	operator.sees("#freezes", "Everything is frozen", "Investigating duplicate refunds")
 	operator.inspect("evidence-frozen")
 	w.Send(t, call).Want(t, 503, "frozen")
 	w.tool.Want(t, "/refunds/frozen")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/text"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 func approveCommand() *cobra.Command {
@@ -59,7 +60,7 @@ func decide(cmd *cobra.Command, remote *remote, ref string, d api.Decision) erro
 		return err
 	}
 	if d.Binding == "" {
-		call, err := fetchCall(cmd.Context(), client, ref)
+		call, err := client.VerifiedCall(cmd.Context(), ref)
 		if err != nil {
 			return err
 		}
@@ -106,7 +107,7 @@ func printDecided(cmd *cobra.Command, remote *remote, call api.Call) error {
 	content := fmt.Sprintf("Call %s is %s.", call.Ref, call.State)
 	switch {
 	case call.State == "pending":
-		content = fmt.Sprintf("Call %s has %d of %s.", call.Ref, len(call.Votes), needs(call))
+		content = fmt.Sprintf("Call %s has %d of %s.", call.Ref, len(call.Votes), wording.Requirement(&call))
 	case call.State == "approved" && call.Revision > 1:
 		content += fmt.Sprintf(" It runs once, when %s sends the edited bytes (SHA-256 %s).", call.Agent, call.SHA256)
 	case call.State == "approved":

@@ -12,6 +12,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/text"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 func callsCommand() *cobra.Command {
@@ -73,7 +74,7 @@ func printCalls(w io.Writer, calls []api.Call, now time.Time) error {
 	fmt.Fprintln(table, "REF\tSTATE\tAGE\tVOTES\tAGENT\tGATE\tTOOL\tREQUEST")
 	for _, c := range calls {
 		cells := []string{
-			c.Ref, c.State, roughly(now.Sub(c.CreatedAt)), fmt.Sprintf("%d/%d", len(c.Votes), c.ApprovalsNeeded),
+			c.Ref, c.State, wording.Span(now.Sub(c.CreatedAt)), fmt.Sprintf("%d/%d", len(c.Votes), c.ApprovalsNeeded),
 			c.Agent, c.Gate, cmp.Or(c.Tool, "-"), c.Method + " " + c.URL,
 		}
 		for i, cell := range cells {
@@ -82,18 +83,4 @@ func printCalls(w io.Writer, calls []api.Call, now time.Time) error {
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	return table.Flush()
-}
-
-// roughly writes d in its largest unit.
-func roughly(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch {
-	case d >= 2*day:
-		return fmt.Sprintf("%dd", d/day)
-	case d >= 2*time.Hour:
-		return fmt.Sprintf("%dh", d/time.Hour)
-	case d >= 2*time.Minute:
-		return fmt.Sprintf("%dm", d/time.Minute)
-	}
-	return fmt.Sprintf("%ds", max(d, 0)/time.Second)
 }

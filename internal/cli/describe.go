@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/text"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 const whyNoArguments = "only approvers see arguments, only until the call ends, and not if it was approved by its digest alone"
@@ -47,7 +48,7 @@ func (d *description) row(label, value string) {
 func (d *description) facts(c api.Call, now time.Time) {
 	state := c.State
 	if !c.ExpiresAt.IsZero() {
-		state += ", expires in " + roughly(c.ExpiresAt.Sub(now))
+		state += ", expires in " + wording.Span(c.ExpiresAt.Sub(now))
 	}
 	if c.Waiting {
 		state += "; the agent is waiting"
@@ -62,64 +63,27 @@ func (d *description) facts(c api.Call, now time.Time) {
 	d.row("Call ID", c.CallID)
 	d.row("Gate", c.Gate)
 	d.row("Tool", cmp.Or(c.Tool, "(unlisted)"))
-	d.row("Opened", moment(c.CreatedAt))
-	d.row("Continues", earlierRound(c))
+	d.row("Opened", timestamp(c.CreatedAt))
+	if c.Earlier != nil {
+		c.Continues += fmt.Sprintf(", which ran at %s %s, and asked for more input", timestamp(c.Earlier.StartedAt), wording.EarlierRound(&c))
+	}
+	d.row("Continues", c.Continues)
 	d.row("Rule", c.Rule)
-	d.row("Needs", needs(c))
+	d.row("Needs", wording.Requirement(&c))
 	d.row("Review", c.ReviewURL)
-}
-
-func earlierRound(c api.Call) string {
-	r := c.Earlier
-	if r == nil {
-		return c.Continues
-	}
-	arguments, by := "the same", "allowed by a rule"
-	if r.SHA256 != c.SHA256 {
-		arguments = "OTHER"
-	}
-	if len(r.Approvers) > 0 {
-		by = "approved by " + strings.Join(r.Approvers, ", ")
-	}
-	return fmt.Sprintf("%s, which ran at %s with %s arguments, %s, and asked for more input", c.Continues, moment(r.StartedAt), arguments, by)
-}
-
-func needs(c api.Call) string {
-	if c.ApprovalsNeeded == 0 {
-		return "no approver: a rule allows it"
-	}
-	text := counted(c.ApprovalsNeeded, "approval")
-	if len(c.From) > 0 {
-		text += " from " + strings.Join(c.From, " or ")
-	}
-	if c.NotOwner {
-		text += ", not from the agent's owner"
-	}
-	return text
 }
 
 func (d *description) history(c api.Call) {
 	for _, v := range c.Votes {
-		text := "by " + v.Approver + " at " + moment(v.At)
-		if v.Delegate != "" {
-			text += ", on the word of " + v.Delegate
-		}
-		if v.Reason != "" {
-			text += ": " + v.Reason
-		}
-		d.row("Approved", text)
+		vote := "by " + wording.Person(v.Approver, v.Delegate) + " at " + timestamp(v.At)
+		d.row("Approved", withReason(vote, v.Reason))
 	}
 	for _, r := range c.Refusals {
-		d.row("Refused", fmt.Sprintf("%s at %s: %s", counted(max(r.Count, 1), "request"), moment(r.At), r.Code))
+		requests := wording.Plural(max(r.Count, 1), "request")
+		d.row("Refused", fmt.Sprintf("%s at %s: %s (%s)", requests, timestamp(r.At), r.Code, wording.WhyRefused(r.Code)))
 	}
 	for _, a := range c.Attempts {
-		text := outcome(cmp.Or(a.Outcome, "running"), a.Status)
-		if a.IsError {
-			text += ", with an error"
-		} else if a.Accepted {
-			text += ", accepted as a task whose result was not seen"
-		}
-		d.row("Attempt", fmt.Sprintf("%d at %s: %s", a.Attempt, moment(a.StartedAt), text))
+		d.row("Attempt", fmt.Sprintf("%d at %s: %s", a.Attempt, timestamp(a.StartedAt), wording.Outcome(a).What))
 	}
 }
 
@@ -149,7 +113,7 @@ func (d *description) request(c api.Call) {
 }
 
 func (d *description) body(title string, payload []byte) {
-	fmt.Fprintf(d, "%s, %s\n", title, counted(len(payload), "byte"))
+	fmt.Fprintf(d, "%s, %s\n", title, wording.Plural(len(payload), "byte"))
 	switch body.New(payload, "").Format {
 	case body.Empty:
 	case body.Binary:
@@ -159,24 +123,38 @@ func (d *description) body(title string, payload []byte) {
 	}
 }
 
-func (d *description) quoted(text string) {
-	for line := range strings.SplitSeq(text, "\n") {
+func (d *description) quoted(lines string) {
+	for line := range strings.SplitSeq(lines, "\n") {
 		d.WriteString("  │ " + line + "\n")
 	}
 }
 
-func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
-func outcome(word string, status int) string {
-	if status == 0 {
-		return word
+// warnings are what the console's page would warn of, as sentences.
+func warnings(c api.Call) (lines []string) {
+	found, _, _ := wording.Scan(&c)
+	found.ScanSpelling(&c)
+	for _, w := range found {
+		line := w.What + ` "` + strings.Join(w.Places, `", "`) + `"`
+		if w.More > 0 {
+			line += fmt.Sprintf(" and %d more", w.More)
+		}
+		lines = append(lines, line+".")
 	}
-	return fmt.Sprintf("%s, HTTP %d", word, status)
+	if len(c.Dropped) > 0 {
+		lines = append(lines, "The tool will not get these headers: "+strings.Join(c.Dropped, ", ")+".")
+	}
+	if t := c.Twin; t != nil {
+		lines = append(lines, fmt.Sprintf("An identical call, %s, started at %s, and %s.", t.Ref, timestamp(t.StartedAt), wording.Duplicate(t)))
+	}
+	return lines
 }
 
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
+func withReason(line, reason string) string {
+	if reason == "" {
+		return line
 	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return line + ": " + reason
 }
+
+// timestamp is in the form that --since and --until take.
+func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

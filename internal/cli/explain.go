@@ -12,6 +12,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/internal/explain"
 	"github.com/countersign-proxy/countersign/internal/text"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 // maxExplained bounds a config or a body that explain reads.
@@ -149,14 +150,11 @@ func printAnswer(w io.Writer, a explain.Answer) {
 	row("Why:", a.Why)
 	row("Message:", a.Message)
 	if a.Approvals > 0 {
-		needs := counted(a.Approvals, "approval")
-		if len(a.From) > 0 {
-			needs += " from " + strings.Join(a.From, " or ")
-		}
+		var except []string
 		if a.NotOwner != "" {
-			needs += ", not by the owner " + a.NotOwner
+			except = []string{"the owner " + a.NotOwner}
 		}
-		row("Needs:", needs)
+		row("Needs:", wording.Plural(a.Approvals, "approval")+wording.From(a.From, except...))
 		row("Within:", a.PendingTTL+" to decide, then "+a.ApprovalTTL+" to run")
 		row("Notify:", strings.Join(a.Notify, ", "))
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/text"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 func freezeCommand() *cobra.Command {
@@ -84,19 +85,7 @@ func printFreezes(w io.Writer, freezes []api.Freeze) {
 		fmt.Fprintln(w, "Nothing is frozen.")
 	}
 	for _, f := range freezes {
-		scope := "everything"
-		switch {
-		case f.Gate != "" && f.Agent != "":
-			scope = "agent " + f.Agent + " at gate " + f.Gate
-		case f.Gate != "":
-			scope = "gate " + f.Gate
-		case f.Agent != "":
-			scope = "agent " + f.Agent
-		}
-		line := fmt.Sprintf("Frozen: %s, by %s since %s", scope, f.By, moment(f.At))
-		if f.Reason != "" {
-			line += ": " + f.Reason
-		}
-		fmt.Fprintln(w, text.Line(line))
+		line := fmt.Sprintf("Frozen: %s, by %s since %s", wording.Scope(f), f.By, timestamp(f.At))
+		fmt.Fprintln(w, text.Line(withReason(line, f.Reason)))
 	}
 }

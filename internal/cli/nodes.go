@@ -13,6 +13,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/text"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 func nodesCommand() *cobra.Command {
@@ -66,7 +67,7 @@ func printNodes(w io.Writer, nodes []api.Node, now time.Time) error {
 			policy = "lagging: " + strings.Join(n.Lagging, ", ")
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s ago\t%s\n",
-			text.Line(n.ID), text.Line(n.Host), roughly(now.Sub(n.StartedAt)), roughly(now.Sub(n.SeenAt)), text.Line(policy))
+			text.Line(n.ID), text.Line(n.Host), wording.Span(now.Sub(n.StartedAt)), wording.Span(now.Sub(n.SeenAt)), text.Line(policy))
 	}
 	return table.Flush()
 }

@@ -1,16 +1,11 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/countersign-proxy/countersign/approval"
-	"github.com/countersign-proxy/countersign/internal/api"
 )
 
 func showCommand() *cobra.Command {
@@ -37,7 +32,7 @@ The evidence records that an approver was shown the call.`,
 		if err != nil {
 			return err
 		}
-		call, err := fetchCall(cmd.Context(), client, args[0])
+		call, err := client.VerifiedCall(cmd.Context(), args[0])
 		switch {
 		case err != nil:
 		case remote.json:
@@ -52,26 +47,4 @@ The evidence records that an approver was shown the call.`,
 		return err
 	}
 	return cmd
-}
-
-// fetchCall refuses to hand over a request other than the one that a decision would cover.
-func fetchCall(ctx context.Context, client *api.Client, ref string) (api.Call, error) {
-	call, err := client.Call(ctx, ref)
-	if err == nil && call.Body != nil && bindingOf(call).String() != call.Binding {
-		return api.Call{}, fmt.Errorf("the request that the console sent for call %s does not match the call's binding: don't approve it", ref)
-	}
-	return call, err
-}
-
-// bindingOf computes the binding of what a person would be shown.
-func bindingOf(c api.Call) approval.Digest {
-	b := approval.Binding{Agent: c.Agent, Gate: c.Gate, Method: c.Method, SHA256: approval.Sum(c.Body)}
-	_, target, _ := strings.Cut(c.URL, "://")
-	target, b.Query, _ = strings.Cut(target, "?")
-	b.Host, b.Path, _ = strings.Cut(target, "/")
-	b.Path = "/" + b.Path
-	for _, f := range c.Fields {
-		b.Fields = append(b.Fields, approval.Field{Namespace: f.Namespace, Name: f.Name, Value: string(f.Value)})
-	}
-	return b.Digest()
 }

@@ -5,12 +5,12 @@ import (
 	"regexp"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/slack-go/slack"
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/text"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 // Slack allows 3,000 characters in a section, and ten fields of 2,000. These
@@ -53,7 +53,7 @@ func slackMessage(n *notice) *slack.WebhookMessage {
 		paragraph("Reason: " + text.Line(d.Reason))
 	}
 	if n.state == approval.Unknown {
-		paragraph("The call may have run: no complete answer was seen. Check with the tool before anyone tries again.")
+		paragraph(wording.MayHaveRun)
 	}
 	if a := d.Arguments; a != nil {
 		paragraph("Request: " + text.Line(a.Method+" "+a.URL))
@@ -92,11 +92,7 @@ func slackFields(n *notice) (fields []*slack.TextBlockObject) {
 	add("Call", d.Ref)
 	add("Rule", d.Rule)
 	if n.state == approval.Pending {
-		needs := fmt.Sprintf("%d of %d", len(d.Approvers), d.ApprovalsNeeded)
-		if len(d.From) > 0 {
-			needs += " from " + strings.Join(d.From, " or ")
-		}
-		add("Approvals", needs)
+		add("Approvals", fmt.Sprintf("%d of %d", len(d.Approvers), d.ApprovalsNeeded)+wording.From(d.From))
 	}
 	if d.Revision > 1 {
 		add("Edited", fmt.Sprint("revision ", d.Revision))
@@ -115,17 +111,15 @@ func markup(text string) *slack.TextBlockObject {
 	return &slack.TextBlockObject{Type: slack.MarkdownType, Text: text, Verbatim: true}
 }
 
-// plain escapes text, and says so if it had to cut it to limit bytes.
-func plain(text string, limit int) *slack.TextBlockObject {
-	if text = slackEscaper.Replace(text); len(text) > limit {
-		end := limit - len(cutMark)
-		for !utf8.RuneStart(text[end]) {
-			end--
+// plain escapes s, and says so if it had to cut it to limit bytes.
+func plain(s string, limit int) *slack.TextBlockObject {
+	s = slackEscaper.Replace(s)
+	if len(s) > limit {
+		s, _ = text.Cut(s, limit-len(cutMark))
+		if entity := strings.LastIndexByte(s, '&'); entity > strings.LastIndexByte(s, ';') {
+			s = s[:entity]
 		}
-		if entity := strings.LastIndexByte(text[:end], '&'); entity > strings.LastIndexByte(text[:end], ';') {
-			end = entity
-		}
-		text = text[:end] + cutMark
+		s += cutMark
 	}
-	return &slack.TextBlockObject{Type: slack.PlainTextType, Text: text, Emoji: new(false)}
+	return &slack.TextBlockObject{Type: slack.PlainTextType, Text: s, Emoji: new(false)}
 }

@@ -50,16 +50,16 @@ type bodyView struct {
 
 type fieldRow struct {
 	body.Field
-	Name  string
-	Value string
-	Rest  int  // bytes of the value that are left off
-	Twin  bool // a key on its path has a twin
+	Name      string
+	Value     string
+	Rest      int  // bytes of the value that are left off
+	Lookalike bool // a key on its path differs from another only in case
 }
 
 type hexRow struct{ Offset, Left, Right, Text string }
 
 // viewBody draws the view and the part that the page's query asks for.
-func viewBody(b body.Body, twins map[int]bool, q url.Values) bodyView {
+func viewBody(b body.Body, lookalikes map[int]bool, q url.Values) bodyView {
 	v := bodyView{Size: len(b.Bytes)}
 	views := []string{exactView, hexView}
 	switch {
@@ -70,7 +70,8 @@ func viewBody(b body.Body, twins map[int]bool, q url.Values) bodyView {
 	case b.HasFields():
 		views = []string{fieldsView, exactView, hexView}
 	}
-	if v.View = q.Get("view"); !slices.Contains(views, v.View) {
+	v.View = q.Get("view")
+	if !slices.Contains(views, v.View) {
 		v.View = views[0]
 	}
 	names := map[string]string{fieldsView: "Fields", exactView: "Exact bytes", hexView: "Hex"}
@@ -85,9 +86,10 @@ func viewBody(b body.Body, twins map[int]bool, q url.Values) bodyView {
 	to, total, unit := 0, len(b.Bytes), "Bytes"
 	switch v.View {
 	case fieldsView:
-		if v.Fields, total = fieldRows(b, twins, from); len(v.Fields) == 0 {
+		v.Fields, total = fieldRows(b, lookalikes, from)
+		if len(v.Fields) == 0 {
 			from = 0
-			v.Fields, total = fieldRows(b, twins, from)
+			v.Fields, total = fieldRows(b, lookalikes, from)
 		}
 		to, unit = from+len(v.Fields), "Fields"
 		v.Partial = slices.ContainsFunc(v.Fields, func(f fieldRow) bool { return f.Rest > 0 })
@@ -100,7 +102,7 @@ func viewBody(b body.Body, twins map[int]bool, q url.Values) bodyView {
 	}
 	if from > 0 || to < total {
 		v.Partial = true
-		v.Part = fmt.Sprintf("%s %s to %s of %s", unit, count(from+1), count(to), count(total))
+		v.Part = fmt.Sprintf("%s %s to %s of %s", unit, wording.Count(from+1), wording.Count(to), wording.Count(total))
 	}
 	if from > 0 {
 		v.First = "?view=" + v.View
@@ -112,14 +114,15 @@ func viewBody(b body.Body, twins map[int]bool, q url.Values) bodyView {
 }
 
 // fieldRows returns as many fields as fit on a page, and how many there are in all.
-func fieldRows(b body.Body, twins map[int]bool, from int) (rows []fieldRow, total int) {
+func fieldRows(b body.Body, lookalikes map[int]bool, from int) (rows []fieldRow, total int) {
 	room := partBytes
 	for f := range b.Fields() {
-		if total++; f.Index < from || room <= 0 || len(rows) == partFields {
+		total++
+		if f.Index < from || room <= 0 || len(rows) == partFields {
 			continue
 		}
 		room -= f.Size()
-		row := fieldRow{Field: f, Twin: f.Under(twins)}
+		row := fieldRow{Field: f, Lookalike: f.Under(lookalikes)}
 		var pathRest int
 		row.Name, pathRest = text.Cut(f.Path(), partBytes)
 		row.Value, row.Rest = text.Cut(f.Text(), partBytes)
@@ -174,7 +177,7 @@ func summarize(c *api.Call) summary {
 		}
 	}
 	if payload.Format == body.Binary {
-		s.Note = plural(len(payload.Bytes), "byte") + " of binary data"
+		s.Note = wording.Plural(len(payload.Bytes), "byte") + " of binary data"
 	} else if !payload.HasFields() {
 		s.Other = text.Clip(120, string(payload.Bytes[:min(len(payload.Bytes), 200)]))
 	}

@@ -4,10 +4,8 @@ import (
 	"crypto/sha256"
 	"embed"
 	"encoding/hex"
-	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 )
 
 //go:embed static templates
@@ -21,13 +19,11 @@ type asset struct {
 	version     string
 }
 
-var assets = sync.OnceValue(func() map[string]asset {
-	return map[string]asset{
-		"console.css": join("text/css; charset=utf-8", "base.css", "components.css", "pages.css", "replies.css"),
-		"console.js":  join("text/javascript; charset=utf-8", "console.js"),
-		"logo.svg":    join("image/svg+xml", "logo.svg"),
-	}
-})
+var assets = map[string]asset{
+	"console.css": join("text/css; charset=utf-8", "base.css", "components.css", "pages.css", "replies.css"),
+	"console.js":  join("text/javascript; charset=utf-8", "console.js"),
+	"logo.svg":    join("image/svg+xml", "logo.svg"),
+}
 
 func join(contentType string, names ...string) asset {
 	a := asset{contentType: contentType}
@@ -43,17 +39,9 @@ func join(contentType string, names ...string) asset {
 	return a
 }
 
-func assetPath(name string) (string, error) {
-	a, ok := assets()[name]
-	if !ok {
-		return "", fmt.Errorf("no asset is named %q", name)
-	}
-	return "/static/" + a.version + "-" + name, nil
-}
-
 func serveAsset(w http.ResponseWriter, r *http.Request) {
 	version, name, _ := strings.Cut(r.PathValue("name"), "-")
-	a, ok := assets()[name]
+	a, ok := assets[name]
 	if !ok {
 		http.NotFound(w, r)
 		return

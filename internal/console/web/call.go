@@ -32,13 +32,19 @@ type callData struct {
 	Withheld  string // why there is no body to show
 
 	// The live regions.
-	Verdict   moment
+	Verdict   wording.Entry
 	Condition string // of the rule, while the call is under today's policy
 	Refused   *refusals
-	Timeline  []moment
+	Timeline  []wording.Entry
 	Can       struct{ Approve, Edit, Reject, Revoke, Note, MoveOn bool }
 	WhyNot    string
 	Stale     bool
+}
+
+// cannotRun takes the place of an open call's verdict if a reload has left it unable to run.
+var cannotRun = wording.Entry{
+	Tone: "bad", What: "Can’t run as it is",
+	Detail: "The configuration changed after this call was opened. No approval will let these bytes run unless it changes again.",
 }
 
 // onScreen is what a page has shown of the request. A refresh of its live
@@ -75,7 +81,7 @@ func (h *Handler) callPage(r *request) error {
 	if err != nil {
 		return err
 	}
-	d := &callData{Call: &c, Unspent: approval.State(c.State).Unspent(), MaxReason: console.MaxReason, Verdict: verdict(&c), Refused: refused(&c)}
+	d := &callData{Call: &c, Unspent: approval.State(c.State).Unspent(), MaxReason: console.MaxReason, Verdict: wording.Verdict(&c), Refused: refused(&c)}
 	if refresh {
 		d.onScreen, d.Stale = readOnScreen(r), r.FormValue("binding") != c.Binding
 	} else {
@@ -83,7 +89,7 @@ func (h *Handler) callPage(r *request) error {
 		d.CannotRun = c.Barred != ""
 	}
 	if d.CannotRun && d.Unspent && !d.Stale {
-		d.Verdict = barredVerdict
+		d.Verdict = cannotRun
 	}
 	if g := h.service.Config().Gates[c.Gate]; g != nil && d.Unspent {
 		d.Condition = g.Policy.Condition(c.Rule)
@@ -94,22 +100,23 @@ func (h *Handler) callPage(r *request) error {
 		return err
 	}
 	for _, e := range events {
-		d.Timeline = append(d.Timeline, narrate(e))
+		d.Timeline = append(d.Timeline, wording.Narrate(e))
 	}
-	if d.Back = (link{Label: "Inbox", URL: "/"}); c.State != string(approval.Pending) && !voted(&c, r.who) && c.By != r.who.Name {
+	d.Back = link{Label: "Inbox", URL: "/"}
+	if c.State != string(approval.Pending) && !voted(&c, r.who) && c.By != r.who.Name {
 		d.Back = link{Label: "History", URL: "/history"}
 	}
 	return h.render(r, page{
-		Template: "call", Title: text.Clip(60, callName(&c)), Section: d.Back.Label, Data: d,
+		Template: "call", Title: text.Clip(60, wording.Name(&c)), Section: d.Back.Label, Data: d,
 		Follow: callPath(c.Ref) + "?" + d.query(c.Binding),
 	})
 }
 
 func (d *callData) drawRequest(r *request) {
 	c := d.Call
-	var bodyTwins, queryTwins map[int]bool
-	d.Warnings, bodyTwins, queryTwins = wording.Scan(c)
-	d.Query, d.QueryMore = fieldRows(wording.Query(c), queryTwins, 0)
+	var bodyLookalikes, queryLookalikes map[int]bool
+	d.Warnings, bodyLookalikes, queryLookalikes = wording.Scan(c)
+	d.Query, d.QueryMore = fieldRows(wording.Query(c), queryLookalikes, 0)
 	d.QueryMore -= len(d.Query)
 	d.Query = slices.DeleteFunc(d.Query, func(row fieldRow) bool {
 		if row.Rest > 0 {
@@ -132,7 +139,7 @@ func (d *callData) drawRequest(r *request) {
 		return
 	}
 	body := wording.Body(c, c.Body)
-	d.Body = viewBody(body, bodyTwins, r.URL.Query())
+	d.Body = viewBody(body, bodyLookalikes, r.URL.Query())
 	d.onScreen = onScreen{Readable: true, Editable: editable(c), Partial: d.Body.Partial}
 	if len(d.Body.Fields) > 0 {
 		d.FromField = d.Body.Fields[0].Index
@@ -171,7 +178,8 @@ func voted(c *api.Call, who identity.Principal) bool {
 // ineligible says why the call's rule would not count this person's vote.
 func (h *Handler) ineligible(c *api.Call, who identity.Principal) error {
 	terms := approval.Terms{Standing: func(approval.Person) ([]string, bool) { return who.Groups, true }}
-	if terms.From = c.From; c.NotOwner {
+	terms.From = c.From
+	if c.NotOwner {
 		terms.Excluded = h.people().Owner(c.Agent)
 	}
 	return terms.CheckVoter(approval.Person{Name: who.Name})
@@ -215,7 +223,7 @@ func refused(c *api.Call) *refusals {
 	var all refusals
 	for _, refusal := range c.Refusals {
 		all.Count += max(1, refusal.Count)
-		if why := label(whyRefused(refusal.Code)) + "."; !slices.Contains(all.Why, why) {
+		if why := wording.Sentence(wording.WhyRefused(refusal.Code)); !slices.Contains(all.Why, why) {
 			all.Why = append(all.Why, why)
 		}
 	}

@@ -125,7 +125,7 @@ func (h *Handler) editing(r *request) (*editData, body.Body, error) {
 			d.Inputs = append(d.Inputs, inputFor(b, row.Field))
 		}
 		if len(rows) > 0 && len(rows) < total {
-			d.Part = fmt.Sprintf("Fields %s to %s of %s", count(rows[0].Index+1), count(rows[0].Index+len(rows)), count(total))
+			d.Part = fmt.Sprintf("Fields %s to %s of %s", wording.Count(rows[0].Index+1), wording.Count(rows[0].Index+len(rows)), wording.Count(total))
 		}
 	}
 	return d, b, nil
@@ -183,13 +183,13 @@ func (h *Handler) reviewEdit(r *request) error {
 	case bytes.Equal(edited, b.Bytes):
 		err = errors.New("nothing was changed")
 	case len(edited) > maxEditable:
-		err = fmt.Errorf("a body that is edited here can have at most %s", plural(maxEditable, "byte"))
+		err = fmt.Errorf("a body that is edited here can have at most %s", wording.Plural(maxEditable, "byte"))
 	case b.Format == body.JSON:
 		err = body.CheckJSON(edited, body.DefaultDepth)
 	}
 	form := page{Template: "edit", Title: "Edit", Section: "Inbox", Data: d}
 	if err != nil {
-		form.Status, d.Failure = http.StatusUnprocessableEntity, sentence(err)
+		form.Status, d.Failure = http.StatusUnprocessableEntity, wording.Sentence(err)
 	} else if err := h.service.CheckEdit(r.who, d.Ref, d.Binding, edited); err != nil {
 		p := h.service.Problem(err)
 		form.Status, d.Failure = p.Status, p.Detail

@@ -28,8 +28,8 @@ type listData struct {
 
 type listRow struct {
 	*api.Call
-	Summary    summary
-	Odd, Voted bool
+	Summary            summary
+	HasWarnings, Voted bool
 }
 
 // list reads a page of the calls that match f and the names in the page's query.
@@ -90,7 +90,7 @@ func (h *Handler) inboxPage(r *request) error {
 			return err
 		}
 		found, _, _ := wording.Scan(row.Call)
-		if row.Summary, row.Odd = summarize(row.Call), len(found) > 0; large {
+		if row.Summary, row.HasWarnings = summarize(row.Call), len(found) > 0; large {
 			row.Summary.Note = "Large: open it to read"
 		}
 	}

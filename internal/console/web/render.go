@@ -14,6 +14,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/text"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 // section is an entry in the navigation.
@@ -52,7 +53,7 @@ type frame struct {
 }
 
 func (h *Handler) frame(r *request) *frame {
-	f := &frame{Name: r.who.Name, Role: label(r.who.Role), Groups: strings.Join(r.who.Groups, ", ")}
+	f := &frame{Name: r.who.Name, Role: wording.Label(r.who.Role), Groups: strings.Join(r.who.Groups, ", ")}
 	f.Sections, f.CanSignOut = sections, r.who.Source != identity.SourceProvider
 	// The frame is also around the page that says that the store has failed.
 	pending, _ := h.service.Pending(r.who)
@@ -110,14 +111,12 @@ func (h *Handler) fail(r *request, err error) {
 func (h *Handler) parseTemplates() map[string]*template.Template {
 	shared := []string{"templates/layout.html", "templates/parts.html"}
 	base := template.Must(template.New("").Funcs(template.FuncMap{
-		"root": h.root,
-		"asset": func(name string) (string, error) {
-			at, err := assetPath(name)
-			return h.root() + at, err
-		},
-		"icon": icon, "text": visibleHTML, "clip": text.Clip, "count": count, "plural": plural, "label": label, "tone": tone,
-		"ago": ago, "left": left, "stamp": stamp,
-		"callName": callName, "routeBeside": routeBeside, "pips": pips, "decidedBy": decidedBy,
+		"root":  h.root,
+		"asset": func(name string) string { return h.root() + "/static/" + assets[name].version + "-" + name },
+		"icon":  icon, "text": visibleHTML, "clip": text.Clip, "ago": ago, "left": left, "stamp": stamp, "routeBeside": routeBeside, "pips": pips,
+		"count": wording.Count, "plural": wording.Plural, "label": wording.Label, "capitalize": wording.Capitalize, "tone": wording.Tone,
+		"callName": wording.Name, "decidedBy": wording.DecidedBy, "person": wording.Person, "scope": wording.Scope,
+		"duplicate": wording.Duplicate, "earlierRound": wording.EarlierRound,
 	}).ParseFS(files, shared...))
 	names, _ := fs.Glob(files, "templates/*.html") // the pattern is sound
 	pages := map[string]*template.Template{}

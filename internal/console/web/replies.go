@@ -11,6 +11,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/internal/replyaudit"
 	"github.com/countersign-proxy/countersign/internal/text"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 // The page's limits. The form has room for a file, and for the one before it in base64.
@@ -42,7 +43,7 @@ type repliesFilter struct {
 }
 
 func outcomeFilter(o replyaudit.Outcome) repliesFilter {
-	return repliesFilter{string(o), label(o), func(r *replyaudit.Row) bool { return r.Outcome == o }}
+	return repliesFilter{string(o), wording.Label(o), func(r *replyaudit.Row) bool { return r.Outcome == o }}
 }
 
 var repliesFilters = []repliesFilter{
@@ -58,7 +59,7 @@ func (*repliesData) Filters() []repliesFilter { return repliesFilters }
 func (*repliesData) CasesNotice() string      { return replyaudit.CasesNotice }
 
 func (*repliesData) Limits() string {
-	return fmt.Sprintf("%s and %d MiB", plural(maxRepliesRows, "row"), maxRepliesBytes>>20)
+	return fmt.Sprintf("%s and %d MiB", wording.Plural(maxRepliesRows, "row"), maxRepliesBytes>>20)
 }
 
 func (d *repliesData) keeps(r *replyaudit.Row) bool {

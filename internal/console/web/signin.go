@@ -13,6 +13,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/internal/console"
 	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -42,7 +43,7 @@ func (h *Handler) identify(r *request) (identity.Principal, error) {
 	}
 	who, err = h.people().ProviderPerson(func(placeholder string) string { return h.resolve(r.Request, placeholder) })
 	if err != nil && !errors.Is(err, identity.ErrNoCredential) {
-		return who, problem(http.StatusForbidden, sentence(err))
+		return who, problem(http.StatusForbidden, wording.Sentence(err))
 	}
 	return who, err
 }
@@ -166,7 +167,7 @@ func (h *Handler) attempt(r *request, next string, check func() (identity.Princi
 	}
 	if err != nil {
 		h.service.Log.Warn("a sign-in failed", "client", client, "route", r.Pattern, "error", err)
-		return h.signInForm(r, http.StatusUnauthorized, next, sentence(err))
+		return h.signInForm(r, http.StatusUnauthorized, next, wording.Sentence(err))
 	}
 	if err := errors.Join(h.service.CountFailures(r.w, console.PageFailures, client, -1), h.service.Store.Put(signInRecord(r.secret), nil, 0)); err != nil {
 		return err
@@ -186,10 +187,4 @@ func (h *Handler) signOut(r *request) error {
 	}
 	h.newSecret(r)
 	return h.redirect(r, "/sign-in")
-}
-
-// sentence turns an error's text into one.
-func sentence(err error) string {
-	s := err.Error()
-	return strings.ToUpper(s[:1]) + s[1:] + "."
 }

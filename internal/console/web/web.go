@@ -25,6 +25,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/console"
 	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -189,7 +190,7 @@ func (h *Handler) readForm(r *request, limit int64) error {
 	}
 	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
 	case tooLarge:
-		return problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("This form takes at most %s KiB. Nothing was done.", count(int(limit>>10))))
+		return problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("This form takes at most %s KiB. Nothing was done.", wording.Count(int(limit>>10))))
 	case err != nil && !errors.Is(err, http.ErrNotMultipart):
 		return problem(http.StatusBadRequest, "The form could not be read, so nothing was done.")
 	case !r.validCSRF():

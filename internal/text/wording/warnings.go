@@ -1,6 +1,3 @@
-// Package wording finds what could make a request read one way to an approver
-// and another to its tool. The console's pages and the terminal both warn of
-// what it finds.
 package wording
 
 import (
@@ -16,14 +13,15 @@ import (
 	"github.com/countersign-proxy/countersign/internal/text"
 )
 
-// Warning is one kind of oddity in a request, and the first places that have it.
+// Warning is one way in which a request could read differently to an approver and to
+// its tool, and the first places that have it.
 type Warning struct {
 	What   string   // a sentence that the places complete
 	Places []string // the agent's text
 	More   int
 }
 
-// Warnings gathers oddities from the whole of a request, whichever part of it is shown.
+// Warnings gathers the warnings for the whole of a request, whichever part of it is shown.
 type Warnings []*Warning
 
 const placesNamed = 5
@@ -37,15 +35,15 @@ var kindNames = map[text.Kind]string{
 }
 
 // Scan reads the whole request as the tool will, so an escape hides nothing.
-// It also returns where the keys that have a twin start.
-func Scan(c *api.Call) (found Warnings, bodyTwins, queryTwins map[int]bool) {
+// It also returns where the lookalike keys start: those that differ from another only in case.
+func Scan(c *api.Call) (found Warnings, bodyLookalikes, queryLookalikes map[int]bool) {
 	found.scanEnvelope(c)
-	queryTwins = found.ScanBody(Query(c), "query")
-	bodyTwins = found.ScanBody(Body(c, c.Body), "body")
-	return found, bodyTwins, queryTwins
+	queryLookalikes = found.ScanBody(Query(c), "query")
+	bodyLookalikes = found.ScanBody(Body(c, c.Body), "body")
+	return found, bodyLookalikes, queryLookalikes
 }
 
-// ScanBody adds the oddities of one body or query, and returns where the keys that have a twin start.
+// ScanBody adds the warnings for one body or query, and returns where its lookalike keys start.
 func (ws *Warnings) ScanBody(b body.Body, name string) map[int]bool {
 	if b.Format == body.Text {
 		ws.scan(string(b.Bytes), named(name))
@@ -53,9 +51,9 @@ func (ws *Warnings) ScanBody(b body.Body, name string) map[int]bool {
 	if _, err := b.Root(); errors.Is(err, body.ErrAmbiguous) {
 		ws.add("Syntax that parsers read in different ways, so the tool may see other fields than these, in", named(name))
 	}
-	twins := map[int]bool{}
+	lookalikes := map[int]bool{}
 	for _, t := range b.Keys(func(k body.Key) { ws.scan(k.Name, named(k.Name)) }) {
-		twins[t.First.At], twins[t.Second.At] = true, true
+		lookalikes[t.First.At], lookalikes[t.Second.At] = true, true
 		ws.add("Keys that differ only in case, so the tool may read either:", func() string {
 			return text.Clip(38, t.First.Name) + " / " + text.Clip(38, t.Second.Name)
 		})
@@ -65,7 +63,7 @@ func (ws *Warnings) ScanBody(b body.Body, name string) map[int]bool {
 			ws.scan(f.Text(), func() string { return cmp.Or(f.Path(), name) })
 		}
 	}
-	return twins
+	return lookalikes
 }
 
 // ScanSpelling is for a reader who is shown the bytes and not the fields. It
@@ -113,7 +111,8 @@ func (ws *Warnings) scan(s string, place func() string) {
 func (ws *Warnings) add(what string, place func() string) {
 	i := ws.index(what)
 	if i < 0 {
-		i, *ws = len(*ws), append(*ws, &Warning{What: what})
+		i = len(*ws)
+		*ws = append(*ws, &Warning{What: what})
 	}
 	if w := (*ws)[i]; len(w.Places) == placesNamed {
 		w.More++

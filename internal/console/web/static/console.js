@@ -10,10 +10,10 @@ let skew = Number(document.body.dataset.now) - Date.now();
 
 function span(ms) {
   const s = Math.max(0, Math.floor(ms / 1000));
-  if (s < 60) return `${s} s`;
-  if (s < 3600) return `${Math.floor(s / 60)} min`;
-  if (s < 48 * 3600) return `${Math.floor(s / 3600)} h`;
-  return `${Math.floor(s / 86400)} d`;
+  if (s >= 2 * 86400) return `${Math.floor(s / 86400)}d`;
+  if (s >= 2 * 3600) return `${Math.floor(s / 3600)}h`;
+  if (s >= 2 * 60) return `${Math.floor(s / 60)}m`;
+  return `${s}s`;
 }
 
 function tick() {

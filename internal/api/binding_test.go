@@ -1,4 +1,4 @@
-package cli
+package api_test
 
 import (
 	"encoding/json"
@@ -32,7 +32,7 @@ func TestACallIsShownOnlyIfItMatchesItsBinding(t *testing.T) {
 				_ = json.NewEncoder(w).Encode(call)
 			}))
 			defer console.Close()
-			if _, err := fetchCall(t.Context(), &api.Client{URL: console.URL}, "r"); (err == nil) != (name == "nothing") {
+			if _, err := (&api.Client{URL: console.URL}).VerifiedCall(t.Context(), "r"); (err == nil) != (name == "nothing") {
 				t.Errorf("with %s changed, the error is %v", name, err)
 			}
 		})
