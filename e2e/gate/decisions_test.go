@@ -318,7 +318,7 @@ func TestCallIDs(t *testing.T) {
 
 		second := g.Send(t, call).Want(t, 428, "pending").Ref
 		g.tool.Want(t, call.Path, refund)
-		if twin := g.Call(t, "dana", second).Twin; twin == nil || twin.Ref != first || twin.State != "responded" {
+		if twin := g.Call(t, "dana", second).Duplicate; twin == nil || twin.Ref != first || twin.State != "responded" {
 			t.Errorf("the approver is told of twin %+v, want %s", twin, first)
 		}
 	})

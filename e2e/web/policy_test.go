@@ -45,7 +45,7 @@ func TestAnEditThatCouldNotBeApprovedStaysInTheForm(t *testing.T) {
 	tool.Want(t, call.Path)
 }
 
-func TestACallThatAReloadBarsSaysSo(t *testing.T) {
+func TestACallThatCannotRunAfterAReloadSaysSo(t *testing.T) {
 	tool := testkit.NewTool(t, nil)
 	g := testkit.Start(t, limited(tool, 1000))
 	call := testkit.Request{Path: "/refunds", CallID: "pending", Body: `{"amount":50}`}
@@ -74,7 +74,7 @@ func TestACallThatAReloadBarsSaysSo(t *testing.T) {
 	lacks(want(t, v.get(follow), 200, "Can’t run as it is", `id="edit"`), `id="approve"`)
 	// A reason may quote the arguments.
 	lacks(want(t, visit("audit").get(page), 200, "Can’t run as it is"), "Over the refund limit")
-	if got := g.Call(t, "dana", approved).Barred; !strings.Contains(got, "Over the refund limit") {
+	if got := g.Call(t, "dana", approved).CannotRun; !strings.Contains(got, "Over the refund limit") {
 		t.Errorf("the API says %q", got)
 	}
 	g.Send(t, spender).Want(t, 403, "denied")

@@ -47,7 +47,7 @@ type Call struct {
 	Votes           []Vote   `json:"votes"`               // those that count for the current revision
 
 	// Why the config in force keeps this open call from running. Absent from lists.
-	Barred string `json:"barred,omitempty"`
+	CannotRun string `json:"barred,omitempty"`
 
 	By     string `json:"by,omitempty"`     // who rejected or revoked the call
 	Reason string `json:"reason,omitempty"` // and why
@@ -57,7 +57,7 @@ type Call struct {
 	ExpiresAt time.Time `json:"expires_at,omitzero"` // while pending or approved
 
 	Waiting   bool   `json:"waiting,omitempty"`       // a request from the agent is being held
-	Twin      *Twin  `json:"twin,omitempty"`          // an identical call that has already started
+	Duplicate *Twin  `json:"twin,omitempty"`          // an identical call that has already started
 	Continues string `json:"continues,omitempty"`     // the ref of the MCP round before this one
 	Earlier   *Round `json:"earlier_round,omitempty"` // that round; absent from lists, and once it has been pruned
 
@@ -76,7 +76,8 @@ type Vote struct {
 	At             time.Time `json:"at"`
 }
 
-// Twin is an earlier call by the same agent with the same binding.
+// Twin is a duplicate: an earlier call by the same agent with the same binding.
+// It is named as in the OpenAPI description.
 type Twin struct {
 	Ref       string    `json:"ref"`
 	State     string    `json:"state"`

@@ -1,5 +1,50 @@
 package api
 
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/countersign-proxy/countersign/evidence"
+)
+
+// Range selects events of the log. It converts to and from store.Range, which documents it.
+type Range struct {
+	From, Before int64
+	Since, Until time.Time
+	Limit        int64
+}
+
+// Export opens an export of a range or, if ref is not empty, the receipt of that call.
+func (c *Client) Export(ctx context.Context, r Range, ref string) (io.ReadCloser, error) {
+	query := url.Values{}
+	set := func(when bool, name, value string) {
+		if when {
+			query.Set(name, value)
+		}
+	}
+	set(ref != "", "call", ref)
+	set(r.From != 0, "from", strconv.FormatInt(r.From, 10))
+	set(r.Before != 0, "to", strconv.FormatInt(r.Before-1, 10))
+	set(r.Limit != 0, "limit", strconv.FormatInt(r.Limit, 10))
+	set(!r.Since.IsZero(), "since", r.Since.UTC().Format(time.RFC3339Nano))
+	set(!r.Until.IsZero(), "until", r.Until.UTC().Format(time.RFC3339Nano))
+	return c.Open(ctx, http.MethodGet, "/evidence?"+query.Encode(), nil)
+}
+
+// Keys returns the public key that the gate signs its log with.
+func (c *Client) Keys(ctx context.Context) (keys evidence.Keys, err error) {
+	key, err := c.Open(ctx, http.MethodGet, "/key", nil)
+	if err != nil {
+		return keys, err
+	}
+	defer key.Close()
+	return evidence.ReadKeys(key)
+}
+
 // Rotation is the answer to POST /key/rotate.
 type Rotation struct {
 	Key         string `json:"key"`          // the public key that signs the log from now on

@@ -98,12 +98,10 @@ func (f *auditRepliesFlags) run(cmd *cobra.Command, path string) error {
 
 func (f *auditRepliesFlags) options() (o replyaudit.Options, err error) {
 	if f.vocabulary != "" {
-		if o.Vocabulary, err = readFile(f.vocabulary, replyaudit.ParseVocabulary); err != nil {
-			return o, err
-		}
+		o.Vocabulary, err = readFile(f.vocabulary, replyaudit.ParseVocabulary)
 	}
-	if f.export == "" {
-		return o, nil
+	if err != nil || f.export == "" {
+		return o, err
 	}
 	keys, err := readFile(f.key, evidence.ReadKeys)
 	o.Evidence = func(observe func(*evidence.Event)) (bool, error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/store"
 )
@@ -25,15 +26,10 @@ data directory somewhere else.`,
 		Example: `  countersign backup -o countersign.backup.gz`,
 		Args:    cobra.NoArgs,
 	}
-	remote := upkeepFlags(cmd)
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write to `FILE`, compressed if its name ends in .gz; - is standard output")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	return remoteCommand(cmd, upkeepTimeout, func(client *api.Client, _ []string) error {
 		if output == "" {
 			return unusable("say where the backup goes, with -o FILE")
-		}
-		client, err := remote.client()
-		if err != nil {
-			return err
 		}
 		backup, err := client.Open(cmd.Context(), http.MethodGet, "/backup", nil)
 		if err != nil {
@@ -46,19 +42,14 @@ data directory somewhere else.`,
 			log, err = store.VerifyBackup(io.TeeReader(bar, w))
 			return err
 		})
-		if bar.clear(); err != nil {
+		bar.clear()
+		if err != nil {
 			return fmt.Errorf("the backup failed: %w", err)
 		}
-
-		out := cmd.OutOrStdout()
 		if output == stdio {
-			out = cmd.ErrOrStderr()
+			cmd.SetOut(cmd.ErrOrStderr())
 		}
-		if remote.json {
-			return printJSON(out, map[string]any{"file": output, "origin": log.Origin, "events": log.Size})
-		}
-		_, err = fmt.Fprintf(out, "Backed up %s at %d events. The keys are not in the backup: keep them too.\n", text.Line(log.Origin), log.Size)
-		return err
-	}
-	return cmd
+		return printResult(cmd, map[string]any{"file": output, "origin": log.Origin, "events": log.Size},
+			"Backed up %s at %d events. The keys are not in the backup: keep them too.\n", text.Line(log.Origin), log.Size)
+	})
 }

@@ -85,17 +85,11 @@ func (f *checkFlags) run(cmd *cobra.Command, path string) (*evidence.Report, err
 	if os.Getenv("GOGC") == "" {
 		defer debug.SetGCPercent(debug.SetGCPercent(20))
 	}
-	check := func(r io.Reader) (*evidence.Report, error) {
+	report, err := readInput(cmd, path, func(r io.Reader) (*evidence.Report, error) {
 		bar := newProgress(cmd.ErrOrStderr(), "Checking", r)
 		defer bar.clear()
 		return evidence.Check(bar, opts)
-	}
-	var report *evidence.Report
-	if path == stdio {
-		report, err = check(cmd.InOrStdin())
-	} else {
-		report, err = readFile(path, check)
-	}
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +145,8 @@ func (f *checkFlags) options() (opts evidence.Options, err error) {
 		opts.Keys = opts.Keys.Union(keys)
 	}
 	if f.after != "" {
-		if opts.After, err = readFile(f.after, evidence.ReadCheckpoint); err != nil {
+		opts.After, err = readFile(f.after, evidence.ReadCheckpoint)
+		if err != nil {
 			return opts, fmt.Errorf("--after: %w", err)
 		}
 	}

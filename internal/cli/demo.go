@@ -39,7 +39,8 @@ yourself. It leaves nothing behind.`,
 			{Name: "get_order", Route: []string{"GET", "/orders/*"}, ReadOnly: true},
 			{Name: "refund", Route: []string{"POST", "/refunds"}},
 		}
-		if gate.DataDir, err = os.MkdirTemp("", "countersign-demo-"); err != nil {
+		gate.DataDir, err = os.MkdirTemp("", "countersign-demo-")
+		if err != nil {
 			return err
 		}
 		removeData := func() { _ = os.RemoveAll(gate.DataDir) }

@@ -16,14 +16,17 @@ import (
 
 const whyNoArguments = "only approvers see arguments, only until the call ends, and not if it was approved by its digest alone"
 
-// description is a call as text. Whatever an agent wrote is either kept to one
+// A description is labelled rows of text. Whatever an agent wrote is either kept to one
 // line or set behind a margin, so it can't pass for one of our own lines.
-type description struct{ strings.Builder }
+type description struct {
+	strings.Builder
+	labelWidth int
+}
 
 // describe ends with the digests, the warnings and why the call can't run, which
 // a long body would otherwise push off the screen.
 func describe(c api.Call, now time.Time) string {
-	var d description
+	d := description{labelWidth: 10}
 	d.facts(c, now)
 	d.history(c)
 	d.WriteString("\n")
@@ -34,14 +37,14 @@ func describe(c api.Call, now time.Time) string {
 	for _, warning := range warnings(c) {
 		d.row("Warning", warning)
 	}
-	d.row("Barred", c.Barred)
+	d.row("Barred", c.CannotRun)
 	return d.String()
 }
 
 // row writes nothing for an empty value.
 func (d *description) row(label, value string) {
 	if value != "" {
-		fmt.Fprintf(d, "%-10s %s\n", label, text.Line(value))
+		fmt.Fprintf(d, "%-*s %s\n", d.labelWidth, label, text.Line(value))
 	}
 }
 
@@ -143,8 +146,8 @@ func warnings(c api.Call) (lines []string) {
 	if len(c.Dropped) > 0 {
 		lines = append(lines, "The tool will not get these headers: "+strings.Join(c.Dropped, ", ")+".")
 	}
-	if t := c.Twin; t != nil {
-		lines = append(lines, fmt.Sprintf("An identical call, %s, started at %s, and %s.", t.Ref, timestamp(t.StartedAt), wording.Duplicate(t)))
+	if d := c.Duplicate; d != nil {
+		lines = append(lines, fmt.Sprintf("An identical call, %s, started at %s, and %s.", d.Ref, timestamp(d.StartedAt), wording.Duplicate(d)))
 	}
 	return lines
 }
@@ -155,6 +158,3 @@ func withReason(line, reason string) string {
 	}
 	return line + ": " + reason
 }
-
-// timestamp is in the form that --since and --until take.
-func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

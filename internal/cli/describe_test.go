@@ -8,13 +8,13 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 )
 
-func TestDescribeEndsWithWhyACallIsBarred(t *testing.T) {
+func TestDescribeEndsWithWhyACallCannotRun(t *testing.T) {
 	call := api.Call{State: "pending", Body: []byte("a\u200b")}
 	if got := describe(call, time.Now()); strings.Contains(got, "Barred") {
 		t.Errorf("a call that can run:\n%s", got)
 	}
-	call.Barred = "Over the\nlimit"
+	call.CannotRun = "Over the\nlimit"
 	if got := describe(call, time.Now()); !strings.HasSuffix(got, "\nBarred     Over the‹U+000A›limit\n") {
-		t.Errorf("a barred call:\n%s", got)
+		t.Errorf("a call that can't run:\n%s", got)
 	}
 }

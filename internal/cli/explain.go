@@ -21,7 +21,6 @@ const maxExplained = 64 << 20
 type explainFlags struct {
 	config, cases     string
 	data, contentType string
-	json              bool
 	request           explain.Request
 }
 
@@ -47,7 +46,7 @@ and exits with 1 if any case fails.`,
 	flags.StringVarP(&f.data, "data", "d", "", "the `BODY`, or for MCP the arguments; @FILE reads a file, and @- standard input")
 	flags.StringVar(&f.contentType, "content-type", "application/json", "the body's `TYPE`")
 	flags.StringVar(&f.cases, "cases", "", "test the cases in this `FILE`; - is standard input")
-	flags.BoolVar(&f.json, "json", false, "print JSON")
+	jsonFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("cases", "data")
 	cmd.MarkFlagsMutuallyExclusive("cases", "content-type")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -69,11 +68,7 @@ and exits with 1 if any case fails.`,
 }
 
 func (f *explainFlags) load(runner Runner, file io.Reader) (*explain.Config, error) {
-	text, err := text.Decode(file)
-	if err != nil {
-		return nil, err
-	}
-	source, err := readBounded(text)
+	source, err := text.ReadAll(file, maxExplained)
 	if err == nil && !strings.HasSuffix(strings.ToLower(f.config), ".json") {
 		source, err = runner.Adapt(f.config, source)
 	}
@@ -83,17 +78,10 @@ func (f *explainFlags) load(runner Runner, file io.Reader) (*explain.Config, err
 	return explain.Load(source)
 }
 
-func readBounded(r io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxExplained+1))
-	if len(data) > maxExplained {
-		return nil, fmt.Errorf("it is over %d MiB", maxExplained>>20)
-	}
-	return data, err
-}
-
 func (f *explainFlags) explain(cmd *cobra.Command, config *explain.Config, args []string) error {
 	r := f.request
-	if r.Args = []byte(f.data); len(args) == 1 {
+	r.Args = []byte(f.data)
+	if len(args) == 1 {
 		r.Tool = args[0]
 	} else {
 		r.Method, r.URL = args[0], args[1]
@@ -102,35 +90,24 @@ func (f *explainFlags) explain(cmd *cobra.Command, config *explain.Config, args 
 		r.ContentType = &f.contentType
 	}
 	if path, ok := strings.CutPrefix(f.data, "@"); ok {
-		file, err := openOrStdin(cmd, path)
+		data, err := readInput(cmd, path, func(r io.Reader) ([]byte, error) { return text.ReadExact(r, maxExplained) })
 		if err != nil {
 			return exit(exitUnusable, err)
 		}
-		defer file.Close()
-		if r.Args, err = readBounded(file); err != nil {
-			return unusable("%s: %w", path, err)
-		}
+		r.Args = data
 	}
 	answer, err := config.Explain(r)
 	if err != nil {
 		return exit(exitUnusable, err)
 	}
-	if f.json {
-		return printJSON(cmd.OutOrStdout(), answer)
-	}
-	printAnswer(cmd.OutOrStdout(), answer)
-	return nil
+	return printResult(cmd, answer, "%s", describeAnswer(answer))
 }
 
-func printAnswer(w io.Writer, a explain.Answer) {
-	row := func(label, content string) {
-		if content != "" {
-			fmt.Fprintf(w, "%-8s %s\n", label, text.Line(content))
-		}
-	}
-	row("Gate:", a.Gate)
-	row("Agent:", a.Agent)
-	row("Tool:", a.Tool)
+func describeAnswer(a explain.Answer) string {
+	d := description{labelWidth: 8}
+	d.row("Gate:", a.Gate)
+	d.row("Agent:", a.Agent)
+	d.row("Tool:", a.Tool)
 	width := 0
 	for _, step := range a.Tried {
 		width = max(width, len(step.Rule))
@@ -143,56 +120,50 @@ func printAnswer(w io.Writer, a explain.Answer) {
 		if step.If != "" {
 			step.If = " `" + strings.Join(strings.Fields(step.If), " ") + "`"
 		}
-		row(label, fmt.Sprintf("%-*s  %-8s  %s%s", width, step.Rule, step.Result, step.Effect, step.If))
+		d.row(label, fmt.Sprintf("%-*s  %-8s  %s%s", width, step.Rule, step.Result, step.Effect, step.If))
 		label = ""
 	}
-	row("Effect:", a.Effect)
-	row("Why:", a.Why)
-	row("Message:", a.Message)
+	d.row("Effect:", a.Effect)
+	d.row("Why:", a.Why)
+	d.row("Message:", a.Message)
 	if a.Approvals > 0 {
 		var except []string
 		if a.NotOwner != "" {
 			except = []string{"the owner " + a.NotOwner}
 		}
-		row("Needs:", wording.Plural(a.Approvals, "approval")+wording.From(a.From, except...))
-		row("Within:", a.PendingTTL+" to decide, then "+a.ApprovalTTL+" to run")
-		row("Notify:", strings.Join(a.Notify, ", "))
+		d.row("Needs:", wording.Plural(a.Approvals, "approval")+wording.From(a.From, except...))
+		d.row("Within:", a.PendingTTL+" to decide, then "+a.ApprovalTTL+" to run")
+		d.row("Notify:", strings.Join(a.Notify, ", "))
 	}
 	if a.Shadow {
-		row("Mode:", "shadow: the gate records what the policy says, and does not enforce it")
+		d.row("Mode:", "shadow: the gate records what the policy says, and does not enforce it")
 	}
+	return d.String()
 }
 
 func (f *explainFlags) test(cmd *cobra.Command, config *explain.Config) error {
-	file, err := openOrStdin(cmd, f.cases)
+	report, err := readInput(cmd, f.cases, func(r io.Reader) (*explain.Report, error) {
+		return config.Test(r, f.request.Gate, f.request.Agent)
+	})
 	if err != nil {
 		return exit(exitUnusable, err)
 	}
-	defer file.Close()
-	report, err := config.Test(file, f.request.Gate, f.request.Agent)
-	if err != nil {
-		return unusable("%s: %w", f.cases, err)
-	}
-	if w := cmd.OutOrStdout(); f.json {
-		err = printJSON(w, report)
-	} else {
-		printCases(w, f.cases, report)
-	}
+	err = printResult(cmd, report, "%s%d passed, %d failed.\n", describeFailures(f.cases, report), report.Passed, report.Failed)
 	if err == nil && report.Failed > 0 {
 		return exit(exitFailed, nil)
 	}
 	return err
 }
 
-func printCases(w io.Writer, path string, report *explain.Report) {
+func describeFailures(path string, report *explain.Report) (lines string) {
 	for _, c := range report.Cases {
 		if len(c.Failures) > 0 {
-			fmt.Fprintln(w, text.Line(fmt.Sprintf("FAIL %s:%d: %s: %s", path, c.Line, cmp.Or(c.Name, c.Answer.Tool, "request"), strings.Join(c.Failures, "; "))))
-			fmt.Fprintln(w, "    ", text.Line(c.Answer.Why))
+			failure := fmt.Sprintf("FAIL %s:%d: %s: %s", path, c.Line, cmp.Or(c.Name, c.Answer.Tool, "request"), strings.Join(c.Failures, "; "))
+			lines += text.Line(failure) + "\n     " + text.Line(c.Answer.Why) + "\n"
 		}
 	}
 	if len(report.Unmatched) > 0 {
-		fmt.Fprintln(w, "No case matched:", text.Line(strings.Join(report.Unmatched, ", ")))
+		lines += "No case matched: " + text.Line(strings.Join(report.Unmatched, ", ")) + "\n"
 	}
-	fmt.Fprintf(w, "%d passed, %d failed.\n", report.Passed, report.Failed)
+	return lines
 }

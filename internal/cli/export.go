@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
-	"net/url"
 	"os"
 	"os/signal"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -44,7 +41,7 @@ A TIME is a date (2026-06-01, in UTC), an RFC 3339 time, or an age such as 90m o
   countersign export --follow -o /var/log/countersign/evidence.jsonl`,
 		Args: cobra.NoArgs,
 	}
-	remote := remoteFlags(cmd)
+	remote := remoteFlags(cmd, usualTimeout)
 	flags := cmd.Flags()
 	flags.StringVar(&f.dataDir, "data-dir", "", "read the store in `DIR`, whose gate must be stopped")
 	flags.StringVarP(&f.output, "output", "o", "", "write to `FILE`, compressed if its name ends in .gz")
@@ -65,7 +62,7 @@ A TIME is a date (2026-06-01, in UTC), an RFC 3339 time, or an age such as 90m o
 		}
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		r, err := f.parse(cmd, remote.json)
+		r, err := f.parse(cmd)
 		if err != nil {
 			return err
 		}
@@ -76,7 +73,7 @@ A TIME is a date (2026-06-01, in UTC), an RFC 3339 time, or an age such as 90m o
 		cmd.SetContext(ctx)
 
 		if f.dataDir != "" {
-			return f.fromStore(cmd, r)
+			return f.fromStore(cmd, store.Range(r))
 		}
 		client, err := remote.client()
 		if err != nil {
@@ -85,7 +82,7 @@ A TIME is a date (2026-06-01, in UTC), an RFC 3339 time, or an age such as 90m o
 		if f.follow {
 			return follow(cmd, client, r, f.output)
 		}
-		export, err := openExport(cmd.Context(), client, r, f.call)
+		export, err := client.Export(cmd.Context(), r, f.call)
 		if err != nil {
 			return err
 		}
@@ -95,11 +92,11 @@ A TIME is a date (2026-06-01, in UTC), an RFC 3339 time, or an age such as 90m o
 	return cmd
 }
 
-func (f *exportFlags) parse(cmd *cobra.Command, json bool) (r store.Range, err error) {
+func (f *exportFlags) parse(cmd *cobra.Command) (r api.Range, err error) {
 	switch {
 	case f.format != "jsonl" && f.format != "csv":
 		return r, unusable("--format must be jsonl or csv")
-	case f.format == "csv" && (f.follow || json):
+	case f.format == "csv" && (f.follow || wantsJSON(cmd)):
 		return r, unusable("--format csv can't be used with --follow or --json")
 	case cmd.Flags().Changed("call") && f.call == "":
 		return r, unusable("--call needs the ref of a call")
@@ -111,18 +108,19 @@ func (f *exportFlags) parse(cmd *cobra.Command, json bool) (r store.Range, err e
 		r.Before = min(f.to, 1<<62) + 1
 	}
 	r.From = f.from
-	now := time.Now()
-	if r.Since, err = parseTime("--since", f.since, now); err != nil {
+	r.Since, err = parseTime("--since", f.since)
+	if err != nil {
 		return r, err
 	}
-	if r.Until, err = parseTime("--until", f.until, now); err == nil && !r.Until.IsZero() && r.Until.Before(r.Since) {
+	r.Until, err = parseTime("--until", f.until)
+	if !r.Until.IsZero() && r.Until.Before(r.Since) {
 		err = unusable("--until is before --since")
 	}
 	return r, err
 }
 
 // parseTime reads a date, a time or an age. Empty text is the zero time.
-func parseTime(flag, content string, now time.Time) (time.Time, error) {
+func parseTime(flag, content string) (time.Time, error) {
 	if content == "" {
 		return time.Time{}, nil
 	}
@@ -132,7 +130,7 @@ func parseTime(flag, content string, now time.Time) (time.Time, error) {
 		}
 	}
 	if age, err := text.ParseDuration(content); err == nil && age >= 0 {
-		return now.Add(-time.Duration(age)), nil
+		return time.Now().Add(-time.Duration(age)), nil
 	}
 	return time.Time{}, unusable("%s %s: write a date (2026-06-01), a time with its zone (2026-06-01T09:00:00Z) or an age (7d)", flag, content)
 }
@@ -178,19 +176,21 @@ func writeExport(cmd *cobra.Command, export io.Reader, path, format string) erro
 	})
 }
 
-// openExport asks a console for a range, or for the receipt of a call.
-func openExport(ctx context.Context, client *api.Client, r store.Range, call string) (io.ReadCloser, error) {
-	query := url.Values{}
-	set := func(when bool, name, value string) {
-		if when {
-			query.Set(name, value)
-		}
+// follow appends the log to the file at path, from where that file ends, or else prints it.
+func follow(cmd *cobra.Command, client *api.Client, start api.Range, path string) error {
+	f := api.Follower{Client: client, Next: start, Out: cmd.OutOrStdout(), Retrying: func(err error) {
+		fmt.Fprintf(cmd.ErrOrStderr(), "countersign: %s; trying again until it answers\n", text.Line(err.Error()))
+	}}
+	if path == "" || path == stdio {
+		return f.Run(cmd.Context())
 	}
-	set(call != "", "call", call)
-	set(r.From != 0, "from", strconv.FormatInt(r.From, 10))
-	set(r.Before != 0, "to", strconv.FormatInt(r.Before-1, 10))
-	set(r.Limit != 0, "limit", strconv.FormatInt(r.Limit, 10))
-	set(!r.Since.IsZero(), "since", r.Since.UTC().Format(time.RFC3339Nano))
-	set(!r.Until.IsZero(), "until", r.Until.UTC().Format(time.RFC3339Nano))
-	return client.Open(ctx, http.MethodGet, "/evidence?"+query.Encode(), nil)
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+		signed, err := readFile(path, evidence.ReadCheckpoint)
+		if err != nil {
+			return unusable("can't go on from %w\nMove the file aside, or remove the lines after its last checkpoint", err)
+		}
+		f.ResumeAfter(signed)
+	}
+	f.Out = appender(path)
+	return f.Run(cmd.Context())
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"compress/gzip"
 	"crypto/rand"
 	"errors"
@@ -17,14 +18,15 @@ import (
 // stdio is the file name that stands for standard input or output.
 const stdio = "-"
 
-func openOrStdin(cmd *cobra.Command, path string) (io.ReadCloser, error) {
+// readInput is readFile, but reads standard input if path is "-".
+func readInput[T any](cmd *cobra.Command, path string, read func(io.Reader) (T, error)) (T, error) {
 	if path == stdio {
-		return io.NopCloser(cmd.InOrStdin()), nil
+		return read(cmd.InOrStdin())
 	}
-	return os.Open(path)
+	return readFile(path, read)
 }
 
-// readFile gives a file to read, and names it in any error.
+// readFile calls read with the open file, and names the file in any error.
 func readFile[T any](path string, read func(io.Reader) (T, error)) (v T, err error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -92,4 +94,20 @@ func createFile(path string, data []byte, mode fs.FileMode) error {
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil
+}
+
+// An appender adds to the file that it names. It opens the file for each write, so that it can be rotated.
+type appender string
+
+func (path appender) Write(p []byte) (int, error) {
+	var whole bytes.Buffer // one write, so that a reader never sees half a gzip member
+	if err := compressed(&whole, string(path), func(w io.Writer) error { _, err := w.Write(p); return err }); err != nil {
+		return 0, err
+	}
+	f, err := os.OpenFile(string(path), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
+	if err != nil {
+		return 0, err
+	}
+	_, err = whole.WriteTo(f)
+	return len(p), errors.Join(err, f.Close())
 }

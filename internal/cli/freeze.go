@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
-	"io"
 	"net/http"
 
 	"github.com/spf13/cobra"
@@ -23,7 +23,7 @@ Calls that are already running go on. It takes an operator's token.`,
   countersign freeze --agent support-bot
   countersign freeze --list`,
 	}
-	freezeFlags(cmd, "/freeze")
+	freezeScope(cmd, "/freeze")
 	cmd.Flags().Bool("list", false, "change nothing, and list the freezes in force")
 	for _, flag := range []string{"gate", "agent", "reason"} {
 		cmd.MarkFlagsMutuallyExclusive("list", flag)
@@ -40,28 +40,22 @@ stays. Approvals that have not expired can then be spent. It takes an operator's
 		Example: `  countersign unfreeze
   countersign unfreeze --agent support-bot --reason "token replaced"`,
 	}
-	freezeFlags(cmd, "/unfreeze")
-	return cmd
+	return freezeScope(cmd, "/unfreeze")
 }
 
-// freezeFlags makes cmd post its scope to a route, and print what is then frozen.
-func freezeFlags(cmd *cobra.Command, route string) {
+// freezeScope makes cmd post its scope to a route, and print what is then frozen.
+func freezeScope(cmd *cobra.Command, route string) *cobra.Command {
 	var scope api.Freeze
-	remote := remoteFlags(cmd)
 	cmd.Flags().StringVar(&scope.Gate, "gate", "", "only the gate of this `NAME`")
 	cmd.Flags().StringVar(&scope.Agent, "agent", "", "only the agent of this `NAME`")
 	cmd.Flags().StringVar(&scope.Reason, "reason", "", "why, for the evidence")
 	cmd.Args = cobra.NoArgs
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	return remoteCommand(cmd, usualTimeout, func(client *api.Client, _ []string) (err error) {
 		// An unset shell variable must not widen the scope to everything.
 		for _, name := range []string{"gate", "agent"} {
 			if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
 				return unusable("--%s is empty: give a name, or leave the flag out to cover all", name)
 			}
-		}
-		client, err := remote.client()
-		if err != nil {
-			return err
 		}
 		var list api.FreezeList
 		if only, _ := cmd.Flags().GetBool("list"); only {
@@ -72,20 +66,14 @@ func freezeFlags(cmd *cobra.Command, route string) {
 		if err != nil {
 			return err
 		}
-		if remote.json {
-			return printJSON(cmd.OutOrStdout(), list)
-		}
-		printFreezes(cmd.OutOrStdout(), list.Freezes)
-		return nil
-	}
+		return printResult(cmd, list, "%s", cmp.Or(describeFreezes(list.Freezes), "Nothing is frozen.\n"))
+	})
 }
 
-func printFreezes(w io.Writer, freezes []api.Freeze) {
-	if len(freezes) == 0 {
-		fmt.Fprintln(w, "Nothing is frozen.")
-	}
+func describeFreezes(freezes []api.Freeze) (lines string) {
 	for _, f := range freezes {
 		line := fmt.Sprintf("Frozen: %s, by %s since %s", wording.Scope(f), f.By, timestamp(f.At))
-		fmt.Fprintln(w, text.Line(withReason(line, f.Reason)))
+		lines += text.Line(withReason(line, f.Reason)) + "\n"
 	}
+	return lines
 }

@@ -126,7 +126,8 @@ func (g *localGate) keepTokens() (err error) {
 	}
 	for role, a := range map[string]*account{"agent": &g.Agent, "approver": &g.Approver, "operator": &g.Operator} {
 		a.File = filepath.Join(g.DataDir, role+".token")
-		if a.Token, err = keepToken(a.File); err != nil {
+		a.Token, err = keepToken(a.File)
+		if err != nil {
 			return err
 		}
 	}
@@ -152,7 +153,8 @@ func (g *localGate) start(runner Runner) error {
 	return runner.Start(config)
 }
 
-// freeAddresses is needed because Caddy would share a port with another Caddy, and say nothing.
+// freeAddresses fails if an address is in use, and replaces port 0 with a free one.
+// Caddy would share a port with another Caddy, and say nothing.
 func freeAddresses(addresses ...*string) error {
 	for _, address := range addresses {
 		listener, err := net.Listen("tcp", *address)

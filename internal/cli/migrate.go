@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/internal/text"
@@ -21,9 +19,9 @@ If migrate fails, run it again.`,
 		Example: `  COUNTERSIGN_POSTGRES=$DATABASE_URL countersign migrate --data-dir ./data`,
 		Args:    cobra.NoArgs,
 	}
-	place := placeFlags(cmd)
+	stopped := addStoppedFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		opts, err := place.options(cmd)
+		opts, err := stopped.options(cmd)
 		if err != nil {
 			return err
 		}
@@ -34,12 +32,8 @@ If migrate fails, run it again.`,
 		if err != nil {
 			return err
 		}
-		if place.json {
-			return printJSON(cmd.OutOrStdout(), map[string]any{"origin": log.Origin, "events": log.Size})
-		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Moved %s, with its %d events, into PostgreSQL.\n"+
+		return printResult(cmd, map[string]any{"origin": log.Origin, "events": log.Size}, "Moved %s, with its %d events, into PostgreSQL.\n"+
 			"Set \"postgres\" in the configuration, and give each node a copy of log.key, log.pub and arguments.key.\n", text.Line(log.Origin), log.Size)
-		return err
 	}
 	return cmd
 }

@@ -1,18 +1,14 @@
 package cli
 
 import (
-	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
@@ -28,9 +24,8 @@ A policy that has been replaced does not come back just because a node starts
 with it. To go back to one on purpose, an operator names such a node with --enforce.`,
 		Args: cobra.NoArgs,
 	}
-	remote := remoteFlags(cmd)
 	cmd.Flags().StringVar(&enforce, "enforce", "", "put the policy of the node `ID` in force on all")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	return remoteCommand(cmd, usualTimeout, func(client *api.Client, _ []string) error {
 		method, path := http.MethodGet, "/nodes"
 		if cmd.Flags().Changed("enforce") {
 			if enforce == "" {
@@ -38,36 +33,25 @@ with it. To go back to one on purpose, an operator names such a node with --enfo
 			}
 			method, path = http.MethodPost, "/nodes/"+url.PathEscape(enforce)+"/enforce"
 		}
-		client, err := remote.client()
-		if err != nil {
-			return err
-		}
 		var list api.NodeList
 		if err := client.Do(cmd.Context(), method, path, nil, &list); err != nil {
 			return err
 		}
-		if remote.json {
-			return printJSON(cmd.OutOrStdout(), list)
-		}
-		return printNodes(cmd.OutOrStdout(), list.Nodes, time.Now())
-	}
-	return cmd
+		return printResult(cmd, list, "%s", describeNodes(list.Nodes))
+	})
 }
 
-func printNodes(w io.Writer, nodes []api.Node, now time.Time) error {
+func describeNodes(nodes []api.Node) string {
 	if len(nodes) == 0 {
-		_, err := fmt.Fprintln(w, "This gate is no part of a cluster: its store is a bbolt file.")
-		return err
+		return "This gate is no part of a cluster: its store is a bbolt file.\n"
 	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "ID\tHOST\tUP\tSEEN\tPOLICY")
+	rows := [][]string{{"ID", "HOST", "UP", "SEEN", "POLICY"}}
 	for _, n := range nodes {
 		policy := "in force"
 		if len(n.Lagging) > 0 {
 			policy = "lagging: " + strings.Join(n.Lagging, ", ")
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s ago\t%s\n",
-			text.Line(n.ID), text.Line(n.Host), wording.Span(now.Sub(n.StartedAt)), wording.Span(now.Sub(n.SeenAt)), text.Line(policy))
+		rows = append(rows, []string{n.ID, n.Host, wording.Span(time.Since(n.StartedAt)), wording.Span(time.Since(n.SeenAt)) + " ago", policy})
 	}
-	return table.Flush()
+	return table(rows)
 }

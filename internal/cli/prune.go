@@ -17,7 +17,6 @@ import (
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/text"
-	"github.com/countersign-proxy/countersign/store"
 )
 
 func pruneCommand() *cobra.Command {
@@ -36,14 +35,13 @@ exports, it checks as one log.`,
   countersign prune --until 90d -o evidence-2026-06.jsonl.gz`,
 		Args: cobra.NoArgs,
 	}
-	remote := upkeepFlags(cmd)
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write the export to the new `FILE`, compressed if its name ends in .gz")
 	cmd.Flags().StringVar(&until, "until", "", "keep events from `TIME` on: a date, an RFC 3339 time, or an age such as 90d")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would be dropped, and change nothing")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	return remoteCommand(cmd, upkeepTimeout, func(client *api.Client, _ []string) error {
 		query := url.Values{}
 		if cmd.Flags().Changed("until") {
-			limit, err := parseTime("--until", until, time.Now())
+			limit, err := parseTime("--until", until)
 			if err != nil {
 				return err
 			} else if limit.IsZero() {
@@ -54,10 +52,6 @@ exports, it checks as one log.`,
 		if _, err := os.Lstat(output); !dryRun && (output == "" || output == stdio || !errors.Is(err, fs.ErrNotExist)) {
 			return unusable("-o must name a file that does not exist yet: it will be the only copy of those events")
 		}
-		client, err := remote.client()
-		if err != nil {
-			return err
-		}
 		var result pruneResult
 		if err := client.Do(cmd.Context(), http.MethodGet, "/prune?"+query.Encode(), nil, &result.Prunable); err != nil {
 			return err
@@ -67,13 +61,8 @@ exports, it checks as one log.`,
 				return err
 			}
 		}
-		if remote.json {
-			return printJSON(cmd.OutOrStdout(), result)
-		}
-		_, err = io.WriteString(cmd.OutOrStdout(), text.Visible(result.describe()))
-		return err
-	}
-	return cmd
+		return printResult(cmd, result, "%s", text.Visible(result.describe()))
+	})
 }
 
 type pruneResult struct {
@@ -83,7 +72,7 @@ type pruneResult struct {
 }
 
 func (r *pruneResult) prune(cmd *cobra.Command, client *api.Client, file string) error {
-	export, err := openExport(cmd.Context(), client, store.Range{From: r.FirstSeq, Before: r.FirstSeq + r.Events}, "")
+	export, err := client.Export(cmd.Context(), api.Range{From: r.FirstSeq, Before: r.FirstSeq + r.Events}, "")
 	if err != nil {
 		return err
 	}
@@ -91,7 +80,7 @@ func (r *pruneResult) prune(cmd *cobra.Command, client *api.Client, file string)
 	if err := writeExport(cmd, export, file, "jsonl"); err != nil {
 		return err
 	}
-	// A power cut must not take the file's name once the events are gone.
+	// Sync the directory, or a power cut could lose the file after the events are dropped.
 	if dir, err := os.Open(filepath.Dir(file)); err == nil {
 		_ = dir.Sync() // not every system can
 		dir.Close()
@@ -107,18 +96,15 @@ func (r *pruneResult) prune(cmd *cobra.Command, client *api.Client, file string)
 	return nil
 }
 
-// proveExport verifies the file as it is on disk, and returns what the gate asks to see of it.
+// proveExport verifies the file as it is on disk, and returns the header and checkpoint
+// that the gate needs as proof that it was saved.
 func proveExport(ctx context.Context, client *api.Client, file string) (proof api.Prune, err error) {
-	key, err := client.Open(ctx, http.MethodGet, "/key", nil)
-	if err != nil {
-		return proof, err
-	}
-	defer key.Close()
-	keys, err := evidence.ReadKeys(key)
+	keys, err := client.Keys(ctx)
 	if err != nil {
 		return proof, fmt.Errorf("the gate's public key: %w", err)
 	}
-	if proof.Checkpoint, err = readFile(file, evidence.ReadCheckpoint); err != nil { // which hashes every line
+	proof.Checkpoint, err = readFile(file, evidence.ReadCheckpoint) // which hashes every line
+	if err != nil {
 		return proof, err
 	}
 	if _, err := keys.Open(proof.Checkpoint); err != nil {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"os/user"
 	"strings"
@@ -32,7 +31,7 @@ could run again, unless an export that holds them is given with --export.`,
   countersign restore --in-place --data-dir ./data`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	place := placeFlags(cmd)
+	stopped := addStoppedFlags(cmd)
 	cmd.Flags().BoolVar(&inPlace, "in-place", false, "take the store as it is, and no backup")
 	cmd.Flags().StringArrayVar(&exports, "export", nil, "learn used call IDs from the export in `FILE`; repeat it for several, oldest first")
 	cmd.Flags().BoolVar(&from.NewKeys, "new-keys", false, "make the keys that are lost, and accept keys that are not the store's")
@@ -40,7 +39,7 @@ could run again, unless an export that holds them is given with --export.`,
 		if inPlace == (len(args) == 1) {
 			return unusable("name one backup (- is standard input), or give --in-place")
 		}
-		opts, err := place.options(cmd)
+		opts, err := stopped.options(cmd)
 		if err != nil {
 			return err
 		}
@@ -52,8 +51,10 @@ could run again, unless an export that holds them is given with --export.`,
 			defer f.Close()
 			from.Exports = append(from.Exports, store.Export{Name: name, Reader: f})
 		}
-		if !inPlace {
-			backup, err := openOrStdin(cmd, args[0])
+		if !inPlace && args[0] == stdio {
+			from.Backup = cmd.InOrStdin()
+		} else if !inPlace {
+			backup, err := os.Open(args[0])
 			if err != nil {
 				return exit(exitUnusable, err)
 			}
@@ -69,11 +70,7 @@ could run again, unless an export that holds them is given with --export.`,
 		if err != nil {
 			return err
 		}
-		if place.json {
-			return printJSON(cmd.OutOrStdout(), done)
-		}
-		_, err = io.WriteString(cmd.OutOrStdout(), text.Visible(describeRestore(done)))
-		return err
+		return printResult(cmd, done, "%s", text.Visible(describeRestore(done)))
 	}
 	return cmd
 }

@@ -1,4 +1,4 @@
-// Package cli is the countersign command line, one file for each command.
+// Package cli is the countersign command line: flags, files and printing.
 //
 // It knows nothing of Caddy: whatever needs a running config goes through a [Runner].
 package cli
@@ -27,14 +27,6 @@ type Runner interface {
 	ExitOnSignal(atExit func())
 }
 
-// The headings that commands are listed under.
-const (
-	groupServe    = "serve"
-	groupDecide   = "decide"
-	groupEvidence = "evidence"
-	groupOperate  = "operate"
-)
-
 // Root returns the whole command line. Caddy's own commands, if any, are
 // listed with those that run a gate.
 func Root(runner Runner, caddy ...*cobra.Command) *cobra.Command {
@@ -50,21 +42,21 @@ New here? Run "countersign demo".`,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	add := func(id, title string, commands ...*cobra.Command) {
-		root.AddGroup(&cobra.Group{ID: id, Title: title})
+	add := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
 		for _, cmd := range commands {
-			cmd.GroupID = id
+			cmd.GroupID = title
 			root.AddCommand(cmd)
 		}
 	}
-	add(groupServe, "Run a gate:", append(caddy,
+	add("Run a gate:", append(caddy,
 		demoCommand(runner),
 		serveCommand(runner),
 		initCommand(),
 		explainCommand(runner),
 		tokenCommand(),
 	)...)
-	add(groupDecide, "Decide on calls:",
+	add("Decide on calls:",
 		callsCommand(),
 		showCommand(),
 		approveCommand(),
@@ -72,12 +64,12 @@ New here? Run "countersign demo".`,
 		revokeCommand(),
 		signInCommand(),
 	)
-	add(groupEvidence, "Work with evidence:",
+	add("Work with evidence:",
 		exportCommand(),
 		checkCommand(),
 		auditRepliesCommand(),
 	)
-	add(groupOperate, "Operate:",
+	add("Operate:",
 		freezeCommand(),
 		unfreezeCommand(),
 		backupCommand(),

@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"context"
 	"errors"
-	"fmt"
 	"net/http"
 
 	"github.com/spf13/cobra"
@@ -25,7 +25,7 @@ Old exports still verify with the old public key, so keep both in your key file.
 With several nodes, copy log.key and log.pub from the node that rotated to the others.`,
 		Args: cobra.NoArgs,
 	}
-	remote := remoteFlags(cmd)
+	remote := remoteFlags(cmd, usualTimeout)
 	cmd.Flags().StringVar(&dataDir, "data-dir", "", "rotate the key of the store in `DIR`, whose gate must be stopped")
 	cmd.MarkFlagsMutuallyExclusive("data-dir", "url")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -33,31 +33,33 @@ With several nodes, copy log.key and log.pub from the node that rotated to the o
 		if dataDir != "" {
 			r, err = rotateStopped(dataDir)
 		} else {
-			var client *api.Client
-			if client, err = remote.client(); err == nil {
-				err = client.Do(cmd.Context(), http.MethodPost, "/key/rotate", struct{}{}, &r)
-			}
+			r, err = rotateRunning(cmd.Context(), remote)
 		}
 		if err != nil {
 			return err
 		}
-		if remote.json {
-			return printJSON(cmd.OutOrStdout(), r)
-		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "# The log was handed over at seq %d. Give auditors both keys.\n# New:\n%s\n# Retired, for old exports:\n%s\n",
+		return printResult(cmd, r, "# The log was handed over at seq %d. Give auditors both keys.\n# New:\n%s\n# Retired, for old exports:\n%s\n",
 			r.Seq, text.Line(r.Key), text.Line(r.PreviousKey))
-		return err
 	}
 	return cmd
+}
+
+func rotateRunning(ctx context.Context, remote *remote) (r api.Rotation, err error) {
+	client, err := remote.client()
+	if err == nil {
+		err = client.Do(ctx, http.MethodPost, "/key/rotate", struct{}{}, &r)
+	}
+	return r, err
 }
 
 func rotateStopped(dir string) (api.Rotation, error) {
 	// Opening it read-only first keeps a mistyped path from becoming a new store.
 	s, err := openStopped(dir, "rotate")
 	if err == nil {
-		if err = s.Close(); err == nil {
-			s, err = store.Open(store.Options{Dir: dir})
-		}
+		err = s.Close()
+	}
+	if err == nil {
+		s, err = store.Open(store.Options{Dir: dir})
 	}
 	if err != nil {
 		return api.Rotation{}, err

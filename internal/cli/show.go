@@ -2,10 +2,11 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/countersign-proxy/countersign/internal/api"
 )
 
 func showCommand() *cobra.Command {
@@ -20,31 +21,24 @@ The evidence records that an approver was shown the call.`,
   countersign show REF --body > edited.json`,
 		Args: cobra.ExactArgs(1),
 	}
-	remote := remoteFlags(cmd)
 	cmd.Flags().BoolVar(&onlyBody, "body", false, "write only the body's exact bytes, to a file or a pipe")
-	cmd.MarkFlagsMutuallyExclusive("body", "json")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	remoteCommand(cmd, usualTimeout, func(client *api.Client, args []string) error {
 		out := cmd.OutOrStdout()
 		if onlyBody && isTerminal(out) {
 			return unusable("--body writes an agent's bytes as they are, which could control your terminal: send them to a file or a pipe")
 		}
-		client, err := remote.client()
-		if err != nil {
-			return err
-		}
 		call, err := client.VerifiedCall(cmd.Context(), args[0])
 		switch {
 		case err != nil:
-		case remote.json:
-			err = printJSON(out, call)
+			return err
 		case !onlyBody:
-			_, err = fmt.Fprint(out, describe(call, time.Now()))
+			return printResult(cmd, call, "%s", describe(call, time.Now()))
 		case call.Body == nil:
-			err = errors.New("the body is not available: " + whyNoArguments)
-		default:
-			_, err = out.Write(call.Body)
+			return errors.New("the body is not available: " + whyNoArguments)
 		}
+		_, err = out.Write(call.Body)
 		return err
-	}
+	})
+	cmd.MarkFlagsMutuallyExclusive("body", "json")
 	return cmd
 }

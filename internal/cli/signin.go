@@ -1,10 +1,9 @@
 package cli
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/text"
 )
 
@@ -14,21 +13,11 @@ func signInCommand() *cobra.Command {
 		Short: "Print a link that signs a browser in to the console, once",
 		Args:  cobra.NoArgs,
 	}
-	remote := remoteFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		client, err := remote.client()
-		if err != nil {
-			return err
-		}
+	return remoteCommand(cmd, usualTimeout, func(client *api.Client, _ []string) error {
 		link, err := client.SignInLink(cmd.Context())
 		if err != nil {
 			return err
 		}
-		if remote.json {
-			return printJSON(cmd.OutOrStdout(), link)
-		}
-		_, err = fmt.Fprintln(cmd.OutOrStdout(), text.Line(link.URL))
-		return err
-	}
-	return cmd
+		return printResult(cmd, link, "%s\n", text.Line(link.URL))
+	})
 }

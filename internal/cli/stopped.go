@@ -1,17 +1,45 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
+
+	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/store"
 )
 
-// openStopped opens the file store of a stopped gate to read it. If the gate's
-// console is the way, it says so; verb is what the command does there.
+// stoppedFlags are the flags of a command that works on the store of a stopped gate.
+type stoppedFlags struct{ dataDir, postgres string }
+
+func addStoppedFlags(cmd *cobra.Command) *stoppedFlags {
+	var p stoppedFlags
+	cmd.Flags().StringVar(&p.dataDir, "data-dir", "", "the gate's data_dir, the `DIR` that holds its keys")
+	cmd.Flags().StringVar(&p.postgres, "postgres", "", "the database's connection string, `DSN` (default $COUNTERSIGN_POSTGRES, which other users can't see)")
+	jsonFlag(cmd)
+	return &p
+}
+
+func (p *stoppedFlags) options(cmd *cobra.Command) (store.Options, error) {
+	if info, err := os.Stat(p.dataDir); err != nil || !info.IsDir() {
+		return store.Options{}, unusable("--data-dir must name the directory that holds the gate's keys: the data_dir of its config")
+	}
+	if cmd.Flags().Changed("postgres") && p.postgres == "" {
+		return store.Options{}, unusable("--postgres is empty") // or an unset shell variable would aim the command at the bbolt file
+	}
+	return store.Options{
+		Dir: p.dataDir, Postgres: cmp.Or(p.postgres, os.Getenv("COUNTERSIGN_POSTGRES")),
+		Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
+	}, nil
+}
+
+// openStopped opens the file store of a stopped gate, read-only. If it can't, the
+// error says what to do instead; verb names the command's action in that advice.
 func openStopped(dir, verb string) (*store.Store, error) {
 	s, err := store.Open(store.Options{Dir: dir, ReadOnly: true})
 	switch {

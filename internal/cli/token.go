@@ -3,7 +3,6 @@ package cli
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"strings"
@@ -15,7 +14,6 @@ import (
 )
 
 func tokenCommand() *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "token",
 		Short: "Make a token, and the digest that stands for it in a config",
@@ -26,14 +24,11 @@ digest in the config, which then holds no secret:
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			token := identity.NewToken()
-			if asJSON {
-				return printJSON(cmd.OutOrStdout(), map[string]string{"token": token, "digest": identity.TokenDigest(token)})
-			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "token   %s\ndigest  %s\n", token, identity.TokenDigest(token))
-			return err
+			digest := identity.TokenDigest(token)
+			return printResult(cmd, map[string]string{"token": token, "digest": digest}, "token   %s\ndigest  %s\n", token, digest)
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	jsonFlag(cmd)
 	return cmd
 }
 
@@ -41,13 +36,10 @@ digest in the config, which then holds no secret:
 func readToken(path string) (string, error) {
 	const maxToken = 64 << 10 // room for a JWT
 	return readFile(path, func(r io.Reader) (string, error) {
-		decoded, err := text.Decode(r)
-		if err != nil {
-			return "", err
-		}
-		text, err := io.ReadAll(io.LimitReader(decoded, maxToken+1))
-		token := string(bytes.TrimSpace(text))
-		if err == nil && (token == "" || len(text) > maxToken || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' })) {
+		content, err := text.ReadAll(r, maxToken)
+		token := string(bytes.TrimSpace(content))
+		unprintable := strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' })
+		if errors.Is(err, text.ErrTooLong) || err == nil && (token == "" || unprintable) {
 			err = errors.New("it must hold one token and nothing else")
 		}
 		return token, err

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
 	"runtime"
 	"runtime/debug"
 
@@ -24,24 +23,19 @@ type build struct {
 }
 
 func versionCommand() *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "version",
 		Short: "Print the version and commit, and the versions of Caddy and Go",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			b, from := thisBuild(), ""
-			if asJSON {
-				return printJSON(cmd.OutOrStdout(), b)
-			}
 			if b.Commit != "" {
 				from = "commit " + b.Commit + ", "
 			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "countersign %s (%sCaddy %s, %s %s/%s)\n", b.Version, from, b.Caddy, b.Go, runtime.GOOS, runtime.GOARCH)
-			return err
+			return printResult(cmd, b, "countersign %s (%sCaddy %s, %s %s/%s)\n", b.Version, from, b.Caddy, b.Go, runtime.GOOS, runtime.GOARCH)
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	jsonFlag(cmd)
 	return cmd
 }
 
@@ -64,7 +58,8 @@ func describeBuild(info *debug.BuildInfo) build {
 	}
 	// The settings are the main module's, which in an xcaddy build is not ours.
 	if revision := settings["vcs.revision"]; revision != "" && info.Main.Path == ourModule {
-		if b.Commit = revision; settings["vcs.modified"] == "true" {
+		b.Commit = revision
+		if settings["vcs.modified"] == "true" {
 			b.Commit += "+dirty"
 		}
 	} else if revision, err := module.PseudoVersionRev(b.Version); err == nil {

@@ -2,6 +2,7 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,24 +37,24 @@ type API struct {
 // request, for approvers who sign in through a Caddy provider.
 func NewAPI(s *Service, resolve func(r *http.Request, placeholder string) string) *API {
 	a := &API{Service: s, resolve: resolve, mux: http.NewServeMux()}
-	a.route("GET /calls", reply(func(r *request) (api.CallList, error) {
-		f, err := parseFilter(r)
-		if err != nil {
-			return api.CallList{}, err
-		}
-		return s.Calls(r.Context(), r.who, f)
-	}))
+	a.route("GET /calls", reply(a.calls))
 	a.route("GET /calls/{ref}", reply(func(r *request) (api.Call, error) { return s.Call(r.who, r.PathValue("ref")) }))
 	a.route("POST /calls/{ref}/decision", onCall(s.Decide))
 	a.route("POST /calls/{ref}/revoke", onCall(s.Revoke))
 	a.route("POST /calls/{ref}/note", onCall(s.Note))
 	a.route("POST /approvals", post(s.Advance))
-	a.route("GET /freezes", reply(func(r *request) (api.FreezeList, error) { return s.Freezes(r.who) }))
+	a.route("GET /freezes", reply(func(r *request) (api.FreezeList, error) { return s.Freezes(), nil }))
 	a.route("POST /freeze", post(s.Freeze))
 	a.route("POST /unfreeze", post(s.Unfreeze))
 	a.route("POST /sign-in-links", post(s.SignInLink))
-	a.evidenceRoutes()
-	a.operatorRoutes()
+	a.route("GET /evidence", a.export)
+	a.route("GET /nodes", reply(a.nodes))
+	a.route("POST /nodes/{id}/enforce", operatorOnly(reply(a.enforce)))
+	a.route("POST /key/rotate", operatorOnly(post(a.rotateKey)))
+	a.route("GET /backup", operatorOnly(a.backup))
+	a.route("GET /prune", operatorOnly(reply(a.prunable)))
+	a.route("POST /prune", operatorOnly(reply(a.prune)))
+	a.openRoute("GET /key", a.key) // a stranger needs it to check an export
 	a.openRoute("GET /openapi.json", serveDescription)
 	a.route("/", a.noRoute)
 	return a
@@ -84,6 +85,9 @@ func (a *API) route(pattern string, h handler) {
 	a.openRoute(pattern, func(w http.ResponseWriter, r *http.Request) {
 		who, err := a.signIn(w, r)
 		if err == nil {
+			err = RequireReader(who)
+		}
+		if err == nil {
 			err = h(&request{Request: r, w: w, who: who, limit: a.bodyLimit()})
 		}
 		if err == nil {
@@ -98,11 +102,20 @@ func (a *API) route(pattern string, h handler) {
 	})
 }
 
+func operatorOnly(h handler) handler {
+	return func(r *request) error {
+		if err := require(r.who, operators); err != nil {
+			return err
+		}
+		return h(r)
+	}
+}
+
 func (a *API) signIn(w http.ResponseWriter, r *http.Request) (identity.Principal, error) {
 	people := a.Config().People
 	who, err := people.Person(r)
 	if errors.Is(err, identity.ErrNoCredential) {
-		// A browser sends a provider's credential by itself, also for another site.
+		// A browser attaches a provider's credential even to another site's requests.
 		if a.crossOrigin.Check(r) != nil {
 			return who, refusal(http.StatusForbidden, "forbidden", "A page on another site can't use the console.")
 		}
@@ -111,12 +124,12 @@ func (a *API) signIn(w http.ResponseWriter, r *http.Request) (identity.Principal
 	if errors.Is(err, identity.ErrForbidden) && r.Method == http.MethodPost {
 		a.recordIntruder(r)
 	}
-	// Only a token that has failed meets the limit, so nobody can shut out a valid one.
+	// The limit applies only to wrong tokens, so nobody can lock out a valid one.
 	if errors.Is(err, identity.ErrBadCredential) {
 		client := ClientAddress(r, a.resolve)
 		if limit := a.CountFailures(w, apiFailures, client, +1); errors.Is(limit, ErrTooManyFailures) {
 			return who, limit
-		} else if limit == nil { // or else the log would have no limit
+		} else if limit == nil { // log only what was counted, so that the log is bounded too
 			a.Log.Warn("a sign-in failed", "client", client, "route", r.Pattern, "error", err)
 		}
 	}
@@ -182,7 +195,8 @@ func (r *request) decode(into any) error {
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return refusal(http.StatusRequestEntityTooLarge, string(call.TooLarge), "The request is over %d bytes.", r.limit)
 	}
-	if payload = bytes.TrimSpace(bytes.TrimPrefix(payload, []byte("\ufeff"))); err == nil && len(payload) == 0 {
+	payload = bytes.TrimSpace(bytes.TrimPrefix(payload, []byte("\ufeff")))
+	if err == nil && len(payload) == 0 {
 		return nil
 	}
 	if err == nil {
@@ -210,28 +224,36 @@ var States = []approval.State{
 	approval.Unknown, approval.Rejected, approval.Expired, approval.Revoked,
 }
 
-func parseFilter(r *request) (f store.Filter, err error) {
+func (a *API) calls(r *request) (none api.CallList, err error) {
 	q := r.URL.Query()
-	f = store.Filter{
+	f := store.Filter{
 		State: approval.State(q.Get("state")), Agent: q.Get("agent"), Gate: q.Get("gate"), Tool: q.Get("tool"),
 		Approver: q.Get("approver"), Cursor: q.Get("cursor"),
 	}
 	if f.State != "" && !slices.Contains(States, f.State) {
-		return f, badRequest("state must be one of %s.", strings.Trim(fmt.Sprint(States), "[]"))
+		return none, badRequest("state must be one of %s.", strings.Trim(fmt.Sprint(States), "[]"))
 	}
 	if limit := q.Get("limit"); limit != "" {
-		if f.Limit, err = strconv.Atoi(limit); err != nil || f.Limit < 1 || f.Limit > maxPage {
-			return f, badRequest("limit must be a number from 1 to %d.", maxPage)
+		f.Limit, err = strconv.Atoi(limit)
+		if err != nil || f.Limit < 1 || f.Limit > maxPage {
+			return none, badRequest("limit must be a number from 1 to %d.", maxPage)
 		}
 	}
-	for name, bound := range map[string]*time.Time{"since": &f.Since, "until": &f.Until} {
-		if text := q.Get(name); text != "" {
-			if *bound, err = parseTime(name, text); err != nil {
-				return f, err
-			}
-		}
+	var badSince, badUntil error
+	f.Since, badSince = r.optionalTime("since")
+	f.Until, badUntil = r.optionalTime("until")
+	if err := cmp.Or(badSince, badUntil); err != nil {
+		return none, err
 	}
-	return f, nil
+	return a.Calls(r.Context(), f)
+}
+
+// optionalTime returns the zero time if the query does not give one.
+func (r *request) optionalTime(name string) (time.Time, error) {
+	if text := r.URL.Query().Get(name); text != "" {
+		return parseTime(name, text)
+	}
+	return time.Time{}, nil
 }
 
 func parseTime(name, text string) (time.Time, error) {

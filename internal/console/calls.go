@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -14,10 +15,7 @@ import (
 )
 
 // Calls returns a page of calls, without their arguments.
-func (s *Service) Calls(ctx context.Context, who identity.Principal, f store.Filter) (api.CallList, error) {
-	if err := require(who, readers); err != nil {
-		return api.CallList{}, err
-	}
+func (s *Service) Calls(ctx context.Context, f store.Filter) (api.CallList, error) {
 	calls, next, err := s.Store.Calls(ctx, f)
 	if err != nil {
 		return api.CallList{}, err
@@ -29,40 +27,51 @@ func (s *Service) Calls(ctx context.Context, who identity.Principal, f store.Fil
 	return list, nil
 }
 
-// Call returns one call with its history. Those who decide get its arguments
-// too, and that they were shown them is on record before they have them.
+// Call returns one call with its history. If who may decide, it has its arguments
+// too, and the evidence records that they were shown before Call returns.
 func (s *Service) Call(who identity.Principal, ref string) (api.Call, error) {
-	if err := require(who, readers); err != nil {
-		return api.Call{}, err
-	}
-	decides := slices.Contains(deciders, who.Role)
-	var c *approval.Call
-	var args *store.Arguments
-	var err error
-	if decides {
-		c, args, err = s.show(person(who), ref)
-	} else if c, err = s.Store.Call(ref); err == nil && c.State.Unspent() {
-		if args, err = s.Store.Arguments(ref, 0); errors.Is(err, store.ErrNotFound) {
-			args, err = nil, nil
-		}
-	}
+	c, args, err := s.load(who, ref)
 	if err != nil {
 		return api.Call{}, err
 	}
 	out, err := s.detail(c)
-	if args != nil {
-		if out.Barred = s.whyBarred(c, args, decides); decides {
-			addArguments(&out, args)
-		}
-	}
+	s.addArguments(&out, who, c, args)
 	return out, err
 }
 
-// Status is [Service.Call] with nothing that takes reading the arguments. It records nothing.
-func (s *Service) Status(who identity.Principal, ref string) (api.Call, error) {
-	if err := require(who, readers); err != nil {
-		return api.Call{}, err
+// maxPreview bounds the arguments that are read for one row of a list.
+const maxPreview = 64 << 10
+
+// Preview adds to a listed call its duplicate and, unless they are large, what
+// [Service.Call] adds from its arguments. It records nothing as shown, so
+// nothing may be decided on a preview.
+func (s *Service) Preview(who identity.Principal, c *api.Call) (large bool, err error) {
+	stored, err := s.Store.Call(c.Ref)
+	if err == nil {
+		err = s.addDuplicate(c, stored)
 	}
+	if err != nil || !slices.Contains(deciders, who.Role) {
+		return false, err
+	}
+	args, err := s.keptArguments(c.Ref, maxPreview)
+	if errors.Is(err, store.ErrTooLarge) {
+		return true, nil
+	}
+	s.addArguments(c, who, stored, args)
+	return false, err
+}
+
+// keptArguments returns nil and no error if the store does not hold them.
+func (s *Service) keptArguments(ref string, limit int) (*store.Arguments, error) {
+	args, err := s.Store.Arguments(ref, limit)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	}
+	return args, err
+}
+
+// Status is [Service.Call] without reading the arguments. It records nothing.
+func (s *Service) Status(ref string) (api.Call, error) {
 	c, err := s.Store.Call(ref)
 	if err != nil {
 		return api.Call{}, err
@@ -73,7 +82,7 @@ func (s *Service) Status(who identity.Principal, ref string) (api.Call, error) {
 // detail is describe, with what a list leaves out.
 func (s *Service) detail(c *approval.Call) (api.Call, error) {
 	out := s.describe(c)
-	if err := errors.Join(s.addTwin(&out, c), s.addEarlierRound(&out)); err != nil {
+	if err := errors.Join(s.addDuplicate(&out, c), s.addEarlierRound(&out)); err != nil {
 		return api.Call{}, err
 	}
 	events, err := s.Store.Timeline(c.Ref)
@@ -81,27 +90,10 @@ func (s *Service) detail(c *approval.Call) (api.Call, error) {
 	return out, err
 }
 
-// whyBarred says why a reload has left an open call unable to run, if it has.
-// The policy's own reason may quote the arguments, so not everyone is given it.
-func (s *Service) whyBarred(c *approval.Call, args *store.Arguments, withReason bool) string {
-	if !c.State.Unspent() {
-		return ""
-	}
-	_, _, err := s.judge(c, args, nil)
-	p, barred := errors.AsType[*api.Problem](err)
-	switch {
-	case !barred:
-		return ""
-	case p.Reason != "" && !withReason:
-		return deniedDetail
-	}
-	return p.Detail
-}
-
-func (s *Service) addTwin(out *api.Call, c *approval.Call) error {
-	twin, err := s.Store.Twin(c)
-	if twin != nil {
-		out.Twin = &api.Twin{Ref: twin.Ref, State: string(twin.State), Status: twin.Outcome.Status, StartedAt: twin.StartedAt}
+func (s *Service) addDuplicate(out *api.Call, c *approval.Call) error {
+	d, err := s.Store.Twin(c)
+	if d != nil {
+		out.Duplicate = &api.Twin{Ref: d.Ref, State: string(d.State), Status: d.Outcome.Status, StartedAt: d.StartedAt}
 	}
 	return err
 }
@@ -123,23 +115,31 @@ func (s *Service) addEarlierRound(out *api.Call) error {
 	return nil
 }
 
-// show returns a call and, if they are kept, the arguments of the same revision.
-func (s *Service) show(p approval.Person, ref string) (*approval.Call, *store.Arguments, error) {
-	for {
-		args, err := s.Store.Arguments(ref, 0)
-		if errors.Is(err, store.ErrNotFound) {
-			c, err := s.Store.Call(ref)
+// load returns a call and, if they are kept, its arguments. If who may decide,
+// it records that they were shown, and both are of the same revision.
+func (s *Service) load(who identity.Principal, ref string) (*approval.Call, *store.Arguments, error) {
+	if !slices.Contains(deciders, who.Role) {
+		c, err := s.Store.Call(ref)
+		if err != nil || !c.State.Unspent() {
 			return c, nil, err
-		} else if err != nil {
-			return nil, nil, err
+		}
+		args, err := s.keptArguments(ref, 0)
+		return c, args, err
+	}
+	for {
+		args, err := s.keptArguments(ref, 0)
+		if args == nil {
+			c, missing := s.Store.Call(ref)
+			return c, nil, cmp.Or(err, missing)
 		}
 		binding := args.Binding.Digest()
 		c, err := s.Store.Update(ref, nil, func(step *approval.Step, c *approval.Call) error {
 			if c.Current.Binding != binding {
 				return approval.ErrStale // it was edited just now
 			}
-			if c.Tick(step); !args.Unseen {
-				c.Show(step, p)
+			c.Tick(step)
+			if !args.Unseen {
+				c.Show(step, person(who))
 			}
 			return nil
 		})
@@ -184,7 +184,24 @@ func (s *Service) describe(c *approval.Call) api.Call {
 	return out
 }
 
-func addArguments(out *api.Call, args *store.Arguments) {
+// addArguments adds why today's policy keeps an open call from running, if it
+// does, and the arguments if who may decide. If args is nil, it adds nothing.
+func (s *Service) addArguments(out *api.Call, who identity.Principal, c *approval.Call, args *store.Arguments) {
+	if args == nil {
+		return
+	}
+	decides := slices.Contains(deciders, who.Role)
+	if c.State.Unspent() {
+		_, _, err := s.judge(c, args, nil)
+		if p, ok := errors.AsType[*api.Problem](err); ok && (decides || p.Reason == "") {
+			out.CannotRun = p.Detail
+		} else if ok {
+			out.CannotRun = deniedDetail // the policy's own reason may quote the arguments
+		}
+	}
+	if !decides {
+		return
+	}
 	if args.Binding.Query != "" {
 		out.URL += "?" + args.Binding.Query
 	}
@@ -209,7 +226,7 @@ func addHistory(out *api.Call, events []evidence.Event) {
 				a.IsError, a.Accepted = e.IsError, e.Accepted
 			}
 		case evidence.Refused:
-			if e.By == "" { // a request's, not a late decision's
+			if e.By == "" { // if By is set, what was refused was a person's late decision
 				out.Refusals = append(out.Refusals, api.Refusal{Code: e.Code, SHA256: e.SHA256, Count: e.Count, At: e.At})
 			}
 		}

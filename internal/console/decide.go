@@ -82,16 +82,16 @@ func (s *Service) CheckEdit(who identity.Principal, ref, binding string, body []
 // undecided returns a call that can still be approved, and the arguments that were seen.
 func (s *Service) undecided(ref string, seen approval.Digest) (*approval.Call, *store.Arguments, error) {
 	// The arguments are read first. If they are gone because the call has just ended, the call shows that.
-	args, missing := s.Store.Arguments(ref, 0)
+	args, unread := s.keptArguments(ref, 0)
 	c, err := s.Store.Call(ref)
 	switch {
 	case err != nil:
 	case !c.State.Unspent():
 		err = approval.ErrTooLate
-	case errors.Is(missing, store.ErrNotFound):
+	case unread != nil:
+		err = unread
+	case args == nil:
 		err = refusal(http.StatusConflict, "nothing_to_approve", "A rule allowed this call, so its arguments were not kept. It can only be revoked.")
-	case missing != nil:
-		err = missing
 	case args.Binding.Digest() != seen:
 		err = approval.ErrStale
 	}
@@ -126,7 +126,7 @@ func (s *Service) judge(c *approval.Call, args *store.Arguments, edit []byte) (*
 
 const deniedDetail = "The policy does not let these arguments run, so they can't be approved."
 
-// denied words for an approver what the gate would tell an agent.
+// denied rewrites the refusal that an agent would get, for an approver.
 func denied(p *api.Problem) *api.Problem {
 	p.Detail = strings.TrimSpace(deniedDetail + " " + p.Reason)
 	return p
@@ -160,7 +160,7 @@ func (s *Service) Note(who identity.Principal, ref string, n api.Note) (api.Call
 	}))
 }
 
-// decided words the result of a transition. The call may be nil with an error.
+// decided turns the result of a transition into an answer. If err is set, c may be nil.
 func (s *Service) decided(c *approval.Call, err error) (api.Call, error) {
 	if err != nil {
 		return api.Call{}, s.refused(c, err)
@@ -168,7 +168,7 @@ func (s *Service) decided(c *approval.Call, err error) (api.Call, error) {
 	return s.describe(c), nil
 }
 
-// refused words an error of package approval, and returns any other as it is.
+// refused turns an error of package approval into a problem, and returns any other as it is.
 func (s *Service) refused(c *approval.Call, err error) error {
 	var p *api.Problem
 	switch {

@@ -20,7 +20,7 @@ func (s *Service) Download(w http.ResponseWriter, r *http.Request, header http.H
 	if r.Context().Err() == nil {
 		s.Log.Error("a download broke off", "route", r.Pattern, "error", err)
 	}
-	panic(http.ErrAbortHandler) // ending the answer in good order would say that it is whole
+	panic(http.ErrAbortHandler) // if the answer ended normally, the client would take it for complete
 }
 
 func contentType(value string) http.Header { return http.Header{"Content-Type": {value}} }

@@ -10,26 +10,8 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/store"
 )
-
-// Export writes a range of the log, signed.
-func (s *Service) Export(ctx context.Context, who identity.Principal, w io.Writer, r store.Range) error {
-	if err := require(who, readers); err != nil {
-		return err
-	}
-	return evidenceProblem(s.Store.Export(ctx, w, r))
-}
-
-// Receipt writes the events of one call, with proofs that the log holds them.
-func (s *Service) Receipt(who identity.Principal, w io.Writer, ref string) error {
-	if err := require(who, readers); err != nil {
-		return err
-	}
-	return evidenceProblem(s.Store.Receipt(w, ref))
-}
 
 // Key writes the log's public key, on one line.
 func (s *Service) Key(w io.Writer) error {
@@ -41,7 +23,7 @@ func (s *Service) Key(w io.Writer) error {
 }
 
 // Check exports a range of the log and checks it with the log's own key.
-func (s *Service) Check(ctx context.Context, who identity.Principal, r store.Range) (*evidence.Report, error) {
+func (s *Service) Check(ctx context.Context, r store.Range) (*evidence.Report, error) {
 	public, err := s.Store.PublicKey()
 	if err != nil {
 		return nil, err
@@ -53,7 +35,7 @@ func (s *Service) Check(ctx context.Context, who identity.Principal, r store.Ran
 	export, w := io.Pipe()
 	exported := make(chan error, 1)
 	go func() {
-		err := s.Export(ctx, who, w, r)
+		err := s.Store.Export(ctx, w, r)
 		exported <- err
 		w.CloseWithError(err)
 	}()
@@ -65,35 +47,10 @@ func (s *Service) Check(ctx context.Context, who identity.Principal, r store.Ran
 	return report, err
 }
 
-// RotateKey hands the log over to a new signing key.
-func (s *Service) RotateKey(who identity.Principal, _ struct{}) (api.Rotation, error) {
-	if err := require(who, operators); err != nil {
-		return api.Rotation{}, err
+func (a *API) key(w http.ResponseWriter, r *http.Request) {
+	if err := a.Download(w, r, contentType("text/plain; charset=utf-8"), a.Key); err != nil {
+		a.Problem(err).Write(w)
 	}
-	r, err := s.Store.RotateKey(person(who))
-	return api.Rotation{Key: r.Current, PreviousKey: r.Previous, Seq: r.Seq}, evidenceProblem(err)
-}
-
-func evidenceProblem(err error) error {
-	switch {
-	case errors.Is(err, store.ErrRange):
-		return refusal(http.StatusConflict, "no_such_range", "There is %s.", err)
-	case errors.Is(err, store.ErrStaleKey):
-		return refusal(http.StatusServiceUnavailable, "stale_key",
-			"This node does not hold the log's current key. Copy log.key to it from the node that rotated the key.")
-	}
-	return err
-}
-
-func (a *API) evidenceRoutes() {
-	a.route("GET /evidence", a.export)
-	a.route("POST /key/rotate", post(a.RotateKey))
-	// A stranger needs the key, so it takes no sign-in.
-	a.openRoute("GET /key", func(w http.ResponseWriter, r *http.Request) {
-		if err := a.Download(w, r, contentType("text/plain; charset=utf-8"), a.Key); err != nil {
-			a.Problem(err).Write(w)
-		}
-	})
 }
 
 func (a *API) export(r *request) error {
@@ -103,9 +60,9 @@ func (a *API) export(r *request) error {
 	}
 	return a.Download(r.w, r.Request, contentType("application/x-ndjson"), func(w io.Writer) error {
 		if ref != "" {
-			return a.Receipt(r.who, w, ref)
+			return a.Store.Receipt(w, ref)
 		}
-		return a.Export(r.Context(), r.who, w, span)
+		return a.Store.Export(r.Context(), w, span)
 	})
 }
 
@@ -122,7 +79,7 @@ func parseExport(rawQuery string) (r store.Range, ref string, err error) {
 		case len(values) > 1:
 			return r, "", badRequest("%.40q is given twice.", name)
 		case name == "call":
-			if ref = text; ref == "" || len(query) > 1 {
+			if text == "" || len(query) > 1 {
 				return r, "", badRequest("call takes the ref of a call, and no other parameter.")
 			}
 		case numbers[name] != nil:
@@ -132,7 +89,8 @@ func parseExport(rawQuery string) (r store.Range, ref string, err error) {
 			}
 			*numbers[name] = int64(min(n, 1<<62))
 		case times[name] != nil:
-			if *times[name], err = parseTime(name, text); err != nil {
+			*times[name], err = parseTime(name, text)
+			if err != nil {
 				return r, "", err
 			}
 		default:
@@ -142,5 +100,5 @@ func parseExport(rawQuery string) (r store.Range, ref string, err error) {
 	if query.Has("to") {
 		r.Before++
 	}
-	return r, ref, nil
+	return r, query.Get("call"), nil
 }

@@ -25,7 +25,7 @@ var ErrTooManyFailures = errors.New("too many failed sign-ins")
 // Failures names a count of failed sign-ins, which every node shares.
 type Failures string
 
-// They are apart, so that a script with an old token shuts nobody out of the pages.
+// The counts are separate, so that a script with an old token locks nobody out of the pages.
 const (
 	PageFailures Failures = "sign-in-failures"
 	apiFailures  Failures = "token-failures"
@@ -36,14 +36,15 @@ const (
 func (s *Service) CountFailures(w http.ResponseWriter, kind Failures, client string, by int) error {
 	add := func(old []byte) ([]byte, error) {
 		n, _ := strconv.Atoi(string(old))
-		if n += by; n > maxFailures {
+		n += by
+		if n > maxFailures {
 			return nil, ErrTooManyFailures
 		} else if n <= 0 {
 			return nil, nil
 		}
 		return []byte(strconv.Itoa(n)), nil
 	}
-	// Looking first keeps a flood off the store's writer.
+	// Check with a read first, so that a flood of failures causes no writes.
 	record := store.Record{Kind: string(kind), Name: approval.Sum([]byte(client)).String()}
 	old, _ := s.Store.Get(record) // Swap reports a store that has failed
 	_, err := add(old)

@@ -10,15 +10,12 @@ import (
 )
 
 // Freezes returns the freezes in force.
-func (s *Service) Freezes(who identity.Principal) (api.FreezeList, error) {
-	if err := require(who, readers); err != nil {
-		return api.FreezeList{}, err
-	}
+func (s *Service) Freezes() api.FreezeList {
 	list := api.FreezeList{Freezes: []api.Freeze{}}
 	for _, f := range s.Store.Freezes() {
 		list.Freezes = append(list.Freezes, api.Freeze{Gate: f.Gate, Agent: f.Agent, Reason: f.Reason, By: f.By, At: f.At})
 	}
-	return list, nil
+	return list
 }
 
 // Freeze stops every request of a gate, an agent, both, or all.
@@ -33,10 +30,8 @@ func (s *Service) Freeze(who identity.Principal, f api.Freeze) (api.FreezeList, 
 	if f.Agent != "" && !s.couldBeAgent(f.Agent) {
 		return api.FreezeList{}, badRequest("There is no agent named %.80q, so nothing was frozen.", f.Agent)
 	}
-	if err := s.Store.Freeze(store.Scope{Gate: f.Gate, Agent: f.Agent}, person(who), f.Reason); err != nil {
-		return api.FreezeList{}, err
-	}
-	return s.Freezes(who)
+	err := s.Store.Freeze(store.Scope{Gate: f.Gate, Agent: f.Agent}, person(who), f.Reason)
+	return s.Freezes(), err
 }
 
 func (s *Service) couldBeAgent(name string) bool {
@@ -58,8 +53,5 @@ func (s *Service) Unfreeze(who identity.Principal, f api.Freeze) (api.FreezeList
 	if errors.Is(err, store.ErrNotFound) {
 		err = refusal(http.StatusConflict, "not_frozen", "No freeze has exactly that scope. Name the same gate and agent as when it was frozen.")
 	}
-	if err != nil {
-		return api.FreezeList{}, err
-	}
-	return s.Freezes(who)
+	return s.Freezes(), err
 }

@@ -30,7 +30,7 @@ func (s *Service) SignInLink(who identity.Principal, _ struct{}) (api.SignInLink
 	if err := require(who, []identity.Role{identity.Approver, identity.Auditor, identity.Operator}); err != nil {
 		return api.SignInLink{}, err
 	}
-	// A provider is asked on every request, and a link would outlast its word.
+	// A provider vouches for one request at a time, and a link would keep working after it stopped.
 	if who.Source != identity.SourceToken {
 		return api.SignInLink{}, fmt.Errorf("%w: a sign-in link takes a token", identity.ErrForbidden)
 	}

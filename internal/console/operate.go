@@ -4,41 +4,28 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/store"
 )
 
-// operatorRoutes adds the routes that look after the store.
-func (a *API) operatorRoutes() {
-	a.route("GET /backup", a.backup)
-	a.route("GET /prune", reply(a.prunable))
-	a.route("POST /prune", reply(a.prune))
-	a.route("GET /nodes", reply(a.nodes))
-	a.route("POST /nodes/{id}/enforce", reply(a.enforce))
+func (a *API) rotateKey(who identity.Principal, _ struct{}) (api.Rotation, error) {
+	r, err := a.Store.RotateKey(person(who))
+	return api.Rotation{Key: r.Current, PreviousKey: r.Previous, Seq: r.Seq}, err
 }
 
 func (a *API) backup(r *request) error {
-	if err := require(r.who, operators); err != nil {
-		return err
-	}
 	a.Log.Info("a backup was asked for", "by", r.who.Name)
 	return a.Download(r.w, r.Request, contentType("application/octet-stream"), func(w io.Writer) error {
-		return evidenceProblem(a.Store.Backup(r.Context(), w))
+		return a.Store.Backup(r.Context(), w)
 	})
 }
 
 func (a *API) prunable(r *request) (api.Prunable, error) {
-	err := require(r.who, operators)
+	until, err := r.optionalTime("until")
 	if err != nil {
 		return api.Prunable{}, err
-	}
-	var until time.Time
-	if text := r.URL.Query().Get("until"); text != "" {
-		if until, err = parseTime("until", text); err != nil {
-			return api.Prunable{}, err
-		}
 	}
 	p, err := a.Store.Prunable(until)
 	return api.Prunable{FirstSeq: p.From, Events: p.Before - p.From, HeldBy: p.HeldBy}, err
@@ -46,9 +33,6 @@ func (a *API) prunable(r *request) (api.Prunable, error) {
 
 func (a *API) prune(r *request) (api.Pruned, error) {
 	var export api.Prune
-	if err := require(r.who, operators); err != nil {
-		return api.Pruned{}, err
-	}
 	if err := r.decode(&export); err != nil {
 		return api.Pruned{}, err
 	}
@@ -60,9 +44,6 @@ func (a *API) prune(r *request) (api.Pruned, error) {
 }
 
 func (a *API) nodes(r *request) (api.NodeList, error) {
-	if err := require(r.who, readers); err != nil {
-		return api.NodeList{}, err
-	}
 	nodes, err := a.Store.Nodes()
 	list := api.NodeList{Nodes: []api.Node{}}
 	for _, n := range nodes {
@@ -79,10 +60,7 @@ func (a *API) nodes(r *request) (api.NodeList, error) {
 }
 
 func (a *API) enforce(r *request) (api.NodeList, error) {
-	err := require(r.who, operators)
-	if err == nil {
-		err = a.Store.Enforce(r.PathValue("id"), person(r.who))
-	}
+	err := a.Store.Enforce(r.PathValue("id"), person(r.who))
 	if errors.Is(err, store.ErrNotFound) {
 		err = refusal(http.StatusNotFound, "not_found", "No running node has that ID, so no policy was changed.")
 	}

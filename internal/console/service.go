@@ -1,11 +1,13 @@
 // Package console is what people and their apps can do: read calls, decide on
 // them, and operate the gates.
 //
-// [Service] enforces roles and does the work. The JSON API here and the pages
-// in package web only put it into words.
+// [Service] does the work, and checks the role of whoever changes something or
+// reads arguments. The JSON API here and the pages in package web put it into
+// words. Both call [RequireReader] before any route that needs a sign-in.
 package console
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -35,6 +37,9 @@ var (
 // MaxReason bounds a person's own words, which go into the evidence.
 const MaxReason = 2000
 
+// RequireReader refuses a principal whose role may not read calls and evidence.
+func RequireReader(who identity.Principal) error { return require(who, readers) }
+
 func require(who identity.Principal, roles []identity.Role) error {
 	if slices.Contains(roles, who.Role) {
 		return nil
@@ -52,15 +57,14 @@ func (s *Service) decider(who identity.Principal, onBehalfOf, reason string) (ap
 	if err := require(who, deciders); err != nil {
 		return approval.Person{}, err
 	}
-	if who.Role == identity.Delegate || onBehalfOf != "" {
-		var err error
-		if who, err = s.Config().People.OnBehalfOf(who, onBehalfOf); errors.Is(err, identity.ErrForbidden) {
-			return approval.Person{}, err
-		} else if err != nil {
-			return approval.Person{}, badRequest("%s.", err)
-		}
+	if who.Role != identity.Delegate && onBehalfOf == "" {
+		return person(who), checkReason(reason)
 	}
-	return person(who), checkReason(reason)
+	who, err := s.Config().People.OnBehalfOf(who, onBehalfOf)
+	if err != nil && !errors.Is(err, identity.ErrForbidden) {
+		err = badRequest("%s.", err)
+	}
+	return person(who), cmp.Or(err, checkReason(reason))
 }
 
 func person(who identity.Principal) approval.Person {
@@ -82,8 +86,8 @@ func badRequest(format string, args ...any) *api.Problem {
 	return refusal(http.StatusBadRequest, string(call.BadRequest), format, args...)
 }
 
-// Problem words an error for whoever caused it. One that is no fault of theirs
-// is logged, and they are told only that.
+// Problem turns an error into an answer. If the error is unexpected, it is
+// logged, and the answer says only that the console failed.
 func (s *Service) Problem(err error) *api.Problem {
 	if p, ok := errors.AsType[*api.Problem](err); ok {
 		return p
@@ -100,6 +104,11 @@ func (s *Service) Problem(err error) *api.Problem {
 		return refusal(http.StatusServiceUnavailable, "identity_unavailable", "The identity provider can't be reached. Try again shortly.")
 	case errors.Is(err, store.ErrNotFound):
 		return refusal(http.StatusNotFound, "not_found", "There is no such call.")
+	case errors.Is(err, store.ErrRange):
+		return refusal(http.StatusConflict, "no_such_range", "There is %s.", err)
+	case errors.Is(err, store.ErrStaleKey):
+		return refusal(http.StatusServiceUnavailable, "stale_key",
+			"This node does not hold the log's current key. Copy log.key to it from the node that rotated the key.")
 	case errors.Is(err, store.ErrPolicyChanged):
 		return refusal(http.StatusServiceUnavailable, string(call.StoreUnavailable),
 			"This node's policy is not the one in force, so nothing was recorded. Try again, or tell an operator.")

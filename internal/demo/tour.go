@@ -74,18 +74,13 @@ func (t *Tour) Run(ctx context.Context) error {
 	return t.err
 }
 
-// LeaveCallsWaiting opens calls for a person to decide on. One hides a
-// look-alike letter and an invisible one.
+// LeaveCallsWaiting silently opens calls for a person to decide on. One hides a
+// lookalike letter and an invisible one.
 func (t *Tour) LeaveCallsWaiting(ctx context.Context) error {
-	for _, r := range []request{
-		refund("call-3", `{"order":"A-1003","amount":48.50,"reason":"Arrived damaged"}`),
-		refund("call-4", `{"order":"A-1007","amount":120,"pay_to":"billing@ex`+"\u0430mple.com\u200b"+`"}`),
-	} {
-		if _, _, err := t.exchange(ctx, r, "pending"); err != nil {
-			return err
-		}
-	}
-	return nil
+	t.Out = io.Discard
+	t.send(ctx, refund("call-3", `{"order":"A-1003","amount":48.50,"reason":"Arrived damaged"}`), "pending")
+	t.send(ctx, refund("call-4", `{"order":"A-1007","amount":120,"pay_to":"billing@ex`+"\u0430mple.com\u200b"+`"}`), "pending")
+	return t.err
 }
 
 func (t *Tour) printf(format string, args ...any) {
@@ -171,16 +166,11 @@ func (t *Tour) toolHas(want ...string) {
 }
 
 func (t *Tour) check(ctx context.Context) error {
-	key, err := t.Console.Open(ctx, http.MethodGet, "/key", nil)
+	keys, err := t.Console.Keys(ctx)
 	if err != nil {
 		return err
 	}
-	defer key.Close()
-	keys, err := evidence.ReadKeys(key)
-	if err != nil {
-		return err
-	}
-	export, err := t.Console.Open(ctx, http.MethodGet, "/evidence", nil)
+	export, err := t.Console.Export(ctx, api.Range{}, "")
 	if err != nil {
 		return err
 	}

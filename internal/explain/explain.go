@@ -23,6 +23,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/mcp"
 	"github.com/countersign-proxy/countersign/internal/policy"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 // Config is the gates of one config.
@@ -253,7 +254,7 @@ func choose(what, given string, names []string) error {
 func (g *loaded) why(v policy.Verdict, steps []policy.Step) string {
 	switch {
 	case v.Effect == policy.Failed, v.Effect == policy.Ambiguous:
-		return strings.ToUpper(v.Message[:1]) + v.Message[1:] + "."
+		return wording.Sentence(v.Message)
 	case v.Rule == policy.OddPathRule:
 		return "A path with a semicolon, an escaped slash, or a segment of only spaces and dots always needs a person."
 	case v.Lookalike:

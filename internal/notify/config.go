@@ -68,35 +68,31 @@ type Targets []Target
 
 // Expand returns the targets with their URLs and secrets filled in.
 func (ts Targets) Expand(expand func(string) string) Targets {
-	ts = slices.Clone(ts)
-	for i := range ts {
-		t := &ts[i]
-		t.Secrets = slices.Clone(t.Secrets)
-		texts := []*string{&t.Webhook, &t.Slack}
-		for j := range t.Secrets {
-			texts = append(texts, &t.Secrets[j])
-		}
-		for _, text := range texts {
-			*text = strings.TrimSpace(expand(*text))
-		}
-	}
-	return ts
+	return ts.rewrite(func(value, _ string) string { return expand(value) })
 }
 
 // Offline returns the targets with a stand-in for each placeholder, so that the
 // rest can be checked where the secrets are not at hand.
 func (ts Targets) Offline() Targets {
-	standIn := func(text *string, valid string) {
-		if strings.Contains(*text, "{") {
-			*text = valid
+	return ts.rewrite(func(value, standIn string) string {
+		if strings.Contains(value, "{") {
+			return standIn
 		}
-	}
-	ts = ts.Expand(func(text string) string { return text })
+		return value
+	})
+}
+
+// rewrite returns a copy in which change has replaced each URL and secret. Its
+// second argument is a valid value of the same kind.
+func (ts Targets) rewrite(change func(value, standIn string) string) Targets {
+	ts = slices.Clone(ts)
 	for i := range ts {
-		standIn(&ts[i].Webhook, "https://example.invalid")
-		standIn(&ts[i].Slack, "https://example.invalid")
-		for j := range ts[i].Secrets {
-			standIn(&ts[i].Secrets[j], base64.StdEncoding.EncodeToString(make([]byte, minSecret)))
+		t := &ts[i]
+		t.Webhook = strings.TrimSpace(change(t.Webhook, "https://example.invalid"))
+		t.Slack = strings.TrimSpace(change(t.Slack, "https://example.invalid"))
+		t.Secrets = slices.Clone(t.Secrets)
+		for j, secret := range t.Secrets {
+			t.Secrets[j] = strings.TrimSpace(change(secret, base64.StdEncoding.EncodeToString(make([]byte, minSecret))))
 		}
 	}
 	return ts

@@ -18,7 +18,7 @@ type cursor struct {
 	Format int   `json:"format"`
 	Next   int64 `json:"next"` // the seq of the first event not yet dealt with
 
-	// The URL with this digest asked to be left alone until then.
+	// The URL with this digest asked, with Retry-After or 410, for nothing to be sent until then.
 	QuietURL   string    `json:"quiet_url,omitempty"`
 	QuietUntil time.Time `json:"quiet_until,omitzero"`
 }
@@ -46,18 +46,22 @@ func decodeCursor(stored []byte) (c cursor, err error) {
 // openCursor returns a target's cursor, and makes one if it has none.
 func openCursor(s *store.Store, name string) (cursor, error) {
 	stored, err := s.Get(cursorRecord(name))
-	if errors.Is(err, store.ErrNotFound) {
-		var next int64
-		if next, err = firstSeq(s); err != nil {
-			return cursor{}, err
-		}
-		err = s.Swap(cursorRecord(name), 0, func(old []byte) ([]byte, error) {
-			if stored = old; old == nil {
-				stored = cursor{Next: next}.encode()
-			}
-			return stored, nil
-		})
+	if err == nil {
+		return decodeCursor(stored)
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return cursor{}, err
 	}
+	next, err := firstSeq(s)
+	if err != nil {
+		return cursor{}, err
+	}
+	err = s.Swap(cursorRecord(name), 0, func(old []byte) ([]byte, error) {
+		stored = old // another node may have made one since
+		if old == nil {
+			stored = cursor{Next: next}.encode()
+		}
+		return stored, nil
+	})
 	if err != nil {
 		return cursor{}, err
 	}
@@ -88,7 +92,8 @@ func firstSeq(s *store.Store) (int64, error) {
 	return 0, err
 }
 
-// moveCursor stores to in place of from. If it finds to, an earlier try got through.
+// moveCursor stores to, if the stored cursor is from. It also succeeds if that is
+// already to, since an earlier try may have committed without saying so.
 func moveCursor(s *store.Store, name string, from, to cursor) error {
 	return s.Swap(cursorRecord(name), 0, func(old []byte) ([]byte, error) {
 		if c, err := decodeCursor(old); err != nil || c.Next != from.Next && c.Next != to.Next {

@@ -51,7 +51,7 @@ func (w *worker) leased(ctx context.Context, work func(context.Context) error) e
 	err := work(ctx)
 	cancel()
 	<-renewing
-	_ = set(nil) // or else it runs out
+	_ = set(nil) // if this fails, the lease expires
 	return err
 }
 
@@ -59,10 +59,11 @@ func (w *worker) awaitLease(ctx context.Context, hold func() error) error {
 	released := w.store.Watch(leaseRecord(w.Name).Topic())
 	defer released.Stop()
 	for {
-		// Looking first keeps a node that stands by off the store's writer.
+		// Check with a read first, so that a node on standby causes no writes.
 		_, err := w.store.Get(leaseRecord(w.Name))
 		if errors.Is(err, store.ErrNotFound) {
-			if err = hold(); !errors.Is(err, errLeased) {
+			err = hold()
+			if !errors.Is(err, errLeased) {
 				return err
 			}
 		} else if err != nil {

@@ -61,7 +61,7 @@ const (
 	notHeld  = "not_held"
 )
 
-// mayConcern passes over most of a busy log without decoding it.
+// mayConcern reports whether a line of the log could cause a notification. It does not decode it, so a busy log costs little.
 func (t *Target) mayConcern(line []byte) bool {
 	switch evidence.Type(typeOf(line)) {
 	case evidence.Proposed:
@@ -88,7 +88,7 @@ func (w *worker) noticeOf(e *evidence.Event) (*notice, error) {
 	if err != nil || now.state == "" || !w.wants(eventOf(now.state)) {
 		return nil, err
 	}
-	// Nobody is asked to decide what has been decided, edited or, in shadow mode, sent.
+	// If the call has since been decided, edited or, in shadow mode, sent, do not ask for a decision.
 	if now.state == approval.Pending && (c.State != approval.Pending || c.Revision != now.revision) {
 		return nil, nil
 	}
@@ -102,12 +102,12 @@ func (w *worker) noticeOf(e *evidence.Event) (*notice, error) {
 		},
 	}
 	if now.state == approval.Pending {
-		if n.Data.ExpiresAt = c.Due(); w.IncludeArguments {
-			err = w.addArguments(&n.Data, c)
-		}
+		n.Data.ExpiresAt = c.Due()
 	}
-	if err != nil {
-		return nil, err
+	if now.state == approval.Pending && w.IncludeArguments {
+		if err := w.addArguments(&n.Data, c); err != nil {
+			return nil, err
+		}
 	}
 	return n, nil
 }
@@ -122,9 +122,9 @@ func eventOf(state approval.State) string {
 	return eventDecided
 }
 
-// A standing is a call as one event left it.
-type standing struct {
-	state     approval.State // empty if the event is no news
+// A snapshot is a call as one event left it.
+type snapshot struct {
+	state     approval.State // empty if the event causes no notification
 	revision  int
 	sha256    string
 	needed    int
@@ -132,8 +132,8 @@ type standing struct {
 }
 
 // entered returns the state that an event put a call in.
-func (w *worker) entered(c *approval.Call, e *evidence.Event) (standing, error) {
-	last := standing{revision: c.Revision, sha256: c.Current.SHA256.String(), needed: c.Requirement.Approvals}
+func (w *worker) entered(c *approval.Call, e *evidence.Event) (snapshot, error) {
+	last := snapshot{revision: c.Revision, sha256: c.Current.SHA256.String(), needed: c.Requirement.Approvals}
 	for _, v := range c.Votes {
 		last.approvers = append(last.approvers, v.Name)
 	}
@@ -146,8 +146,8 @@ func (w *worker) entered(c *approval.Call, e *evidence.Event) (standing, error) 
 		timeline, err := w.store.Timeline(c.Ref)
 		return recount(c, timeline, e.Seq), err
 	default:
-		// These have their state's name. In shadow mode a rejected call goes on to run,
-		// and of a call that a rule allowed, nobody was waiting to hear.
+		// Rejected, revoked and expired events are named as their states. Skip one if
+		// shadow mode ran the call anyway, or if a rule allowed it and nobody was asked.
 		if c.State == approval.State(e.Type) && c.Requirement.Effect == evidence.Ask {
 			last.state = c.State
 		}
@@ -157,8 +157,8 @@ func (w *worker) entered(c *approval.Call, e *evidence.Event) (standing, error) 
 
 // recount replays a call's votes up to the event at seq. The call itself can't
 // say which vote was the deciding one, since it may have moved on.
-func recount(c *approval.Call, timeline []evidence.Event, seq int64) standing {
-	now := standing{state: approval.Pending, revision: 1, sha256: c.Proposed.SHA256.String(), needed: c.Requirement.Approvals}
+func recount(c *approval.Call, timeline []evidence.Event, seq int64) snapshot {
+	now := snapshot{state: approval.Pending, revision: 1, sha256: c.Proposed.SHA256.String(), needed: c.Requirement.Approvals}
 	for i, e := range timeline {
 		was := now
 		switch e.Type {
@@ -176,14 +176,15 @@ func recount(c *approval.Call, timeline []evidence.Event, seq int64) standing {
 		default:
 			continue
 		}
-		if now.state = approval.Approved; len(now.approvers) < now.needed {
+		now.state = approval.Approved
+		if len(now.approvers) < now.needed {
 			now.state = approval.Pending
 		}
 		if e.Seq == seq && (now.state != was.state || now.revision != was.revision) {
 			return now
 		}
 	}
-	return standing{}
+	return snapshot{}
 }
 
 func (w *worker) addArguments(d *details, c *approval.Call) error {

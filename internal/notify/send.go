@@ -51,7 +51,7 @@ func (w *worker) send(stop context.Context, n *notice) *failure {
 		return &failure{cause: causeOf(err)}
 	}
 	defer resp.Body.Close()
-	answer, _ := io.ReadAll(io.LimitReader(resp.Body, maxAnswer)) // the status has said enough
+	answer, _ := io.ReadAll(io.LimitReader(resp.Body, maxAnswer)) // if this fails, the status still decides
 	if resp.StatusCode/100 == 2 {
 		return nil
 	}
@@ -97,7 +97,8 @@ func sign(h http.Header, secrets []string, id string, body []byte) error {
 		if err != nil {
 			return err
 		}
-		if signatures[i], err = signer.Sign(id, now, body); err != nil {
+		signatures[i], err = signer.Sign(id, now, body)
+		if err != nil {
 			return err
 		}
 	}

@@ -56,7 +56,8 @@ func (w *worker) run(ctx context.Context) {
 func (w *worker) follow(ctx context.Context) (err error) {
 	commits := w.store.Watch()
 	defer commits.Stop()
-	if w.at, err = openCursor(w.store, w.Name); err != nil {
+	w.at, err = openCursor(w.store, w.Name)
+	if err != nil {
 		return err
 	}
 	w.saved, w.savedAt = w.at, time.Now()
@@ -69,8 +70,9 @@ func (w *worker) follow(ctx context.Context) (err error) {
 			continue
 		}
 		// A busy log is read in batches, and not once for each commit.
+		sleep(ctx, w.timing.batch)
 		var saveDue <-chan time.Time
-		if sleep(ctx, w.timing.batch); w.at != w.saved {
+		if w.at != w.saved {
 			saveDue = time.After(w.timing.save - time.Since(w.savedAt))
 		}
 		select {
@@ -96,14 +98,16 @@ func (w *worker) readPage(ctx context.Context) (more bool, err error) {
 		e := &page.Events[i]
 		w.at.Next = e.Seq
 		sent, err := w.deliver(ctx, e)
-		if w.at.Next++; sent {
+		w.at.Next++
+		if sent {
 			err = w.save(ctx)
 		}
 		if err != nil {
 			return false, err
 		}
 	}
-	if w.at.Next = page.Next; time.Since(w.savedAt) >= w.timing.save {
+	w.at.Next = page.Next
+	if time.Since(w.savedAt) >= w.timing.save {
 		err = w.save(ctx)
 	}
 	return page.More, cmp.Or(err, ctx.Err())
@@ -124,7 +128,8 @@ func (w *worker) save(ctx context.Context) error {
 }
 
 // deliver sends an event's notification, if it has one, until that is taken, is
-// given up, or is no longer true. It reports whether the target had the last word.
+// given up, or is no longer true. It reports whether the target took it or refused it
+// for good, in which case the caller must save the cursor.
 func (w *worker) deliver(ctx context.Context, e *evidence.Event) (sent bool, err error) {
 	deadline := e.At.Add(w.RetryFor.Or(defaultRetryFor))
 	backoff, refusals := w.timing.firstRetry, 0
@@ -149,7 +154,8 @@ func (w *worker) deliver(ctx context.Context, e *evidence.Event) (sent bool, err
 			return true, nil
 		}
 		if f.refused {
-			if refusals++; refusals == maxRefusals {
+			refusals++
+			if refusals == maxRefusals {
 				w.report(slog.LevelError, "the target keeps refusing a notification, so it was given up", "type", n.Type, "ref", e.Ref, "cause", f.cause)
 				return true, nil
 			}

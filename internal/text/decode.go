@@ -26,7 +26,8 @@ func Decode(r io.Reader) (io.Reader, error) {
 		if err != nil {
 			return nil, gzipError(err)
 		}
-		if in, head, err = peek(gzipReader{unzipped}); err != nil {
+		in, head, err = peek(gzipReader{unzipped})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -48,6 +49,27 @@ func Decode(r io.Reader) (io.Reader, error) {
 		return transform.NewReader(in, unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder()), nil
 	}
 	return in, nil
+}
+
+// ErrTooLong is wrapped by the error for an input that is over its limit.
+var ErrTooLong = errors.New("too long")
+
+// ReadAll returns the text in r, decoded as by [Decode]. It fails if that is over limit bytes.
+func ReadAll(r io.Reader, limit int) ([]byte, error) {
+	decoded, err := Decode(r)
+	if err != nil {
+		return nil, err
+	}
+	return ReadExact(decoded, limit)
+}
+
+// ReadExact is [ReadAll] with no decoding.
+func ReadExact(r io.Reader, limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if len(data) > limit {
+		return nil, fmt.Errorf("it is %w: the limit is %d KiB", ErrTooLong, limit>>10)
+	}
+	return data, err
 }
 
 var unsupported = []struct{ magic, problem string }{

@@ -25,7 +25,8 @@ type Lines struct {
 // NewLines returns a reader that stops at a line of more than limit bytes.
 func NewLines(r io.Reader, limit int) *Lines {
 	l := &Lines{limit: limit}
-	if r, l.err = Decode(r); l.err == nil {
+	r, l.err = Decode(r)
+	if l.err == nil {
 		l.scanner = bufio.NewScanner(r)
 		l.scanner.Buffer(nil, limit+2)
 		l.scanner.Split(l.split)
@@ -52,9 +53,10 @@ func (l *Lines) Next() bool {
 		}
 	}
 	if l.err == nil {
-		if l.err = l.scanner.Err(); errors.Is(l.err, bufio.ErrTooLong) {
-			l.err = l.tooLong(l.number + 1)
-		}
+		l.err = l.scanner.Err()
+	}
+	if errors.Is(l.err, bufio.ErrTooLong) {
+		l.err = l.tooLong(l.number + 1)
 	}
 	return false
 }

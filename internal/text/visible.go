@@ -3,6 +3,7 @@ package text
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -118,33 +119,36 @@ var oneLine = strings.NewReplacer("\n", "‹U+000A›", "\t", "‹U+0009›")
 // Line is [Visible] for a table cell or a label: it can't start a line or a column.
 func Line(s string) string { return oneLine.Replace(Visible(s)) }
 
-// VisibleJSON writes the unseen characters of an encoded JSON text as escapes, which
-// leaves its value the same.
-func VisibleJSON(encoded string) string {
+// EscapeUnseen replaces each character of s that [Visible] would write by name with what escape makes of it.
+func EscapeUnseen(s string, escape func(raw string) string) string {
 	var b strings.Builder
-	b.Grow(len(encoded))
-	for seg := range Segments(encoded) {
+	b.Grow(len(s))
+	for seg := range Segments(s) {
 		if seg.Kind == Plain || seg.Kind == MixedScript {
 			b.WriteString(seg.Raw)
-			continue
-		}
-		for _, unit := range utf16.Encode([]rune(seg.Raw)) {
-			fmt.Fprintf(&b, `\u%04x`, unit)
+		} else {
+			b.WriteString(escape(seg.Raw))
 		}
 	}
 	return b.String()
 }
 
-// Kinds returns the kinds, other than Plain, that the texts hold, each once.
-func Kinds(texts ...string) []Kind {
-	var kinds []Kind
-	seen := map[Kind]bool{Plain: true}
-	for _, s := range texts {
-		for seg := range Segments(s) {
-			if !seen[seg.Kind] {
-				seen[seg.Kind] = true
-				kinds = append(kinds, seg.Kind)
-			}
+// VisibleJSON writes the unseen characters of an encoded JSON text as escapes, which
+// leaves its value the same.
+func VisibleJSON(encoded string) string {
+	return EscapeUnseen(encoded, func(raw string) (escaped string) {
+		for _, unit := range utf16.Encode([]rune(raw)) {
+			escaped += fmt.Sprintf(`\u%04x`, unit)
+		}
+		return escaped
+	})
+}
+
+// Kinds returns the kinds, other than Plain, that s holds, each once.
+func Kinds(s string) (kinds []Kind) {
+	for seg := range Segments(s) {
+		if seg.Kind != Plain && !slices.Contains(kinds, seg.Kind) {
+			kinds = append(kinds, seg.Kind)
 		}
 	}
 	return kinds

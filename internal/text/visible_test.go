@@ -40,7 +40,7 @@ func TestText(t *testing.T) {
 			if c.kind != Plain {
 				want = []Kind{c.kind}
 			}
-			if got := Kinds(c.in, c.in); !slices.Equal(got, want) {
+			if got := Kinds(c.in + " " + c.in); !slices.Equal(got, want) {
 				t.Errorf("Kinds = %q, want %q", got, want)
 			}
 		})

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"slices"
@@ -34,7 +35,7 @@ type callData struct {
 	// The live regions.
 	Verdict   wording.Entry
 	Condition string // of the rule, while the call is under today's policy
-	Refused   *refusals
+	Refused   refusals
 	Timeline  []wording.Entry
 	Can       struct{ Approve, Edit, Reject, Revoke, Note, MoveOn bool }
 	WhyNot    string
@@ -50,34 +51,31 @@ var cannotRun = wording.Entry{
 // onScreen is what a page has shown of the request. A refresh of its live
 // regions loads no arguments, and is told this in its query.
 type onScreen struct {
-	Readable, Editable, Partial, CannotRun bool
-	FromField                              int
+	Readable, Editable, Partial, Denied bool
+	FromField                           int
 }
 
 func (s onScreen) query(binding string) string {
 	return url.Values{
 		"binding": {binding}, "from": {strconv.Itoa(s.FromField)},
 		"readable": {strconv.FormatBool(s.Readable)}, "editable": {strconv.FormatBool(s.Editable)}, "partial": {strconv.FormatBool(s.Partial)},
-		"barred": {strconv.FormatBool(s.CannotRun)},
+		"denied": {strconv.FormatBool(s.Denied)},
 	}.Encode()
 }
 
 func readOnScreen(r *request) onScreen {
 	is := func(name string) bool { return r.FormValue(name) == "true" }
 	from, _ := strconv.Atoi(r.FormValue("from"))
-	return onScreen{is("readable"), is("editable"), is("partial"), is("barred"), from}
+	return onScreen{is("readable"), is("editable"), is("partial"), is("denied"), from}
 }
 
 func (h *Handler) callPage(r *request) error {
-	if err := h.awaitNews(r); err != nil {
+	if err := h.awaitChange(r); err != nil {
 		return err
 	}
 	// Only a page that draws the arguments may record them as shown.
-	refresh, load := r.live() || r.Method == http.MethodHead, h.service.Call
-	if refresh {
-		load = h.service.Status
-	}
-	c, err := load(r.who, r.PathValue("ref"))
+	refresh := r.live() || r.Method == http.MethodHead
+	c, err := h.load(r, !refresh)
 	if err != nil {
 		return err
 	}
@@ -86,16 +84,16 @@ func (h *Handler) callPage(r *request) error {
 		d.onScreen, d.Stale = readOnScreen(r), r.FormValue("binding") != c.Binding
 	} else {
 		d.drawRequest(r)
-		d.CannotRun = c.Barred != ""
+		d.Denied = c.CannotRun != ""
 	}
-	if d.CannotRun && d.Unspent && !d.Stale {
+	if d.Denied && d.Unspent && !d.Stale {
 		d.Verdict = cannotRun
 	}
 	if g := h.service.Config().Gates[c.Gate]; g != nil && d.Unspent {
 		d.Condition = g.Policy.Condition(c.Rule)
 	}
 	h.offer(d, r.who)
-	events, err := h.service.Timeline(r.who, c.Ref)
+	events, err := h.service.Store.Timeline(c.Ref)
 	if err != nil {
 		return err
 	}
@@ -110,6 +108,14 @@ func (h *Handler) callPage(r *request) error {
 		Template: "call", Title: text.Clip(60, wording.Name(&c)), Section: d.Back.Label, Data: d,
 		Follow: callPath(c.Ref) + "?" + d.query(c.Binding),
 	})
+}
+
+// load returns the call that the path names. With its arguments, it is recorded as shown.
+func (h *Handler) load(r *request, withArguments bool) (api.Call, error) {
+	if withArguments {
+		return h.service.Call(r.who, r.PathValue("ref"))
+	}
+	return h.service.Status(r.PathValue("ref"))
 }
 
 func (d *callData) drawRequest(r *request) {
@@ -149,7 +155,7 @@ func (d *callData) drawRequest(r *request) {
 	}
 }
 
-// offer chooses the buttons. It is a courtesy: the service decides what is allowed.
+// offer chooses the buttons. It enforces nothing: the service checks each decision.
 func (h *Handler) offer(d *callData, who identity.Principal) {
 	state, can := approval.State(d.State), &d.Can
 	can.Note = state == approval.Unknown && who.Role != identity.Auditor
@@ -167,7 +173,7 @@ func (h *Handler) offer(d *callData, who identity.Principal) {
 	} else if !d.Readable {
 		d.WhyNot = "There is nothing to read yet. Load this page again once the agent has sent the call."
 	} else {
-		can.Approve, can.Edit = !d.CannotRun, d.Editable
+		can.Approve, can.Edit = !d.Denied, d.Editable
 	}
 }
 
@@ -198,10 +204,7 @@ var namespaceTitles = map[string]string{
 
 func boundGroups(c *api.Call) (groups []boundGroup) {
 	for _, f := range c.Fields {
-		title, known := namespaceTitles[f.Namespace]
-		if !known {
-			title = f.Namespace
-		}
+		title := cmp.Or(namespaceTitles[f.Namespace], f.Namespace)
 		if len(groups) == 0 || groups[len(groups)-1].Title != title {
 			groups = append(groups, boundGroup{Title: title})
 		}
@@ -216,16 +219,12 @@ type refusals struct {
 	Why   []string
 }
 
-func refused(c *api.Call) *refusals {
-	if len(c.Refusals) == 0 {
-		return nil
-	}
-	var all refusals
+func refused(c *api.Call) (all refusals) {
 	for _, refusal := range c.Refusals {
 		all.Count += max(1, refusal.Count)
 		if why := wording.Sentence(wording.WhyRefused(refusal.Code)); !slices.Contains(all.Why, why) {
 			all.Why = append(all.Why, why)
 		}
 	}
-	return &all
+	return all
 }

@@ -1,7 +1,10 @@
 package web
 
 import (
+	"context"
 	"fmt"
+	"maps"
+	"sync"
 	"time"
 
 	"github.com/countersign-proxy/countersign/store"
@@ -104,4 +107,40 @@ func roundUp(n int) int {
 			}
 		}
 	}
+}
+
+// pastBars remembers the counts of bars that have ended, so that a long log is read once.
+type pastBars struct {
+	mu     sync.Mutex
+	counts map[barKey]store.Activity
+}
+
+type barKey struct {
+	period period
+	at     time.Time
+}
+
+// series returns the counts of a period's bars.
+func (b *pastBars) series(ctx context.Context, s *store.Store, p period, start time.Time) ([]store.Activity, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	maps.DeleteFunc(b.counts, func(k barKey, _ store.Activity) bool { return k.period == p && k.at.Before(start) })
+	series := make([]store.Activity, p.bars)
+	for i := range series {
+		at := start.Add(time.Duration(i) * p.bar)
+		if counted, known := b.counts[barKey{p, at}]; known {
+			series[i] = counted
+			continue
+		}
+		ended := time.Since(at) > p.bar+time.Minute // the minute allows for another node's clock
+		counted, err := s.Activity(ctx, at, at.Add(p.bar))
+		if err != nil {
+			return nil, err
+		}
+		series[i] = counted
+		if ended {
+			b.counts[barKey{p, at}] = counted
+		}
+	}
+	return series, nil
 }

@@ -28,13 +28,6 @@ func (r *request) validCSRF() bool {
 	return r.secret != "" && subtle.ConstantTimeCompare([]byte(r.PostFormValue("csrf")), []byte(r.csrf())) == 1
 }
 
-func (h *Handler) readCookie(r *request) {
-	// A post from another site comes without the cookie, and must not replace it.
-	if r.secret = h.cookie(r, secretCookie); r.secret == "" && r.reads() {
-		h.newSecret(r)
-	}
-}
-
 func (h *Handler) newSecret(r *request) {
 	r.secret = rand.Text()
 	h.setCookie(r, secretCookie, r.secret, signInLifetime)

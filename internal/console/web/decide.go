@@ -12,9 +12,9 @@ import (
 
 // displayed loads a call with its arguments, if they are still the ones that the visitor's page showed.
 func (h *Handler) displayed(r *request) (*api.Call, error) {
-	// First without them, so that bytes which are not sent are not recorded as shown.
-	for _, load := range []func(identity.Principal, string) (api.Call, error){h.service.Status, h.service.Call} {
-		c, err := load(r.who, r.PathValue("ref"))
+	// Check the binding before loading them, or other bytes would be recorded as shown.
+	for _, withArguments := range []bool{false, true} {
+		c, err := h.load(r, withArguments)
 		if err != nil {
 			return nil, err
 		}
@@ -37,20 +37,22 @@ func (h *Handler) decide(r *request) (err error) {
 		return problem(http.StatusBadRequest, "Give a reason, so that the agent knows what to do instead.")
 	}
 	if r.PostForm.Has("body_base64") {
-		if d.Body, err = base64.StdEncoding.DecodeString(r.PostFormValue("body_base64")); err != nil {
+		d.Body, err = base64.StdEncoding.DecodeString(r.PostFormValue("body_base64"))
+		if err != nil {
 			return problem(http.StatusBadRequest, "The edit did not arrive whole, so nothing was decided.")
 		}
 	}
-	if err = act(h, r, h.service.Decide, d); err != nil && h.alreadyApproved(r, d) {
+	err = act(h, r, h.service.Decide, d)
+	if err != nil && h.alreadyApproved(r, d) {
 		return h.redirect(r, callPath(r.PathValue("ref"))+"#decision")
 	}
 	return err
 }
 
-// alreadyApproved tells the second press of a double click, which may come after
-// the call has run, from a decision that failed.
+// alreadyApproved reports whether this person has approved these bytes. If so, the
+// decision was sent twice, and its failure after the call has run is not an error.
 func (h *Handler) alreadyApproved(r *request, d api.Decision) bool {
-	c, err := h.service.Status(r.who, r.PathValue("ref"))
+	c, err := h.load(r, false)
 	if err != nil || d.Decision != api.Approve || !voted(&c, r.who) {
 		return false
 	}

@@ -5,8 +5,6 @@ import (
 	"mime"
 	"net/http"
 	"time"
-
-	"github.com/countersign-proxy/countersign/store"
 )
 
 // download answers with a file that the browser saves, and never shows.
@@ -30,16 +28,16 @@ func (h *Handler) downloadBody(r *request) error {
 
 func (h *Handler) downloadReceipt(r *request) error {
 	ref := r.PathValue("ref")
-	return h.download(r, "receipt-"+ref+".jsonl", func(w io.Writer) error { return h.service.Receipt(r.who, w, ref) })
+	return h.download(r, "receipt-"+ref+".jsonl", func(w io.Writer) error { return h.service.Store.Receipt(w, ref) })
 }
 
 func (h *Handler) downloadExport(r *request) error {
-	since, until, err := timeRange(r)
+	span, err := timeRange(r)
 	if err != nil {
 		return err
 	}
 	return h.download(r, "evidence-"+time.Now().UTC().Format("20060102-150405")+".jsonl", func(w io.Writer) error {
-		return h.service.Export(r.Context(), r.who, w, store.Range{Since: since, Until: until})
+		return h.service.Store.Export(r.Context(), w, span)
 	})
 }
 

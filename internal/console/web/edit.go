@@ -50,24 +50,17 @@ func inputFor(b body.Body, f body.Field) input {
 	case unseen && b.Format == body.JSON:
 		in.Hint, in.Value, in.spelled = "JSON string", text.VisibleJSON(string(f.Raw)), true
 	case unseen:
-		in.Hint, in.Value, in.spelled = "percent-encoded", percentEncodeUnseen(string(f.Raw)), true
+		in.Hint, in.Value, in.spelled = "percent-encoded", text.EscapeUnseen(string(f.Raw), percentEncode), true
 	}
 	in.Rows = min(12, 1+strings.Count(in.Value, "\n")+len(in.Value)/60)
 	return in
 }
 
-func percentEncodeUnseen(s string) string {
-	var b strings.Builder
-	for seg := range text.Segments(s) {
-		if seg.Kind == text.Plain || seg.Kind == text.MixedScript {
-			b.WriteString(seg.Raw)
-			continue
-		}
-		for _, c := range []byte(seg.Raw) {
-			fmt.Fprintf(&b, "%%%02X", c)
-		}
+func percentEncode(s string) (encoded string) {
+	for _, c := range []byte(s) {
+		encoded += fmt.Sprintf("%%%02X", c)
 	}
-	return b.String()
+	return encoded
 }
 
 // typed undoes a browser's habit of sending every line end as CRLF.
@@ -142,7 +135,8 @@ func (h *Handler) editPage(r *request) error {
 // fill puts what was typed back into the form, and returns the body it makes.
 func (d *editData) fill(r *request, b body.Body) ([]byte, error) {
 	if d.Whole {
-		if d.Text = r.PostFormValue("body"); !bytes.Contains(b.Bytes, []byte("\r\n")) {
+		d.Text = r.PostFormValue("body")
+		if !bytes.Contains(b.Bytes, []byte("\r\n")) {
 			d.Text = typed(d.Text)
 		}
 		// An agent that writes compact JSON may be unable to send any other.

@@ -4,14 +4,12 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/console"
 	"github.com/countersign-proxy/countersign/internal/identity"
-	"github.com/countersign-proxy/countersign/store"
 )
 
 type evidenceData struct {
@@ -39,7 +37,7 @@ func (h *Handler) evidencePage(r *request) error { return h.renderEvidence(r, ni
 
 // runCheck is a POST because it reads the whole range, which a link should not set off.
 func (h *Handler) runCheck(r *request) error {
-	since, until, err := timeRange(r)
+	span, err := timeRange(r)
 	if err != nil {
 		return err
 	}
@@ -47,7 +45,7 @@ func (h *Handler) runCheck(r *request) error {
 		return problem(http.StatusTooManyRequests, "A check is already running. Try again when it has ended.")
 	}
 	defer h.checking.Unlock()
-	report, err := h.service.Check(r.Context(), r.who, store.Range{Since: since, Until: until})
+	report, err := h.service.Check(r.Context(), span)
 	if err != nil {
 		return err
 	}
@@ -67,7 +65,7 @@ func (h *Handler) renderEvidence(r *request, report *evidence.Report) error {
 		d.Periods = append(d.Periods, link{p.Label, "/evidence?period=" + p.Key, p == d.Period})
 	}
 	start := d.Period.start(time.Now())
-	series, err := h.activity(r, d.Period, start)
+	series, err := h.past.series(r.Context(), h.service.Store, d.Period, start)
 	if err != nil {
 		return err
 	}
@@ -84,39 +82,6 @@ func (h *Handler) renderEvidence(r *request, report *evidence.Report) error {
 		}
 	}
 	return h.render(r, page{Template: "evidence", Title: "Evidence", Section: "Evidence", Data: d})
-}
-
-// pastBars remembers the counts of bars that have ended, so a long log is read once.
-type pastBars struct {
-	sync.Mutex
-	byPeriod map[period]map[time.Time]store.Activity
-}
-
-func (h *Handler) activity(r *request, p period, start time.Time) ([]store.Activity, error) {
-	h.past.Lock()
-	defer h.past.Unlock()
-	if h.past.byPeriod[p] == nil {
-		h.past.byPeriod[p] = map[time.Time]store.Activity{}
-	}
-	past := h.past.byPeriod[p]
-	maps.DeleteFunc(past, func(at time.Time, _ store.Activity) bool { return at.Before(start) })
-	series := make([]store.Activity, p.bars)
-	for i := range series {
-		at := start.Add(time.Duration(i) * p.bar)
-		counted, known := past[at]
-		if !known {
-			ended := time.Since(at) > p.bar+time.Minute // with time for another node's clock
-			var err error
-			if counted, err = h.service.Activity(r.Context(), r.who, at, at.Add(p.bar)); err != nil {
-				return nil, err
-			}
-			if ended {
-				past[at] = counted
-			}
-		}
-		series[i] = counted
-	}
-	return series, nil
 }
 
 func (h *Handler) freeze(r *request) error   { return h.setFreeze(r, h.service.Freeze) }

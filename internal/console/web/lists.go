@@ -42,11 +42,11 @@ func (h *Handler) list(r *request, f store.Filter) (*listData, error) {
 	}
 	f.Agent, f.Tool, f.Approver = d.Filter.Get("agent"), d.Filter.Get("tool"), d.Filter.Get("approver")
 	f.Cursor, f.Limit = r.FormValue("cursor"), pageRows
-	list, err := h.service.Calls(r.Context(), r.who, f)
+	list, err := h.service.Calls(r.Context(), f)
 	if err != nil {
 		return nil, err
 	}
-	pending, err := h.service.Pending(r.who)
+	pending, err := h.service.Store.Pending()
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func suggestions(names []string) []string {
 }
 
 func (h *Handler) inboxPage(r *request) error {
-	if err := h.awaitNews(r); err != nil {
+	if err := h.awaitChange(r); err != nil {
 		return err
 	}
 	d, err := h.list(r, store.Filter{State: approval.Pending})
@@ -90,22 +90,24 @@ func (h *Handler) inboxPage(r *request) error {
 			return err
 		}
 		found, _, _ := wording.Scan(row.Call)
-		if row.Summary, row.HasWarnings = summarize(row.Call), len(found) > 0; large {
+		row.Summary, row.HasWarnings = summarize(row.Call), len(found) > 0
+		if large {
 			row.Summary.Note = "Large: open it to read"
 		}
 	}
 	return h.render(r, page{Template: "inbox", Title: "Inbox", Section: "Inbox", Follow: r.URL.RequestURI(), Data: d})
 }
 
-func (h *Handler) historyPage(r *request) (err error) {
-	f := store.Filter{State: approval.State(r.FormValue("state"))}
-	if f.State != "" && !slices.Contains(console.States, f.State) {
+func (h *Handler) historyPage(r *request) error {
+	state := approval.State(r.FormValue("state"))
+	if state != "" && !slices.Contains(console.States, state) {
 		return problem(http.StatusBadRequest, "There is no such state. Choose one from the list.")
 	}
-	if f.Since, f.Until, err = timeRange(r); err != nil {
+	span, err := timeRange(r)
+	if err != nil {
 		return err
 	}
-	d, err := h.list(r, f)
+	d, err := h.list(r, store.Filter{State: state, Since: span.Since, Until: span.Until})
 	if err != nil {
 		return err
 	}
@@ -113,26 +115,26 @@ func (h *Handler) historyPage(r *request) (err error) {
 }
 
 // timeRange reads two datetime-local fields as UTC. The last minute is included.
-func timeRange(r *request) (since, until time.Time, err error) {
-	for name, bound := range map[string]*time.Time{"since": &since, "until": &until} {
-		if value := r.FormValue(name); value != "" {
-			if *bound, err = time.Parse("2006-01-02T15:04", value); err != nil {
-				return since, until, problem(http.StatusBadRequest, "Write a time as 2026-01-02T15:04.")
-			}
+func timeRange(r *request) (span store.Range, err error) {
+	for name, bound := range map[string]*time.Time{"since": &span.Since, "until": &span.Until} {
+		*bound, err = time.Parse("2006-01-02T15:04", r.FormValue(name))
+		if err != nil && r.FormValue(name) != "" {
+			return span, problem(http.StatusBadRequest, "Write a time as 2026-01-02T15:04.")
 		}
 	}
-	if until.IsZero() {
-		return since, until, nil
+	if span.Until.IsZero() {
+		return span, nil
 	}
-	if until.Before(since) {
-		return since, until, problem(http.StatusBadRequest, "That stretch of time ends before it starts.")
+	if span.Until.Before(span.Since) {
+		return span, problem(http.StatusBadRequest, "That stretch of time ends before it starts.")
 	}
-	return since, until.Add(time.Minute), nil
+	span.Until = span.Until.Add(time.Minute)
+	return span, nil
 }
 
 // nextCall goes to the first call in the inbox that is waiting for this person.
 func (h *Handler) nextCall(r *request) error {
-	list, err := h.service.Calls(r.Context(), r.who, store.Filter{State: approval.Pending, Limit: 500})
+	list, err := h.service.Calls(r.Context(), store.Filter{State: approval.Pending, Limit: 500})
 	if err != nil {
 		return err
 	}

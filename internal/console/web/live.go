@@ -14,14 +14,15 @@ const maxQuiet = 4 * time.Second
 
 func (r *request) live() bool { return r.Header.Get(seenHeader) != "" }
 
-// awaitNews holds a live request until the log has grown, and notes its size.
+// awaitChange holds a live request until the log has grown, and notes its size.
 // It comes before a page reads anything, so no change can fall between two requests.
-func (h *Handler) awaitNews(r *request) (err error) {
+func (h *Handler) awaitChange(r *request) (err error) {
 	watch := h.service.Store.Watch()
 	defer watch.Stop()
 	quiet := time.After(maxQuiet)
 	for {
-		if r.seen, err = h.service.Store.LogSize(); err != nil || strconv.FormatInt(r.seen, 10) != r.Header.Get(seenHeader) {
+		r.seen, err = h.service.Store.LogSize()
+		if err != nil || strconv.FormatInt(r.seen, 10) != r.Header.Get(seenHeader) {
 			return err
 		}
 		select {

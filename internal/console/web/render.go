@@ -40,7 +40,7 @@ type page struct {
 	Frame *frame // nil when nobody is signed in
 	CSRF  string
 	Now   int64 // Unix milliseconds
-	Seen  int64 // for [Handler.awaitNews]
+	Seen  int64 // for [Handler.awaitChange]
 }
 
 // frame is what surrounds every page of a person who has signed in.
@@ -53,15 +53,14 @@ type frame struct {
 }
 
 func (h *Handler) frame(r *request) *frame {
-	f := &frame{Name: r.who.Name, Role: wording.Label(r.who.Role), Groups: strings.Join(r.who.Groups, ", ")}
-	f.Sections, f.CanSignOut = sections, r.who.Source != identity.SourceProvider
-	// The frame is also around the page that says that the store has failed.
-	pending, _ := h.service.Pending(r.who)
+	f := &frame{
+		Name: r.who.Name, Role: wording.Label(r.who.Role), Groups: strings.Join(r.who.Groups, ", "),
+		CanSignOut: r.who.Source != identity.SourceProvider, Sections: sections, Freezes: h.service.Freezes().Freezes,
+	}
+	pending, _ := h.service.Store.Pending() // if the store has failed, the page that says so still needs a frame
 	for _, n := range pending {
 		f.Pending += n
 	}
-	freezes, _ := h.service.Freezes(r.who)
-	f.Freezes = freezes.Freezes
 	return f
 }
 
@@ -107,7 +106,7 @@ func (h *Handler) fail(r *request, err error) {
 }
 
 // parseTemplates gives each page its own set, since each defines "main". The
-// files are embedded, so a fault in one is the program's.
+// files are embedded, so it panics if one does not parse.
 func (h *Handler) parseTemplates() map[string]*template.Template {
 	shared := []string{"templates/layout.html", "templates/parts.html"}
 	base := template.Must(template.New("").Funcs(template.FuncMap{

@@ -110,7 +110,8 @@ func (h *Handler) auditReplies(r *request) error {
 	}
 	summary, err := audit.Run(func(row *replyaudit.Row) error {
 		if d.keeps(row) {
-			if d.Matches++; d.Matches <= maxRepliesDrawn {
+			d.Matches++
+			if d.Matches <= maxRepliesDrawn {
 				d.Rows = append(d.Rows, row)
 			}
 		}
@@ -145,16 +146,11 @@ func (d *repliesData) replies(r *request) ([]byte, error) {
 	} else if strings.TrimSpace(d.Pasted) != "" {
 		name, source = "", strings.NewReader(d.Pasted)
 	}
-	decoded, err := text.Decode(source)
-	if err != nil {
-		return nil, err
-	}
-	replies, err := io.ReadAll(io.LimitReader(decoded, maxRepliesBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(replies) > maxRepliesBytes {
+	replies, err := text.ReadAll(source, maxRepliesBytes)
+	if errors.Is(err, text.ErrTooLong) {
 		return nil, errors.New("this page takes up to " + d.Limits() + ", and the audit-replies command takes more")
+	} else if err != nil {
+		return nil, err
 	}
 	if name != "" {
 		d.Pasted, d.FileName, d.FileBase64 = "", name, base64.StdEncoding.EncodeToString(replies)

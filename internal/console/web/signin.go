@@ -37,8 +37,8 @@ func (h *Handler) identify(r *request) (identity.Principal, error) {
 	}
 	var who identity.Principal
 	if err == nil && json.Unmarshal(stored, &who) == nil {
-		if who, err = h.people().Refresh(who); err == nil {
-			return who, nil
+		if current, err := h.people().Refresh(who); err == nil {
+			return current, nil
 		}
 	}
 	who, err = h.people().ProviderPerson(func(placeholder string) string { return h.resolve(r.Request, placeholder) })
@@ -113,7 +113,7 @@ func (h *Handler) signInWithLink(r *request) error {
 	})
 }
 
-// flow waits in a cookie, so a stranger who begins sign-ins stores nothing here.
+// flow is an OIDC sign-in under way. It is kept in a cookie, so that a stranger can't fill the store.
 type flow struct {
 	identity.Flow
 	Next string `json:"next"`
@@ -151,7 +151,7 @@ func (h *Handler) finishOIDC(r *request) error {
 
 // attempt signs in whoever check vouches for, within the limit on failures.
 func (h *Handler) attempt(r *request, next string, check func() (identity.Principal, error)) error {
-	// It counts as a failure until it succeeds, or many at once would all pass the limit.
+	// Count the attempt as a failure first, or many at once would all get under the limit.
 	client := console.ClientAddress(r.Request, h.resolve)
 	if err := h.service.CountFailures(r.w, console.PageFailures, client, +1); errors.Is(err, console.ErrTooManyFailures) {
 		return h.signInForm(r, http.StatusTooManyRequests, next, h.service.Problem(err).Detail)

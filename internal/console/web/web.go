@@ -1,8 +1,8 @@
 // Package web is the console's pages, and signing in to them with a browser.
 //
-// Pages are drawn on the server and work without JavaScript. They reach calls
-// only through the console's Service, which enforces roles for pages and the
-// JSON API alike.
+// Pages are drawn on the server and work without JavaScript. They read arguments
+// and change calls only through the console's Service, which checks roles for
+// pages and the JSON API alike.
 //
 // To add a page, write templates/NAME.html, which defines "main" and finds its
 // data under .Data; write a method that ends in [Handler.render]; and list that
@@ -13,6 +13,7 @@
 package web
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"html/template"
@@ -20,7 +21,6 @@ import (
 	"net/url"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/console"
@@ -45,7 +45,7 @@ type Handler struct {
 // request, or "" if it has none.
 func New(s *console.Service, resolve func(r *http.Request, placeholder string) string) *Handler {
 	h := &Handler{service: s, resolve: resolve, mux: http.NewServeMux()}
-	h.past.byPeriod = map[period]map[time.Time]store.Activity{}
+	h.past.counts = map[barKey]store.Activity{}
 	h.templates = h.parseTemplates()
 	h.routes()
 	return h
@@ -137,34 +137,32 @@ type handlerFunc func(*request) error
 
 // open serves a page to anyone.
 func (h *Handler) open(pattern string, serve handlerFunc) {
-	h.handle(pattern, func(r *request) error {
-		if err := h.readForm(r, smallForm); err != nil {
-			return err
-		}
-		return serve(r)
-	})
+	h.handle(pattern, func(r *request) error { return h.withForm(r, smallForm, serve) })
 }
 
 // signedIn serves a page to a person in any role. A form of up to formLimit
 // bytes has been read and checked by the time that serve is called.
 func (h *Handler) signedIn(pattern string, formLimit int64, serve handlerFunc) {
-	h.handle(pattern, func(r *request) (err error) {
-		if r.who, err = h.identify(r); errors.Is(err, identity.ErrNoCredential) {
+	h.handle(pattern, func(r *request) error {
+		who, err := h.identify(r)
+		if errors.Is(err, identity.ErrNoCredential) {
 			return h.askToSignIn(r)
-		} else if err != nil {
+		} else if err := cmp.Or(err, console.RequireReader(who)); err != nil {
 			return err
 		}
-		if err := h.readForm(r, formLimit); err != nil {
-			return err
-		}
-		return serve(r)
+		r.who = who
+		return h.withForm(r, formLimit, serve)
 	})
 }
 
 func (h *Handler) handle(pattern string, serve handlerFunc) {
 	h.mux.HandleFunc(pattern, func(w http.ResponseWriter, req *http.Request) {
 		r := &request{Request: req, w: w}
-		h.readCookie(r)
+		r.secret = h.cookie(r, secretCookie)
+		// A post from another site comes without the cookie, and must not replace it.
+		if r.secret == "" && r.reads() {
+			h.newSecret(r)
+		}
 		if err := serve(r); err != nil {
 			h.fail(r, err)
 		}
@@ -174,10 +172,10 @@ func (h *Handler) handle(pattern string, serve handlerFunc) {
 // reads reports whether the method is one that never changes a call.
 func (r *request) reads() bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
 
-// readForm refuses a post that none of the console's own pages made.
-func (h *Handler) readForm(r *request, limit int64) error {
+// withForm reads a posted form, and calls serve only if one of the console's own pages sent it.
+func (h *Handler) withForm(r *request, limit int64, serve handlerFunc) error {
 	if r.reads() {
-		return nil
+		return serve(r)
 	}
 	if h.crossOrigin.Check(r.Request) != nil {
 		return problem(http.StatusForbidden, "That request came from another site, so nothing was done.")
@@ -196,7 +194,7 @@ func (h *Handler) readForm(r *request, limit int64) error {
 	case !r.validCSRF():
 		return problem(http.StatusForbidden, "That form is out of date, or cookies are blocked. Nothing was done: load the page again.")
 	}
-	return nil
+	return serve(r)
 }
 
 func (h *Handler) redirect(r *request, path string) error {

@@ -30,21 +30,54 @@ Approving runs nothing. The call runs when the agent sends the approved bytes.`,
   countersign approve REF --edit edited.json --reason "Half is due"`,
 		Args: cobra.ExactArgs(1),
 	}
-	remote := remoteFlags(cmd)
 	decisionFlags(cmd, &decision)
 	cmd.Flags().StringVar(&editFile, "edit", "", "approve the body in `FILE` in place of the agent's")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	return remoteCommand(cmd, usualTimeout, func(client *api.Client, args []string) (err error) {
 		if decision.Binding == "" && !isTerminal(cmd.InOrStdin()) {
 			return unusable(`there is no terminal to ask on: review the call with "show", then give its --binding`)
 		}
 		if cmd.Flags().Changed("edit") {
-			if decision.Body, err = os.ReadFile(editFile); err != nil {
+			decision.Body, err = os.ReadFile(editFile)
+			if err != nil {
 				return exit(exitUnusable, err)
 			}
 		}
-		return decide(cmd, remote, args[0], decision)
+		return decide(cmd, client, args[0], decision)
+	})
+}
+
+func rejectCommand() *cobra.Command {
+	decision := api.Decision{Decision: api.Reject}
+	cmd := &cobra.Command{
+		Use:   "reject REF",
+		Short: "Reject a call",
+		Long: `Reject a call for good. The agent is told the reason. Without --binding the call
+is shown first, and on a terminal you are asked to confirm.`,
+		Example: `  countersign reject REF --reason "The order was already refunded"`,
+		Args:    cobra.ExactArgs(1),
 	}
-	return cmd
+	decisionFlags(cmd, &decision)
+	return remoteCommand(cmd, usualTimeout, func(client *api.Client, args []string) error {
+		return decide(cmd, client, args[0], decision)
+	})
+}
+
+func revokeCommand() *cobra.Command {
+	var revocation api.Revocation
+	cmd := &cobra.Command{
+		Use:     "revoke REF",
+		Short:   "Take back an approval that has not been spent",
+		Example: `  countersign revoke REF --reason "The customer withdrew the request"`,
+		Args:    cobra.ExactArgs(1),
+	}
+	cmd.Flags().StringVar(&revocation.Reason, "reason", "", "why, in words that stay in the evidence")
+	return remoteCommand(cmd, usualTimeout, func(client *api.Client, args []string) error {
+		call, err := client.Revoke(cmd.Context(), args[0], revocation)
+		if err != nil {
+			return err
+		}
+		return printDecided(cmd, call)
+	})
 }
 
 func decisionFlags(cmd *cobra.Command, d *api.Decision) {
@@ -54,11 +87,7 @@ func decisionFlags(cmd *cobra.Command, d *api.Decision) {
 
 // decide sends a decision. If it names no binding, the call is shown first,
 // and the decision is for what was shown.
-func decide(cmd *cobra.Command, remote *remote, ref string, d api.Decision) error {
-	client, err := remote.client()
-	if err != nil {
-		return err
-	}
+func decide(cmd *cobra.Command, client *api.Client, ref string, d api.Decision) error {
 	if d.Binding == "" {
 		call, err := client.VerifiedCall(cmd.Context(), ref)
 		if err != nil {
@@ -73,14 +102,14 @@ func decide(cmd *cobra.Command, remote *remote, ref string, d api.Decision) erro
 	if err != nil {
 		return err
 	}
-	return printDecided(cmd, remote, call)
+	return printDecided(cmd, call)
 }
 
 func confirm(cmd *cobra.Command, call api.Call, d api.Decision) error {
 	out := cmd.ErrOrStderr() // standard output may be JSON
 	fmt.Fprint(out, describe(call, time.Now()))
 	if call.State != "pending" && call.State != "approved" || !isTerminal(cmd.InOrStdin()) {
-		return nil // there is nothing to decide, as the console will say, or nobody to ask
+		return nil // nobody can be asked, or the call has ended and the console will refuse
 	}
 	question := "Reject"
 	if d.Decision == api.Approve {
@@ -94,16 +123,13 @@ func confirm(cmd *cobra.Command, call api.Call, d api.Decision) error {
 	}
 	fmt.Fprintf(out, "\n%s call %s from %s? [y/N] ", question, text.Line(call.Ref), text.Line(call.Agent))
 	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	if word := strings.ToLower(strings.TrimSpace(answer)); word != "y" && word != "yes" {
 		return errors.New("nothing was decided")
 	}
 	return nil
 }
 
-func printDecided(cmd *cobra.Command, remote *remote, call api.Call) error {
-	if remote.json {
-		return printJSON(cmd.OutOrStdout(), call)
-	}
+func printDecided(cmd *cobra.Command, call api.Call) error {
 	content := fmt.Sprintf("Call %s is %s.", call.Ref, call.State)
 	switch {
 	case call.State == "pending":
@@ -113,6 +139,5 @@ func printDecided(cmd *cobra.Command, remote *remote, call api.Call) error {
 	case call.State == "approved":
 		content += fmt.Sprintf(" It runs once, when %s sends these exact bytes.", call.Agent)
 	}
-	_, err := fmt.Fprintln(cmd.OutOrStdout(), text.Line(content))
-	return err
+	return printResult(cmd, call, "%s\n", text.Line(content))
 }
