@@ -7,8 +7,11 @@ package api
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/countersign-proxy/countersign/approval"
 )
 
 // Prefix starts the path of every route.
@@ -65,6 +68,24 @@ type Call struct {
 	Refusals []Refusal `json:"refusals,omitempty"`
 
 	ReviewURL string `json:"review_url,omitempty"`
+}
+
+// Target splits the call's URL, and leaves each part as the agent spelled it.
+func (c *Call) Target() (host, path, query string) {
+	_, target, _ := strings.Cut(c.URL, "://")
+	target, query, _ = strings.Cut(target, "?")
+	host, path, _ = strings.Cut(target, "/")
+	return host, "/" + path, query
+}
+
+// computeBinding returns the binding of the request as the call shows it.
+func (c *Call) computeBinding() string {
+	b := approval.Binding{Agent: c.Agent, Gate: c.Gate, Method: c.Method, SHA256: approval.Sum(c.Body)}
+	b.Host, b.Path, b.Query = c.Target()
+	for _, f := range c.Fields {
+		b.Fields = append(b.Fields, approval.Field{Namespace: f.Namespace, Name: f.Name, Value: string(f.Value)})
+	}
+	return b.Digest().String()
 }
 
 // Vote is one approver's approval of one revision.

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -52,8 +53,13 @@ func (c *Client) Calls(ctx context.Context, f Filter) (CallList, error) {
 }
 
 // Call returns a call with its arguments, which records that they were shown.
+// It fails if they are not the ones that a decision on its binding would cover.
 func (c *Client) Call(ctx context.Context, ref string) (Call, error) {
-	return c.call(ctx, http.MethodGet, callPath(ref), nil)
+	call, err := c.call(ctx, http.MethodGet, callPath(ref), nil)
+	if err == nil && call.Body != nil && call.computeBinding() != call.Binding {
+		return Call{}, fmt.Errorf("the request that the console sent for call %s does not match the call's binding: don't approve it", ref)
+	}
+	return call, err
 }
 
 // Decide approves, edits or rejects a call.
@@ -122,10 +128,7 @@ func (c *Client) Open(ctx context.Context, method, path string, in any) (io.Read
 	if c.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.Token)
 	}
-	client := c.HTTP
-	if client == nil {
-		client = noRedirects
-	}
+	client := cmp.Or(c.HTTP, noRedirects)
 	w := watch{limit: c.MaxSilence}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	res, err := during(w, func() (*http.Response, error) { return client.Do(req.WithContext(w.ctx)) })

@@ -14,7 +14,7 @@ import (
 
 type auditRepliesFlags struct {
 	format, vocabulary, export, key string
-	asJSON, onlyFindings            bool
+	onlyFindings                    bool
 }
 
 func auditRepliesCommand() *cobra.Command {
@@ -41,7 +41,7 @@ No flag does not mean permission or safety.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.format, "format", "text", "text, json, csv, or jsonl for the cases normalized")
-	flags.BoolVar(&f.asJSON, "json", false, "the same as --format json")
+	flags.Bool("json", false, "the same as --format json")
 	flags.BoolVar(&f.onlyFindings, "only-findings", false, "leave out rows that pass with no flag, warning or contradiction")
 	flags.StringVar(&f.vocabulary, "vocabulary", "", "a `FILE` of your own verbs, one a line")
 	flags.StringVar(&f.export, "evidence", "", "an `EXPORT` to compare claims with")
@@ -53,7 +53,7 @@ No flag does not mean permission or safety.`,
 
 func (f *auditRepliesFlags) run(cmd *cobra.Command, path string) error {
 	format := replyaudit.Format(f.format)
-	if f.asJSON {
+	if wantsJSON(cmd) {
 		format = replyaudit.JSON
 	}
 	if !format.Valid() {
@@ -63,11 +63,11 @@ func (f *auditRepliesFlags) run(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return exit(exitUnusable, err)
 	}
-	file, err := openRereadable(path, cmd.InOrStdin())
+	file, done, err := openRereadable(path, cmd.InOrStdin())
 	if err != nil {
 		return exit(exitUnusable, err)
 	}
-	defer file.Close()
+	defer done()
 	audit, err := replyaudit.Open(file, options)
 	if err != nil {
 		return unusable("auditing %s: %w", path, err)
@@ -111,41 +111,31 @@ func (f *auditRepliesFlags) options() (o replyaudit.Options, err error) {
 }
 
 // openRereadable opens path, or stdin for "-". A pipe can be read only once, so
-// it is copied to a temporary file.
-func openRereadable(path string, stdin io.Reader) (io.ReadSeekCloser, error) {
+// it is copied to a temporary file. Unless it fails, the caller must call done.
+func openRereadable(path string, stdin io.Reader) (file *os.File, done func() error, err error) {
 	source := stdin
 	if path != stdio {
 		file, err := os.Open(path)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			return file, nil
+			return file, file.Close, nil
 		}
 		defer file.Close()
 		source = file
 	}
-	file, err := os.CreateTemp("", "countersign-replies-")
+	file, err = os.CreateTemp("", "countersign-replies-")
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	// Where an open file can lose its name, not even a kill leaves it behind.
-	spool := &spoolFile{File: file, named: os.Remove(file.Name()) != nil}
+	// Remove it while it is open, so that not even a kill leaves it behind. Windows can't.
+	done = file.Close
+	if os.Remove(file.Name()) != nil {
+		done = func() error { return errors.Join(file.Close(), os.Remove(file.Name())) }
+	}
 	if _, err := io.Copy(file, source); err != nil {
-		return nil, errors.Join(err, spool.Close())
+		return nil, nil, errors.Join(err, done())
 	}
-	return spool, nil
-}
-
-type spoolFile struct {
-	*os.File
-	named bool
-}
-
-func (s *spoolFile) Close() error {
-	err := s.File.Close()
-	if s.named {
-		err = errors.Join(err, os.Remove(s.Name()))
-	}
-	return err
+	return file, done, nil
 }

@@ -89,7 +89,7 @@ func decisionFlags(cmd *cobra.Command, d *api.Decision) {
 // and the decision is for what was shown.
 func decide(cmd *cobra.Command, client *api.Client, ref string, d api.Decision) error {
 	if d.Binding == "" {
-		call, err := client.VerifiedCall(cmd.Context(), ref)
+		call, err := client.Call(cmd.Context(), ref)
 		if err != nil {
 			return err
 		}

@@ -22,9 +22,6 @@ of its tokens; the tokens themselves go in the data directory.`,
 	gate.flags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		const path = "Caddyfile"
-		if err := gate.checkFlags(); err != nil {
-			return err
-		}
 		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 			return errors.New("there is a Caddyfile here already: move it, or run this in another directory")
 		}
@@ -35,7 +32,7 @@ of its tokens; the tokens themselves go in the data directory.`,
 		if err != nil {
 			return err
 		}
-		if err := createFile(path, []byte(caddyfile), 0o644); err != nil {
+		if err := createFile(path, caddyfile, 0o644); err != nil {
 			return err
 		}
 		return gate.print(cmd, "init.txt")

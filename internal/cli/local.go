@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"embed"
 	"errors"
@@ -81,10 +82,11 @@ func (g *localGate) flags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&g.Listen, "listen", g.Listen, "the `ADDRESS` that agents call")
 	cmd.Flags().StringVar(&g.Console, "console", g.Console, "the `ADDRESS` that approvers use")
 	cmd.Flags().StringVar(&g.DataDir, "data-dir", g.DataDir, "the `DIR` for the store, its keys and the tokens")
+	cmd.PreRunE = g.checkFlags
 }
 
 // checkFlags also splits the path off the upstream's URL.
-func (g *localGate) checkFlags() error {
+func (g *localGate) checkFlags(*cobra.Command, []string) error {
 	address := g.Upstream
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
@@ -146,7 +148,7 @@ func (g *localGate) start(runner Runner) error {
 	if err != nil {
 		return err
 	}
-	config, err := runner.Adapt("the config made from the flags", []byte(caddyfile))
+	config, err := runner.Adapt("the config made from the flags", caddyfile)
 	if err != nil {
 		return exit(exitUnusable, err)
 	}
@@ -174,23 +176,19 @@ func (g *localGate) URL() string { return "http://" + g.Listen + g.Path }
 // ConsoleURL is where approvers decide.
 func (g *localGate) ConsoleURL() string { return "http://" + g.Console }
 
-func (g *localGate) render(name string) (string, error) {
-	var text strings.Builder
-	err := templates.ExecuteTemplate(&text, name, g)
+func (g *localGate) render(name string) ([]byte, error) {
+	var out bytes.Buffer
+	err := templates.ExecuteTemplate(&out, name, g)
 	if bad, ok := errors.AsType[*exitError](err); ok {
 		err = bad // without the template's line numbers
 	}
-	return text.String(), err
+	return out.Bytes(), err
 }
 
-// print renders a template of advice on what to do next.
+// print prints a template of advice on what to do next.
 func (g *localGate) print(cmd *cobra.Command, name string) error {
 	g.Program = program(cmd)
-	text, err := g.render(name)
-	if err == nil {
-		_, err = fmt.Fprint(cmd.OutOrStdout(), text)
-	}
-	return err
+	return templates.ExecuteTemplate(cmd.OutOrStdout(), name, g)
 }
 
 // program is what to type in another terminal to run this binary.

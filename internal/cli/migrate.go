@@ -19,12 +19,7 @@ If migrate fails, run it again.`,
 		Example: `  COUNTERSIGN_POSTGRES=$DATABASE_URL countersign migrate --data-dir ./data`,
 		Args:    cobra.NoArgs,
 	}
-	stopped := addStoppedFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		opts, err := stopped.options(cmd)
-		if err != nil {
-			return err
-		}
+	return stoppedCommand(cmd, func(opts store.Options, _ []string) error {
 		if opts.Postgres == "" {
 			return unusable("name the database with --postgres or COUNTERSIGN_POSTGRES")
 		}
@@ -34,6 +29,5 @@ If migrate fails, run it again.`,
 		}
 		return printResult(cmd, map[string]any{"origin": log.Origin, "events": log.Size}, "Moved %s, with its %d events, into PostgreSQL.\n"+
 			"Set \"postgres\" in the configuration, and give each node a copy of log.key, log.pub and arguments.key.\n", text.Line(log.Origin), log.Size)
-	}
-	return cmd
+	})
 }

@@ -31,17 +31,12 @@ could run again, unless an export that holds them is given with --export.`,
   countersign restore --in-place --data-dir ./data`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	stopped := addStoppedFlags(cmd)
 	cmd.Flags().BoolVar(&inPlace, "in-place", false, "take the store as it is, and no backup")
 	cmd.Flags().StringArrayVar(&exports, "export", nil, "learn used call IDs from the export in `FILE`; repeat it for several, oldest first")
 	cmd.Flags().BoolVar(&from.NewKeys, "new-keys", false, "make the keys that are lost, and accept keys that are not the store's")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	return stoppedCommand(cmd, func(opts store.Options, args []string) error {
 		if inPlace == (len(args) == 1) {
 			return unusable("name one backup (- is standard input), or give --in-place")
-		}
-		opts, err := stopped.options(cmd)
-		if err != nil {
-			return err
 		}
 		for _, name := range exports {
 			f, err := os.Open(name)
@@ -71,8 +66,7 @@ could run again, unless an export that holds them is given with --export.`,
 			return err
 		}
 		return printResult(cmd, done, "%s", text.Visible(describeRestore(done)))
-	}
-	return cmd
+	})
 }
 
 func describeRestore(r *store.Restored) string {

@@ -28,13 +28,8 @@ With several nodes, copy log.key and log.pub from the node that rotated to the o
 	remote := remoteFlags(cmd, usualTimeout)
 	cmd.Flags().StringVar(&dataDir, "data-dir", "", "rotate the key of the store in `DIR`, whose gate must be stopped")
 	cmd.MarkFlagsMutuallyExclusive("data-dir", "url")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		var r api.Rotation
-		if dataDir != "" {
-			r, err = rotateStopped(dataDir)
-		} else {
-			r, err = rotateRunning(cmd.Context(), remote)
-		}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		r, err := rotate(cmd.Context(), remote, dataDir)
 		if err != nil {
 			return err
 		}
@@ -44,15 +39,14 @@ With several nodes, copy log.key and log.pub from the node that rotated to the o
 	return cmd
 }
 
-func rotateRunning(ctx context.Context, remote *remote) (r api.Rotation, err error) {
-	client, err := remote.client()
-	if err == nil {
-		err = client.Do(ctx, http.MethodPost, "/key/rotate", struct{}{}, &r)
+func rotate(ctx context.Context, remote *remote, dir string) (rotation api.Rotation, err error) {
+	if dir == "" {
+		client, err := remote.client()
+		if err == nil {
+			err = client.Do(ctx, http.MethodPost, "/key/rotate", struct{}{}, &rotation)
+		}
+		return rotation, err
 	}
-	return r, err
-}
-
-func rotateStopped(dir string) (api.Rotation, error) {
 	// Opening it read-only first keeps a mistyped path from becoming a new store.
 	s, err := openStopped(dir, "rotate")
 	if err == nil {
@@ -62,7 +56,7 @@ func rotateStopped(dir string) (api.Rotation, error) {
 		s, err = store.Open(store.Options{Dir: dir})
 	}
 	if err != nil {
-		return api.Rotation{}, err
+		return rotation, err
 	}
 	r, err := s.RotateKey(approval.Person{Source: "data_dir"})
 	return api.Rotation{Key: r.Current, PreviousKey: r.Previous, Seq: r.Seq}, errors.Join(err, s.Close())

@@ -30,9 +30,6 @@ directory. For rules, several people or TLS, start from "init" instead.`,
 	cmd.Flags().StringVar(&gate.Hold, "hold", "", "keep a pending request open for this `DURATION`")
 	_ = cmd.MarkFlagRequired("upstream") // fails only for a flag that does not exist
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := gate.checkFlags(); err != nil {
-			return err
-		}
 		if err := gate.addReadOnly(readOnly); err != nil {
 			return err
 		}

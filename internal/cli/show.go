@@ -27,7 +27,7 @@ The evidence records that an approver was shown the call.`,
 		if onlyBody && isTerminal(out) {
 			return unusable("--body writes an agent's bytes as they are, which could control your terminal: send them to a file or a pipe")
 		}
-		call, err := client.VerifiedCall(cmd.Context(), args[0])
+		call, err := client.Call(cmd.Context(), args[0])
 		switch {
 		case err != nil:
 			return err

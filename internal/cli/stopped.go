@@ -14,28 +14,24 @@ import (
 	"github.com/countersign-proxy/countersign/store"
 )
 
-// stoppedFlags are the flags of a command that works on the store of a stopped gate.
-type stoppedFlags struct{ dataDir, postgres string }
-
-func addStoppedFlags(cmd *cobra.Command) *stoppedFlags {
-	var p stoppedFlags
-	cmd.Flags().StringVar(&p.dataDir, "data-dir", "", "the gate's data_dir, the `DIR` that holds its keys")
-	cmd.Flags().StringVar(&p.postgres, "postgres", "", "the database's connection string, `DSN` (default $COUNTERSIGN_POSTGRES, which other users can't see)")
+// stoppedCommand makes cmd call run with the store of a stopped gate that its flags name.
+func stoppedCommand(cmd *cobra.Command, run func(opts store.Options, args []string) error) *cobra.Command {
+	var opts store.Options
+	cmd.Flags().StringVar(&opts.Dir, "data-dir", "", "the gate's data_dir, the `DIR` that holds its keys")
+	cmd.Flags().StringVar(&opts.Postgres, "postgres", "", "the database's connection string, `DSN` (default $COUNTERSIGN_POSTGRES, which other users can't see)")
 	jsonFlag(cmd)
-	return &p
-}
-
-func (p *stoppedFlags) options(cmd *cobra.Command) (store.Options, error) {
-	if info, err := os.Stat(p.dataDir); err != nil || !info.IsDir() {
-		return store.Options{}, unusable("--data-dir must name the directory that holds the gate's keys: the data_dir of its config")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if info, err := os.Stat(opts.Dir); err != nil || !info.IsDir() {
+			return unusable("--data-dir must name the directory that holds the gate's keys: the data_dir of its config")
+		}
+		if cmd.Flags().Changed("postgres") && opts.Postgres == "" {
+			return unusable("--postgres is empty") // or an unset shell variable would aim the command at the bbolt file
+		}
+		opts.Postgres = cmp.Or(opts.Postgres, os.Getenv("COUNTERSIGN_POSTGRES"))
+		opts.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+		return run(opts, args)
 	}
-	if cmd.Flags().Changed("postgres") && p.postgres == "" {
-		return store.Options{}, unusable("--postgres is empty") // or an unset shell variable would aim the command at the bbolt file
-	}
-	return store.Options{
-		Dir: p.dataDir, Postgres: cmp.Or(p.postgres, os.Getenv("COUNTERSIGN_POSTGRES")),
-		Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
-	}, nil
+	return cmd
 }
 
 // openStopped opens the file store of a stopped gate, read-only. If it can't, the

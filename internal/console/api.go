@@ -2,12 +2,13 @@ package console
 
 import (
 	"bytes"
-	"cmp"
+	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +24,9 @@ import (
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/store"
 )
+
+//go:embed openapi.json
+var description []byte
 
 // API serves the routes under [api.Prefix].
 type API struct {
@@ -54,8 +58,8 @@ func NewAPI(s *Service, resolve func(r *http.Request, placeholder string) string
 	a.route("GET /backup", operatorOnly(a.backup))
 	a.route("GET /prune", operatorOnly(reply(a.prunable)))
 	a.route("POST /prune", operatorOnly(reply(a.prune)))
-	a.openRoute("GET /key", a.key) // a stranger needs it to check an export
-	a.openRoute("GET /openapi.json", serveDescription)
+	a.openFile("GET /key", "text/plain; charset=utf-8", s.Key) // a stranger needs it to check an export
+	a.openFile("GET /openapi.json", "application/json", func(w io.Writer) error { _, err := w.Write(description); return err })
 	a.route("/", a.noRoute)
 	return a
 }
@@ -78,6 +82,15 @@ func (a *API) openRoute(pattern string, h http.HandlerFunc) {
 	pattern = strings.Replace(pattern, "/", api.Prefix+"/", 1)
 	a.patterns = append(a.patterns, pattern)
 	a.mux.Handle(pattern, h)
+}
+
+// openFile adds a download that anyone may fetch.
+func (a *API) openFile(pattern, mediaType string, write func(io.Writer) error) {
+	a.openRoute(pattern, func(w http.ResponseWriter, r *http.Request) {
+		if err := a.Download(w, r, contentType(mediaType), write); err != nil {
+			a.Problem(err).Write(w)
+		}
+	})
 }
 
 // route adds a route that needs a sign-in.
@@ -216,50 +229,47 @@ func (r *request) decode(into any) error {
 	return nil
 }
 
-const maxPage = 1000
-
 // States is every state of a call, in the order of its life.
 var States = []approval.State{
 	approval.Pending, approval.Approved, approval.Running, approval.Responded,
 	approval.Unknown, approval.Rejected, approval.Expired, approval.Revoked,
 }
 
-func (a *API) calls(r *request) (none api.CallList, err error) {
-	q := r.URL.Query()
+// params reads a query's parameters. One that is absent or empty reads as zero.
+// If one is malformed, err says so.
+type params struct {
+	url.Values
+	err error
+}
+
+func (p *params) time(name string) time.Time {
+	t, err := time.Parse(time.RFC3339, p.Get(name))
+	if err != nil && p.Get(name) != "" {
+		p.err = badRequest("%s must be a time such as 2026-01-02T15:04:05Z.", name)
+	}
+	return t
+}
+
+func (p *params) number(name string, least, most int64) int64 {
+	n, err := strconv.ParseInt(p.Get(name), 10, 64)
+	if (err != nil || n < least || n > most) && p.Get(name) != "" {
+		p.err = badRequest("%s must be a number from %d to %d.", name, least, most)
+	}
+	return n
+}
+
+func (a *API) calls(r *request) (api.CallList, error) {
+	const maxPage = 1000
+	q := params{Values: r.URL.Query()}
 	f := store.Filter{
-		State: approval.State(q.Get("state")), Agent: q.Get("agent"), Gate: q.Get("gate"), Tool: q.Get("tool"),
-		Approver: q.Get("approver"), Cursor: q.Get("cursor"),
+		State: approval.State(q.Get("state")), Agent: q.Get("agent"), Gate: q.Get("gate"), Tool: q.Get("tool"), Approver: q.Get("approver"),
+		Since: q.time("since"), Until: q.time("until"), Cursor: q.Get("cursor"), Limit: int(q.number("limit", 1, maxPage)),
 	}
 	if f.State != "" && !slices.Contains(States, f.State) {
-		return none, badRequest("state must be one of %s.", strings.Trim(fmt.Sprint(States), "[]"))
+		q.err = badRequest("state must be one of %s.", strings.Trim(fmt.Sprint(States), "[]"))
 	}
-	if limit := q.Get("limit"); limit != "" {
-		f.Limit, err = strconv.Atoi(limit)
-		if err != nil || f.Limit < 1 || f.Limit > maxPage {
-			return none, badRequest("limit must be a number from 1 to %d.", maxPage)
-		}
-	}
-	var badSince, badUntil error
-	f.Since, badSince = r.optionalTime("since")
-	f.Until, badUntil = r.optionalTime("until")
-	if err := cmp.Or(badSince, badUntil); err != nil {
-		return none, err
+	if q.err != nil {
+		return api.CallList{}, q.err
 	}
 	return a.Calls(r.Context(), f)
-}
-
-// optionalTime returns the zero time if the query does not give one.
-func (r *request) optionalTime(name string) (time.Time, error) {
-	if text := r.URL.Query().Get(name); text != "" {
-		return parseTime(name, text)
-	}
-	return time.Time{}, nil
-}
-
-func parseTime(name, text string) (time.Time, error) {
-	t, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		return t, badRequest("%s must be a time such as 2026-01-02T15:04:05Z.", name)
-	}
-	return t, nil
 }

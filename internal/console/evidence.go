@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net/http"
+	"math"
 	"net/url"
-	"strconv"
-	"time"
+	"slices"
 
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/store"
@@ -47,12 +46,6 @@ func (s *Service) Check(ctx context.Context, r store.Range) (*evidence.Report, e
 	return report, err
 }
 
-func (a *API) key(w http.ResponseWriter, r *http.Request) {
-	if err := a.Download(w, r, contentType("text/plain; charset=utf-8"), a.Key); err != nil {
-		a.Problem(err).Write(w)
-	}
-}
-
 func (a *API) export(r *request) error {
 	span, ref, err := parseExport(r.URL.RawQuery)
 	if err != nil {
@@ -72,33 +65,21 @@ func parseExport(rawQuery string) (r store.Range, ref string, err error) {
 	if err != nil {
 		return r, "", badRequest("The query is malformed.")
 	}
-	numbers := map[string]*int64{"from": &r.From, "to": &r.Before, "limit": &r.Limit}
-	times := map[string]*time.Time{"since": &r.Since, "until": &r.Until}
 	for name, values := range query {
-		switch text := values[0]; {
-		case len(values) > 1:
-			return r, "", badRequest("%.40q is given twice.", name)
-		case name == "call":
-			if text == "" || len(query) > 1 {
-				return r, "", badRequest("call takes the ref of a call, and no other parameter.")
-			}
-		case numbers[name] != nil:
-			n, err := strconv.ParseUint(text, 10, 63)
-			if err != nil || name == "limit" && n == 0 {
-				return r, "", badRequest("%s must be a whole number, and a limit at least 1.", name)
-			}
-			*numbers[name] = int64(min(n, 1<<62))
-		case times[name] != nil:
-			*times[name], err = parseTime(name, text)
-			if err != nil {
-				return r, "", err
-			}
-		default:
+		switch {
+		case !slices.Contains([]string{"from", "to", "since", "until", "limit", "call"}, name):
 			return r, "", badRequest("%.40q is not a parameter of this route, which takes from, to, since, until and limit, or call.", name)
+		case len(values) > 1 || values[0] == "":
+			return r, "", badRequest("%s must have one value.", name)
+		case name == "call" && len(query) > 1:
+			return r, "", badRequest("call takes the ref of a call, and no other parameter.")
 		}
 	}
-	if query.Has("to") {
-		r.Before++
+	q := params{Values: query}
+	count := func(name string, least int64) int64 { return min(q.number(name, least, math.MaxInt64), 1<<62) } // no sum overflows
+	r = store.Range{From: count("from", 0), Limit: count("limit", 1), Since: q.time("since"), Until: q.time("until")}
+	if q.Has("to") {
+		r.Before = count("to", 0) + 1
 	}
-	return r, query.Get("call"), nil
+	return r, q.Get("call"), q.err
 }

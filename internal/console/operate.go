@@ -23,9 +23,10 @@ func (a *API) backup(r *request) error {
 }
 
 func (a *API) prunable(r *request) (api.Prunable, error) {
-	until, err := r.optionalTime("until")
-	if err != nil {
-		return api.Prunable{}, err
+	q := params{Values: r.URL.Query()}
+	until := q.time("until")
+	if q.err != nil {
+		return api.Prunable{}, q.err
 	}
 	p, err := a.Store.Prunable(until)
 	return api.Prunable{FirstSeq: p.From, Events: p.Before - p.From, HeldBy: p.HeldBy}, err

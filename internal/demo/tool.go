@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/countersign-proxy/countersign/internal/api"
 )
 
 // Tool refunds orders. It knows nothing of approvals, and pays whenever it is asked.
@@ -31,7 +33,7 @@ func StartTool() (*Tool, error) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /refunds", t.refund)
 	mux.HandleFunc("GET /orders/{id}", func(w http.ResponseWriter, r *http.Request) {
-		answer(w, http.StatusOK, map[string]any{"order": r.PathValue("id"), "total": 120})
+		api.JSON(http.StatusOK, "application/json", map[string]any{"order": r.PathValue("id"), "total": 120}).Write(w)
 	})
 	t.server = &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
 	go func() { _ = t.server.Serve(listener) }() // until Close
@@ -50,20 +52,14 @@ func (t *Tool) refund(w http.ResponseWriter, r *http.Request) {
 
 	var refund struct{ Amount json.Number }
 	if err != nil || json.Unmarshal(body, &refund) != nil || refund.Amount == "" {
-		answer(w, http.StatusBadRequest, map[string]any{"error": "send JSON with an amount"})
+		api.JSON(http.StatusBadRequest, "application/json", map[string]any{"error": "send JSON with an amount"}).Write(w)
 		return
 	}
-	answer(w, http.StatusOK, map[string]any{"refund": id, "refunded": refund.Amount})
+	api.JSON(http.StatusOK, "application/json", map[string]any{"refund": id, "refunded": refund.Amount}).Write(w)
 }
 
 func (t *Tool) received() []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Clone(t.refunds)
-}
-
-func answer(w http.ResponseWriter, status int, body any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // a failure means that the gate hung up
 }

@@ -100,17 +100,15 @@ func (t *Tour) says(who, text string) { t.printf("   %-9s %s\n", who, strings.Tr
 func (t *Tour) send(ctx context.Context, r request, want string) (ref string) {
 	t.says("agent", r.method+" "+r.path+" "+r.body)
 	if t.err == nil {
-		var summary string
-		ref, summary, t.err = t.exchange(ctx, r, want)
-		t.says("gate", summary)
+		ref, t.err = t.exchange(ctx, r, want)
 	}
 	return ref
 }
 
-func (t *Tour) exchange(ctx context.Context, r request, want string) (ref, summary string, err error) {
+func (t *Tour) exchange(ctx context.Context, r request, want string) (ref string, err error) {
 	req, err := http.NewRequestWithContext(ctx, r.method, t.GateURL+r.path, strings.NewReader(r.body))
 	if err != nil {
-		return "", "", err
+		return "", err
 	}
 	req.Header.Set("Authorization", "Bearer "+t.AgentToken)
 	if r.callID != "" {
@@ -119,25 +117,26 @@ func (t *Tour) exchange(ctx context.Context, r request, want string) (ref, summa
 	}
 	res, err := http.DefaultClient.Do(req)
 	if err != nil {
-		return "", "", err
+		return "", err
 	}
 	defer res.Body.Close()
 	body, err := io.ReadAll(res.Body)
 	if err != nil {
-		return "", "", err
+		return "", err
 	}
 	status := res.Header.Get("Countersign-Status")
 	if status != want {
-		return "", "", fmt.Errorf("the gate should have answered %s, but answered %s: %s", want, res.Status, body)
+		return "", fmt.Errorf("the gate should have answered %s, but answered %s: %s", want, res.Status, body)
 	}
-	summary = fmt.Sprint(res.StatusCode, " ", status)
+	summary := fmt.Sprint(res.StatusCode, " ", status)
 	var problem api.Problem
 	if res.StatusCode == http.StatusOK {
 		summary += " " + string(body)
 	} else if json.Unmarshal(body, &problem) == nil && problem.Reason != "" {
 		summary += ": " + problem.Reason
 	}
-	return res.Header.Get("Countersign-Ref"), summary, nil
+	t.says("gate", summary)
+	return res.Header.Get("Countersign-Ref"), t.err
 }
 
 func (t *Tour) decide(ctx context.Context, ref string, d api.Decision) {

@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -192,7 +191,7 @@ func (c *Config) Explain(r Request) (Answer, error) {
 		a.Message = v.Message
 	case evidence.Ask:
 		a.Approvals, a.From, a.NotOwner, a.Notify = v.Approvals, v.From, j.Terms.Excluded, v.Notify
-		a.PendingTTL, a.ApprovalTTL = short(v.PendingTTL), short(v.ApprovalTTL)
+		a.PendingTTL, a.ApprovalTTL = shortUnits.Replace(v.PendingTTL.String()), shortUnits.Replace(v.ApprovalTTL.String())
 	}
 	for _, s := range steps {
 		step := Step{Rule: s.Rule.Name, Effect: string(s.Rule.Effect), If: s.Rule.If, Result: "no match"}
@@ -275,14 +274,5 @@ func (g *loaded) why(v policy.Verdict, steps []policy.Step) string {
 	return "No rule matches, so it needs one approval."
 }
 
-// short writes 24h, not 24h0m0s.
-func short(d time.Duration) string {
-	text := d.String()
-	if strings.HasSuffix(text, "m0s") {
-		text = strings.TrimSuffix(text, "0s")
-	}
-	if strings.HasSuffix(text, "h0m") {
-		text = strings.TrimSuffix(text, "0m")
-	}
-	return text
-}
+// shortUnits turns 24h0m0s into 24h, and 10m0s into 10m.
+var shortUnits = strings.NewReplacer("h0m0s", "h", "m0s", "m")

@@ -63,10 +63,10 @@ func (w *worker) awaitLease(ctx context.Context, hold func() error) error {
 		_, err := w.store.Get(leaseRecord(w.Name))
 		if errors.Is(err, store.ErrNotFound) {
 			err = hold()
-			if !errors.Is(err, errLeased) {
-				return err
-			}
-		} else if err != nil {
+		} else if err == nil {
+			err = errLeased
+		}
+		if !errors.Is(err, errLeased) {
 			return err
 		}
 		select {

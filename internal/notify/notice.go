@@ -2,6 +2,7 @@ package notify
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -85,7 +86,7 @@ func (w *worker) noticeOf(e *evidence.Event) (*notice, error) {
 		return nil, err
 	}
 	now, err := w.entered(c, e)
-	if err != nil || now.state == "" || !w.wants(eventOf(now.state)) {
+	if err != nil || now.state == "" || !w.wants(cmp.Or(eventNames[now.state], eventDecided)) {
 		return nil, err
 	}
 	// If the call has since been decided, edited or, in shadow mode, sent, do not ask for a decision.
@@ -112,15 +113,8 @@ func (w *worker) noticeOf(e *evidence.Event) (*notice, error) {
 	return n, nil
 }
 
-func eventOf(state approval.State) string {
-	switch state {
-	case approval.Pending:
-		return eventPending
-	case approval.Unknown:
-		return eventUnknown
-	}
-	return eventDecided
-}
+// eventNames has the states whose notification is not eventDecided.
+var eventNames = map[approval.State]string{approval.Pending: eventPending, approval.Unknown: eventUnknown}
 
 // A snapshot is a call as one event left it.
 type snapshot struct {

@@ -1,10 +1,12 @@
 package web
 
 import (
+	"encoding/hex"
 	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/countersign-proxy/countersign/internal/api"
@@ -136,16 +138,11 @@ func fieldRows(b body.Body, lookalikes map[int]bool, from int) (rows []fieldRow,
 func hexRows(data []byte, offset int) []hexRow {
 	var rows []hexRow
 	for chunk := range slices.Chunk(data, 16) {
-		printable := slices.Clone(chunk)
-		for i, c := range printable {
-			if c < ' ' || c > '~' {
-				printable[i] = '.'
-			}
-		}
+		_, printable, _ := strings.Cut(strings.TrimSuffix(hex.Dump(chunk), "|\n"), "|")
 		half := min(8, len(chunk))
 		rows = append(rows, hexRow{
 			Offset: fmt.Sprintf("%08x", offset),
-			Left:   fmt.Sprintf("% x", chunk[:half]), Right: fmt.Sprintf("% x", chunk[half:]), Text: string(printable),
+			Left:   fmt.Sprintf("% x", chunk[:half]), Right: fmt.Sprintf("% x", chunk[half:]), Text: printable,
 		})
 		offset += len(chunk)
 	}

@@ -2,10 +2,10 @@ package web
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
@@ -49,24 +49,11 @@ var cannotRun = wording.Entry{
 }
 
 // onScreen is what a page has shown of the request. A refresh of its live
-// regions loads no arguments, and is told this in its query.
+// regions loads no arguments, so it is told this, as JSON in its query.
 type onScreen struct {
+	ShownBinding                        string
 	Readable, Editable, Partial, Denied bool
 	FromField                           int
-}
-
-func (s onScreen) query(binding string) string {
-	return url.Values{
-		"binding": {binding}, "from": {strconv.Itoa(s.FromField)},
-		"readable": {strconv.FormatBool(s.Readable)}, "editable": {strconv.FormatBool(s.Editable)}, "partial": {strconv.FormatBool(s.Partial)},
-		"denied": {strconv.FormatBool(s.Denied)},
-	}.Encode()
-}
-
-func readOnScreen(r *request) onScreen {
-	is := func(name string) bool { return r.FormValue(name) == "true" }
-	from, _ := strconv.Atoi(r.FormValue("from"))
-	return onScreen{is("readable"), is("editable"), is("partial"), is("denied"), from}
 }
 
 func (h *Handler) callPage(r *request) error {
@@ -81,11 +68,12 @@ func (h *Handler) callPage(r *request) error {
 	}
 	d := &callData{Call: &c, Unspent: approval.State(c.State).Unspent(), MaxReason: console.MaxReason, Verdict: wording.Verdict(&c), Refused: refused(&c)}
 	if refresh {
-		d.onScreen, d.Stale = readOnScreen(r), r.FormValue("binding") != c.Binding
+		_ = json.Unmarshal([]byte(r.FormValue("shown")), &d.onScreen) // if this fails, the page counts as stale
 	} else {
 		d.drawRequest(r)
-		d.Denied = c.CannotRun != ""
+		d.ShownBinding, d.Denied = c.Binding, c.CannotRun != ""
 	}
+	d.Stale = d.ShownBinding != c.Binding
 	if d.Denied && d.Unspent && !d.Stale {
 		d.Verdict = cannotRun
 	}
@@ -104,9 +92,10 @@ func (h *Handler) callPage(r *request) error {
 	if c.State != string(approval.Pending) && !voted(&c, r.who) && c.By != r.who.Name {
 		d.Back = link{Label: "History", URL: "/history"}
 	}
+	shown, _ := json.Marshal(d.onScreen) // it can't fail
 	return h.render(r, page{
 		Template: "call", Title: text.Clip(60, wording.Name(&c)), Section: d.Back.Label, Data: d,
-		Follow: callPath(c.Ref) + "?" + d.query(c.Binding),
+		Follow: callPath(c.Ref) + "?shown=" + url.QueryEscape(string(shown)),
 	})
 }
 

@@ -59,13 +59,3 @@ func routeBeside(c *api.Call) string {
 	}
 	return text.Clip(80, wording.Route(c))
 }
-
-// pips has an entry for each approval needed, true if it has been given.
-func pips(c *api.Call) []bool {
-	const most = 5
-	cast := make([]bool, min(c.ApprovalsNeeded, most))
-	for i := range min(len(c.Votes), len(cast)) {
-		cast[i] = true
-	}
-	return cast
-}

@@ -111,8 +111,8 @@ func (h *Handler) parseTemplates() map[string]*template.Template {
 	shared := []string{"templates/layout.html", "templates/parts.html"}
 	base := template.Must(template.New("").Funcs(template.FuncMap{
 		"root":  h.root,
-		"asset": func(name string) string { return h.root() + "/static/" + assets[name].version + "-" + name },
-		"icon":  icon, "text": visibleHTML, "clip": text.Clip, "ago": ago, "left": left, "stamp": stamp, "routeBeside": routeBeside, "pips": pips,
+		"asset": func(name string) string { return h.root() + "/static/" + assetVersion + "-" + name },
+		"icon":  icon, "text": visibleHTML, "clip": text.Clip, "ago": ago, "left": left, "stamp": stamp, "routeBeside": routeBeside,
 		"count": wording.Count, "plural": wording.Plural, "label": wording.Label, "capitalize": wording.Capitalize, "tone": wording.Tone,
 		"callName": wording.Name, "decidedBy": wording.DecidedBy, "person": wording.Person, "scope": wording.Scope,
 		"duplicate": wording.Duplicate, "earlierRound": wording.EarlierRound,

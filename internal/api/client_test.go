@@ -32,7 +32,7 @@ func TestACallIsShownOnlyIfItMatchesItsBinding(t *testing.T) {
 				_ = json.NewEncoder(w).Encode(call)
 			}))
 			defer console.Close()
-			if _, err := (&api.Client{URL: console.URL}).VerifiedCall(t.Context(), "r"); (err == nil) != (name == "nothing") {
+			if _, err := (&api.Client{URL: console.URL}).Call(t.Context(), "r"); (err == nil) != (name == "nothing") {
 				t.Errorf("with %s changed, the error is %v", name, err)
 			}
 		})
