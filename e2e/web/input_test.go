@@ -3,10 +3,13 @@ package web_test
 import (
 	"fmt"
 	"math"
+	"strings"
+	"sync/atomic"
 
 	"github.com/chromedp/cdproto/animation"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 )
@@ -36,6 +39,17 @@ func (s screen) must(_ any, err error) {
 
 func (s screen) disableScripts() {
 	s.must(chromedp.Call(s.ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true}))
+}
+
+// countPosts counts the forms that the page submits to an address with that ending.
+func (s screen) countPosts(ending string) *atomic.Int32 {
+	var n atomic.Int32
+	s.must(nil, chromedp.Listen(s.ctx, func(event any) {
+		if e, ok := event.(*page.EventFrameRequestedNavigation); ok && strings.HasSuffix(e.URL, ending) {
+			n.Add(1)
+		}
+	}))
+	return &n
 }
 
 // atOnce takes steps while the clock of the page's animations stands still. To

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -26,6 +27,8 @@ func TestSafety(t *testing.T) {
 	t.Run("double click", w.doubleClick)
 	t.Run("opening a link decides nothing", w.links)
 	t.Run("roles", w.roles)
+	t.Run("operators' routes", w.operatorRoutes)
+	t.Run("static files", w.staticFiles)
 	t.Run("sign-out", w.signOut)
 	t.Run("failed sign-ins", w.failures)
 	t.Run("wrong tokens on the API", w.wrongTokens)
@@ -145,6 +148,42 @@ func (w *world) roles(t *testing.T) {
 	}
 	want(t, w.visitor(t).signIn("dana").post("/freeze", "reason", "x"), 403)
 	stillPending()
+}
+
+func (w *world) operatorRoutes(t *testing.T) {
+	key := w.Fetch(t, "/key")
+	for _, route := range []string{"GET /backup", "GET /prune", "POST /prune", "POST /key/rotate", "POST /nodes/x/enforce", "POST /freeze", "POST /unfreeze"} {
+		method, path, _ := strings.Cut(route, " ")
+		for name, says := range map[string]string{"dana": "role of operator", "audit": "role of operator", "chat": "role of operator", "bot": "an agent"} {
+			v := w.visitor(t)
+			v.header.Set("Authorization", "Bearer "+testkit.Token(name))
+			want(t, v.do(method, api.Prefix+path, ""), 403, says)
+		}
+	}
+	if w.Fetch(t, "/key") != key {
+		t.Error("the key was rotated")
+	}
+}
+
+func (w *world) staticFiles(t *testing.T) {
+	v := w.visitor(t)
+	types := map[string]string{"css": "text/css", "js": "javascript", "svg": "image/svg+xml"}
+	links := regexp.MustCompile(`/static/\w+-\w+\.(\w+)`).FindAllStringSubmatch(v.get("/sign-in").Body, -1)
+	if len(links) < len(types) {
+		t.Fatalf("the page links to %q", links)
+	}
+	for _, link := range links {
+		header := want(t, v.get(link[0]), 200).Header
+		if !strings.Contains(header.Get("Content-Type"), types[link[1]]) || !strings.Contains(header.Get("Cache-Control"), "immutable") {
+			t.Errorf("%s: %v", link[0], header)
+		}
+	}
+	if got := want(t, v.get("/static/other-console.js"), 200).Header.Get("Cache-Control"); got != "no-store" {
+		t.Errorf("another version may be cached: %s", got)
+	}
+	for _, name := range []string{"x", "x-", "x-missing.js", "x-..%2Ftemplates%2Fcall.html"} {
+		want(t, v.get("/static/"+name), 404)
+	}
 }
 
 func (w *world) signOut(t *testing.T) {

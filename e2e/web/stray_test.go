@@ -2,6 +2,7 @@ package web_test
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
@@ -19,6 +20,8 @@ type scene struct {
 	w    *world
 	call testkit.Request
 	ref  string
+
+	sent *atomic.Int32 // how many decisions the page has begun to post
 }
 
 func (s scene) openCall() {
@@ -34,8 +37,13 @@ func (s scene) another(path, id string) string {
 }
 
 // undecided checks that the call has no vote, and that the agent's retry does not reach the tool.
+// Loading a page would cancel a post that has not left yet, so it first checks that none has begun.
 func (s scene) undecided() {
 	s.t.Helper()
+	s.text("body") // the browser answers after it has reported what came before
+	if s.sent.Load() > 0 {
+		s.t.Fatal("the page sent a decision")
+	}
 	s.openCall()
 	if c := s.w.Call(s.t, "audit", s.ref); c.State != "pending" || len(c.Votes) > 0 {
 		s.t.Fatalf("the call is %s, with the votes %v", c.State, c.Votes)
@@ -71,6 +79,7 @@ func TestOnlyADeliberatePressDecides(t *testing.T) {
 	}{
 		{"typing after Reject", both, scene.typeAfterReject},
 		{"typing after Revoke", both, scene.typeAfterRevoke},
+		{"rejecting with no script", both, scene.rejectWithNoScript},
 		{"typing with no box", desktop, scene.typeWithNoBox},
 		{"typing in a box that goes", desktop, scene.typeInABoxThatGoes},
 		{"a held Enter", desktop, scene.holdEnter},
@@ -89,7 +98,8 @@ func TestOnlyADeliberatePressDecides(t *testing.T) {
 			t.Run(c.name+"/"+device, func(t *testing.T) {
 				id := fmt.Sprint(device, i)
 				call := testkit.Request{Path: "/refunds/" + id, CallID: id, Body: `{"amount":900}`}
-				c.play(scene{newScreen(w.tab(t).signIn("dana"), device == "phone"), w, call, w.pending(t, call)})
+				s := newScreen(w.tab(t).signIn("dana"), device == "phone")
+				c.play(scene{s, w, call, w.pending(t, call), s.countPosts("/decision")})
 			})
 		}
 	}
@@ -99,6 +109,19 @@ func TestOnlyADeliberatePressDecides(t *testing.T) {
 func (s scene) typeAfterReject() {
 	s.openCall()
 	s.press("#reject")
+	s.keys("Do not pay this")
+	s.settled()
+	s.pressLink("#confirm-reject")
+	s.ended("rejected", "Do not pay this")
+}
+
+// Nothing moves the focus, so the first words are lost, and they must do no harm.
+func (s scene) rejectWithNoScript() {
+	s.disableScripts()
+	s.openCall()
+	s.press("#reject")
+	s.keys("Do not pay") // each space opens or closes the form
+	s.press("#reject-reason")
 	s.keys("Do not pay this")
 	s.settled()
 	s.pressLink("#confirm-reject")

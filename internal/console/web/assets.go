@@ -26,6 +26,10 @@ var assetVersion = func() string {
 
 func serveAsset(w http.ResponseWriter, r *http.Request) {
 	version, name, _ := strings.Cut(r.PathValue("name"), "-")
+	if _, err := fs.Stat(files, "static/"+name); err != nil {
+		http.NotFound(w, r)
+		return
+	}
 	// During an upgrade another node may have named another version.
 	if version == assetVersion {
 		w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
