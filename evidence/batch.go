@@ -24,7 +24,7 @@ type batch struct {
 }
 
 const (
-	batchRecords = 1024
+	batchRecords = 256
 	batchBytes   = 512 << 10
 )
 
@@ -60,7 +60,7 @@ func (b *batch) fill(r *records) (more bool) {
 	b.decoding.Go(func() {
 		for i := range b.records {
 			rec := &b.records[i]
-			rec.kind, rec.regular, rec.err = decodeLine(string(rec.raw), &rec.event)
+			rec.kind, rec.regular, rec.err = decodeLine(rec.raw, &rec.event)
 		}
 	})
 	return more

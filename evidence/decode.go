@@ -1,10 +1,15 @@
 package evidence
 
 import (
+	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,56 +30,56 @@ const (
 // noSeq is the Seq of an event that has none, as in other recorders' traces.
 const noSeq = -1
 
-var (
-	errNotObject = errors.New("it is not one complete JSON object")
-	errNotUTF8   = errors.New("it is not valid UTF-8")
-)
-
 // decodeLine reads a line, and fills e if it is an event. Unlike encoding/json
 // it matches names exactly and refuses a member that comes twice, so no two
-// readers can take a line to mean different things. It is also much faster.
+// readers can take a line to mean different things.
 //
 // A line is regular if nothing in its spelling suggests another writer than
-// [Event.AppendJSON]: no escape, no space, and the members in their order.
-func decodeLine(line string, e *Event) (kind lineKind, regular bool, err error) {
+// [Event.AppendJSON]: only ASCII, no escape, no space, and the members in their order.
+func decodeLine(line []byte, e *Event) (kind lineKind, regular bool, err error) {
 	*e = Event{Seq: noSeq}
-	in := newJSONReader(line)
-	if !in.plain && !utf8.ValidString(line) {
-		return otherLine, false, errNotUTF8
+	ascii := isASCII(line)
+	if !ascii && !utf8.Valid(line) {
+		return otherLine, false, errors.New("it is not valid UTF-8")
 	}
+	regular = ascii && bytes.IndexByte(line, '\\') < 0
 	var seen uint64 // a bit for each field
 	var invalid error
-	length := len("{")
-	for in.next() {
+	fields, length := reflect.ValueOf(e).Elem(), len("{")
+	err = eachMember(line, func(name, value string) error {
 		switch {
-		case in.name == "type":
+		case name == "type":
 			kind = eventLine
 		case kind == eventLine:
-		case in.name == "format":
+		case name == "format":
 			kind = headerLine
-		case in.name == "checkpoint":
+		case name == "checkpoint":
 			kind = checkpointLine
-		case in.name == "proof":
+		case name == "proof":
 			kind = proofLine
 		}
-		field, position := e.field(in.name)
-		if field == nil {
-			continue
+		i := memberIndex(name, bits.Len64(seen))
+		if i < 0 {
+			return nil
 		}
-		if seen>>position&1 == 1 {
-			return kind, false, fmt.Errorf("%q comes twice", in.name)
+		if seen>>i&1 == 1 {
+			return fmt.Errorf("%q comes twice", name)
 		}
-		in.odd = in.odd || seen>>position != 0
-		seen |= 1 << position
-		length += len(`"":,`) + len(in.name) + len(in.value)
-		if want := in.store(field); want != "" && invalid == nil {
-			invalid = fmt.Errorf("%q must be %s", in.name, want)
+		want, usual := setField(fields.Field(i), value)
+		if want != "" && invalid == nil {
+			invalid = fmt.Errorf("%q must be %s", name, want)
 		}
-	}
-	regular = in.plain && !in.odd && length == len(line)
+		regular = regular && usual && seen>>i == 0
+		seen |= 1 << i
+		length += len(`"":,`) + len(name) + len(value)
+		return nil
+	})
+	regular = regular && length == len(line)
 	switch {
-	case in.err != nil:
-		return otherLine, false, in.err
+	case errors.Is(err, errNotObject):
+		return otherLine, false, err
+	case err != nil:
+		return kind, false, err
 	case kind != eventLine, e.Type != "" && !e.Type.known(): // its members may mean anything
 		return kind, regular, nil
 	case invalid != nil:
@@ -83,142 +88,71 @@ func decodeLine(line string, e *Event) (kind lineKind, regular bool, err error) 
 	return kind, regular, e.validate()
 }
 
-// field returns a pointer to the field that a member names, or nil, and its
-// position in a line.
-func (e *Event) field(member string) (field any, position uint) {
-	switch member {
-	case "seq":
-		return &e.Seq, 0
-	case "at":
-		return &e.At, 1
-	case "type":
-		return (*string)(&e.Type), 2
-	case "ref":
-		return &e.Ref, 3
-	case "agent":
-		return &e.Agent, 4
-	case "call_id":
-		return &e.CallID, 5
-	case "gate":
-		return &e.Gate, 6
-	case "tool":
-		return &e.Tool, 7
-	case "sha256":
-		return &e.SHA256, 8
-	case "binding":
-		return &e.Binding, 9
-	case "body_sha256":
-		return &e.BodySHA256, 10
-	case "revision":
-		return &e.Revision, 11
-	case "effect":
-		return (*string)(&e.Effect), 12
-	case "approvals_needed":
-		return &e.ApprovalsNeeded, 13
-	case "rule":
-		return &e.Rule, 14
-	case "read_only":
-		return &e.ReadOnly, 15
-	case "continues":
-		return &e.Continues, 16
-	case "voided":
-		return &e.Voided, 17
-	case "approver":
-		return &e.Approver, 18
-	case "identity_source":
-		return &e.IdentitySource, 19
-	case "delegate":
-		return &e.Delegate, 20
-	case "asserted":
-		return &e.Asserted, 21
-	case "disposition":
-		return (*string)(&e.Disposition), 22
-	case "by":
-		return &e.By, 23
-	case "reason":
-		return &e.Reason, 24
-	case "code":
-		return &e.Code, 25
-	case "count":
-		return &e.Count, 26
-	case "shadow":
-		return &e.Shadow, 27
-	case "attempt":
-		return &e.Attempt, 28
-	case "outcome":
-		return (*string)(&e.Outcome), 29
-	case "status":
-		return &e.Status, 30
-	case "result_sha256":
-		return &e.ResultSHA256, 31
-	case "is_error":
-		return &e.IsError, 32
-	case "accepted":
-		return &e.Accepted, 33
-	case "trace_id":
-		return &e.TraceID, 34
-	case "policy_sha256":
-		return &e.PolicySHA256, 35
-	case "mode":
-		return &e.Mode, 36
-	case "arguments_kept":
-		return &e.ArgumentsKept, 37
-	case "handover":
-		return &e.Handover, 38
-	case "checkpoint":
-		return &e.Checkpoint, 39
+// memberIndex returns the index of a member's field, or -1. It tries those from
+// next on first, since the gate writes them in order.
+func memberIndex(name string, next int) int {
+	if i := slices.Index(memberNames[next:], name); i >= 0 {
+		return next + i
 	}
-	return nil, 0
+	return slices.Index(memberNames[:next], name)
 }
 
-// store puts the current value in a field, or returns what kind of value is wanted.
-func (in *jsonReader) store(field any) (want string) {
-	value := in.value
+// isASCII looks at eight bytes at a time, since it runs on every line.
+func isASCII(b []byte) bool {
+	var all uint64
+	for ; len(b) >= 8; b = b[8:] {
+		all |= binary.LittleEndian.Uint64(b)
+	}
+	for _, c := range b {
+		all |= uint64(c)
+	}
+	return all&0x8080808080808080 == 0
+}
+
+// setField stores a raw JSON value in a field of an event. If the value is of
+// another type, want names the right one. Usual is false for a value that
+// the gate would spell another way.
+func setField(field reflect.Value, value string) (want string, usual bool) {
 	if value == "null" {
-		return ""
+		return "", true
 	}
-	switch p := field.(type) {
-	case *string:
+	switch field.Kind() {
+	case reflect.String:
 		if value[0] != '"' {
-			return "a string"
+			return "a string", true
 		}
-		*p = in.unquote(value)
-	case *int:
-		n, ok := in.wholeNumber(math.MaxInt32)
-		if !ok {
-			return "a whole number from 0 to 2147483647"
+		field.SetString(unquote(value))
+	case reflect.Int, reflect.Int64:
+		limit, want := int64(math.MaxInt32), "a whole number from 0 to 2147483647"
+		if field.Kind() == reflect.Int64 {
+			limit, want = maxTreeSize, "a whole number from 0 to 2^60"
 		}
-		*p = int(n)
-	case *int64:
-		n, ok := in.wholeNumber(maxTreeSize)
-		if !ok {
-			return "a whole number from 0 to 2^60"
+		digits, hasPoint := strings.CutSuffix(value, ".0") // some JSON tools write 1 as 1.0
+		n, err := strconv.ParseInt(digits, 10, 64)
+		if err != nil || n < 0 || n > limit {
+			return want, !hasPoint
 		}
-		*p = n
-	case *bool:
-		if *p = value == "true"; !*p && value != "false" {
-			return "true or false"
+		field.SetInt(n)
+		return "", !hasPoint
+	case reflect.Bool:
+		if value != "true" && value != "false" {
+			return "true or false", true
 		}
-	case *[]string:
-		if json.Unmarshal([]byte(value), p) != nil {
-			return "a list of strings"
+		field.SetBool(value == "true")
+	case reflect.Slice:
+		list := field.Addr().Interface().(*[]string)
+		if json.Unmarshal([]byte(value), list) != nil {
+			return "a list of strings", true
 		}
-	case *time.Time:
-		// No verdict rests on a clock, so another recorder's way with time is no fault.
+		return "", value == `["`+strings.Join(*list, `","`)+`"]`
+	case reflect.Struct:
+		// No verdict rests on a clock, so a time that can't be read is left zero.
 		if value[0] == '"' {
-			*p, _ = time.Parse(time.RFC3339, in.unquote(value))
+			*field.Addr().Interface().(*time.Time), _ = time.Parse(time.RFC3339, unquote(value))
 		}
-		in.odd = in.odd || len(value) != len(`"2006-01-02T15:04:05.000000Z"`)
+		return "", len(value) == len(`"2006-01-02T15:04:05.000000Z"`)
 	}
-	return ""
-}
-
-// wholeNumber takes 1.0 for 1, as some JSON tools write it.
-func (in *jsonReader) wholeNumber(limit int64) (n int64, ok bool) {
-	digits, pointed := strings.CutSuffix(in.value, ".0")
-	in.odd = in.odd || pointed
-	n, err := strconv.ParseInt(digits, 10, 64)
-	return n, err == nil && 0 <= n && n <= limit
+	return "", true
 }
 
 func (t Type) ofCall() bool {

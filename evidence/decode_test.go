@@ -19,7 +19,7 @@ func TestDecodeReadsWhatAppendJSONWrites(t *testing.T) {
 		want.Type, want.Seq = "from a later version", want.Seq%maxTreeSize
 		var got Event
 		line := string(want.AppendJSON(nil))
-		if _, regular, err := decodeLine(line, &got); err != nil || regular == strings.Contains(line, `\`) {
+		if _, regular, err := decodeLine([]byte(line), &got); err != nil || regular == strings.Contains(line, `\`) {
 			t.Fatalf("%s: regular is %v, %v", line, regular, err)
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
@@ -30,29 +30,29 @@ func TestDecodeReadsWhatAppendJSONWrites(t *testing.T) {
 
 func TestTheGatesOwnLinesAreRegular(t *testing.T) {
 	for _, line := range reference().lines {
-		if _, regular, err := decodeLine(string(line), new(Event)); !regular || err != nil {
+		if _, regular, err := decodeLine(line, new(Event)); !regular || err != nil {
 			t.Errorf("%s would be read the slow way: %v", line, err)
 		}
 	}
 }
 
-// agreesWithEncodingJSON holds the hand-written reader to encoding/json's verdict and values.
+// agreesWithEncodingJSON holds eachMember to encoding/json's verdict and values.
 func agreesWithEncodingJSON(t *testing.T, text string) {
 	got := map[string]string{}
-	in := newJSONReader(text)
-	for in.next() {
-		got[in.name] = in.value
-	}
+	err := eachMember([]byte(text), func(name, value string) error {
+		got[name] = value
+		return nil
+	})
 	var want map[string]json.RawMessage
-	if valid := json.Unmarshal([]byte(text), &want) == nil && want != nil; valid != (in.err == nil) {
-		t.Fatalf("%q: got %v, but encoding/json says that valid is %v", text, in.err, valid)
+	if valid := json.Unmarshal([]byte(text), &want) == nil && want != nil; valid != (err == nil) {
+		t.Fatalf("%q: got %v, but encoding/json says that valid is %v", text, err, valid)
 	}
-	if in.err == nil && !maps.EqualFunc(got, want, func(a string, b json.RawMessage) bool { return a == string(b) }) {
+	if err == nil && !maps.EqualFunc(got, want, func(a string, b json.RawMessage) bool { return a == string(b) }) {
 		t.Fatalf("%q: got %q, want %q", text, got, want)
 	}
 }
 
-func TestJSONReaderOnEveryShortText(t *testing.T) {
+func TestEachMemberOnEveryShortText(t *testing.T) {
 	tokens := []string{"{", "}", "[", "]", `"`, `\`, `"b":`, ":", ",", "0", "1", " ", "\x01"}
 	var extend func(text string, depth int)
 	extend = func(text string, depth int) {
@@ -67,7 +67,7 @@ func TestJSONReaderOnEveryShortText(t *testing.T) {
 	}
 }
 
-func FuzzJSONReader(f *testing.F) {
+func FuzzEachMember(f *testing.F) {
 	for _, seed := range []string{
 		`{}`, ` { "a" : 1 , "b":[1,{"c":"]"}] } `, `{"a":"\u00e9\"\\","\u0061b":-1.5e3}`, `{"a":01}`, `{"a":1 2}`, `{"a":tru}`, `{"a":truex}`,
 		`{"a":"x"y}`, `{"a":1,}`, `{,}`, `{"a"}`, `{1:2}`, `{"a":[}]}`, "{\"a\":\"\t\"}", `{"a":"\x"}`, `{"a":null}}`, `{"a\n"1:1}`,

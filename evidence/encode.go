@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"reflect"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -20,51 +21,10 @@ func (e *Event) AppendJSON(dst []byte) []byte {
 	dst = appendTime(dst, e.At)
 	dst = append(dst, `","type":`...)
 	dst = appendQuoted(dst, string(e.Type))
-	dst = appendString(dst, `,"ref":`, e.Ref)
-
-	dst = appendString(dst, `,"agent":`, e.Agent)
-	dst = appendString(dst, `,"call_id":`, e.CallID)
-	dst = appendString(dst, `,"gate":`, e.Gate)
-	dst = appendString(dst, `,"tool":`, e.Tool)
-
-	dst = appendString(dst, `,"sha256":`, e.SHA256)
-	dst = appendString(dst, `,"binding":`, e.Binding)
-	dst = appendString(dst, `,"body_sha256":`, e.BodySHA256)
-	dst = appendInt(dst, `,"revision":`, e.Revision)
-
-	dst = appendString(dst, `,"effect":`, string(e.Effect))
-	dst = appendInt(dst, `,"approvals_needed":`, e.ApprovalsNeeded)
-	dst = appendString(dst, `,"rule":`, e.Rule)
-	dst = appendTrue(dst, `,"read_only":`, e.ReadOnly)
-	dst = appendString(dst, `,"continues":`, e.Continues)
-	dst = appendStrings(dst, `,"voided":`, e.Voided)
-
-	dst = appendString(dst, `,"approver":`, e.Approver)
-	dst = appendString(dst, `,"identity_source":`, e.IdentitySource)
-	dst = appendString(dst, `,"delegate":`, e.Delegate)
-	dst = appendTrue(dst, `,"asserted":`, e.Asserted)
-	dst = appendString(dst, `,"disposition":`, string(e.Disposition))
-	dst = appendString(dst, `,"by":`, e.By)
-	dst = appendString(dst, `,"reason":`, e.Reason)
-
-	dst = appendString(dst, `,"code":`, e.Code)
-	dst = appendInt(dst, `,"count":`, e.Count)
-	dst = appendTrue(dst, `,"shadow":`, e.Shadow)
-
-	dst = appendInt(dst, `,"attempt":`, e.Attempt)
-	dst = appendString(dst, `,"outcome":`, string(e.Outcome))
-	dst = appendInt(dst, `,"status":`, e.Status)
-	dst = appendString(dst, `,"result_sha256":`, e.ResultSHA256)
-	dst = appendTrue(dst, `,"is_error":`, e.IsError)
-	dst = appendTrue(dst, `,"accepted":`, e.Accepted)
-	dst = appendString(dst, `,"trace_id":`, e.TraceID)
-
-	dst = appendString(dst, `,"policy_sha256":`, e.PolicySHA256)
-	dst = appendString(dst, `,"mode":`, e.Mode)
-	dst = appendTrue(dst, `,"arguments_kept":`, e.ArgumentsKept)
-
-	dst = appendString(dst, `,"handover":`, e.Handover)
-	dst = appendString(dst, `,"checkpoint":`, e.Checkpoint)
+	fields := reflect.ValueOf(e).Elem()
+	for i := 3; i < len(memberNames); i++ { // those after seq, at and type
+		dst = appendMember(dst, memberNames[i], fields.Field(i))
+	}
 	return append(dst, '}')
 }
 
@@ -80,38 +40,26 @@ func appendTime(dst []byte, t time.Time) []byte {
 	return append(dst, 'Z')
 }
 
-func appendString(dst []byte, member, s string) []byte {
-	if s == "" {
+// appendMember writes a comma and a member, unless the field is empty, zero or false.
+func appendMember(dst []byte, name string, field reflect.Value) []byte {
+	if field.IsZero() || field.Kind() == reflect.Slice && field.Len() == 0 {
 		return dst
 	}
-	return appendQuoted(append(dst, member...), s)
-}
-
-func appendStrings(dst []byte, member string, list []string) []byte {
-	if len(list) == 0 {
-		return dst
+	dst = append(append(append(dst, `,"`...), name...), `":`...)
+	switch field.Kind() {
+	case reflect.String:
+		return appendQuoted(dst, field.String())
+	case reflect.Bool:
+		return append(dst, "true"...)
+	case reflect.Slice:
+		separator := byte('[')
+		for i := range field.Len() {
+			dst = appendQuoted(append(dst, separator), field.Index(i).String())
+			separator = ','
+		}
+		return append(dst, ']')
 	}
-	dst = append(dst, member...)
-	separator := byte('[')
-	for _, s := range list {
-		dst = appendQuoted(append(dst, separator), s)
-		separator = ','
-	}
-	return append(dst, ']')
-}
-
-func appendInt(dst []byte, member string, n int) []byte {
-	if n == 0 {
-		return dst
-	}
-	return strconv.AppendInt(append(dst, member...), int64(n), 10)
-}
-
-func appendTrue(dst []byte, member string, b bool) []byte {
-	if !b {
-		return dst
-	}
-	return append(append(dst, member...), "true"...)
+	return strconv.AppendInt(dst, field.Int(), 10)
 }
 
 // appendQuoted writes s as a JSON string of printable ASCII. With nothing else

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,8 +12,8 @@ import (
 	"pgregory.net/rapid"
 )
 
-// anyEvent fills every field by reflection, so that a field added to Event and
-// forgotten in AppendJSON or in the decoder fails a test.
+// anyEvent fills every field by reflection, so that a field of a type that
+// AppendJSON or the decoder does not handle fails a test.
 func anyEvent(t *rapid.T) Event {
 	var e Event
 	v := reflect.ValueOf(&e).Elem()
@@ -64,5 +65,15 @@ func TestAppendJSONWritesTheDocumentedBytes(t *testing.T) {
 	hashes := tree.Append(nil, line)
 	if n := testing.AllocsPerRun(100, func() { hashes = tree.Append(hashes[:0], e.AppendJSON(line[:0])) }); n > 0 {
 		t.Errorf("appending an event allocates %v times", n)
+	}
+}
+
+// A line's bytes are signed, so moving a field of Event would change what old logs are compared with.
+func TestMembersKeepTheirOrder(t *testing.T) {
+	const want = "seq at type ref agent call_id gate tool sha256 binding body_sha256 revision effect approvals_needed rule " +
+		"read_only continues voided approver identity_source delegate asserted disposition by reason code count shadow attempt " +
+		"outcome status result_sha256 is_error accepted trace_id policy_sha256 mode arguments_kept handover checkpoint"
+	if got := strings.Join(memberNames, " "); got != want || len(memberNames) > 64 {
+		t.Errorf("got %s", got)
 	}
 }

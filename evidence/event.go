@@ -1,6 +1,10 @@
 package evidence
 
-import "time"
+import (
+	"reflect"
+	"strings"
+	"time"
+)
 
 // Type says what an [Event] records. Readers skip types that they don't know.
 type Type string
@@ -64,6 +68,7 @@ const (
 
 // Event is one line of the log. It holds digests, never arguments, query
 // values, results or credentials. Digests are SHA-256 in lowercase hex.
+// A line has its members in the order of these fields.
 type Event struct {
 	Seq  int64     `json:"seq"` // position in the log, set on append
 	At   time.Time `json:"at"`  // informative: order comes from position
@@ -114,3 +119,14 @@ type Event struct {
 	Handover   string `json:"handover,omitempty"`   // key_rotated: a note signed by both keys
 	Checkpoint string `json:"checkpoint,omitempty"` // restored, pruned: the signed checkpoint that it cites
 }
+
+// memberNames has the name in a line of each field of [Event]. The encoder and
+// the decoder both go by it, so a new member needs only its field. The decoder
+// can track up to 64.
+var memberNames = func() (names []string) {
+	for field := range reflect.TypeFor[Event]().Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		names = append(names, name)
+	}
+	return names
+}()

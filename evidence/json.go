@@ -1,142 +1,86 @@
 package evidence
 
 import (
-	"encoding/binary"
-	"encoding/json"
+	"bytes"
+	"errors"
 	"fmt"
 	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
-// jsonReader steps through the members of one JSON object, checking its syntax.
-// Events are flat and nearly always plain, so that is all that it reads itself.
-// Any other value goes to encoding/json.
-type jsonReader struct {
-	plain bool // the text is printable ASCII with no escape
-	odd   bool // something in it is not spelled as the gate spells it
-	rest  string
-	begun bool
+var errNotObject = errors.New("it is not one complete JSON object")
 
-	name, value string // of the current member; the value is raw
-	err         error
+// lineDecoder is jsontext's decoder, reading a line in place.
+type lineDecoder struct {
+	jsontext.Decoder
+	in bytes.Buffer
 }
 
-func newJSONReader(text string) jsonReader {
-	return jsonReader{plain: isPlain(text), rest: skipSpace(text)}
-}
+var lineDecoders = sync.Pool{New: func() any { return new(lineDecoder) }}
 
-// next moves to the next member. When it returns false, see err.
-func (in *jsonReader) next() bool {
-	if !in.begun {
-		if in.begun = true; !in.skip('{') {
-			return in.fail()
-		}
-		if in.skip('}') {
-			return in.rest != "" && in.fail()
-		}
-	} else if !in.skip(',') {
-		return (!in.skip('}') || in.rest != "") && in.fail()
+// eachMember calls visit with the name and the raw value of each member of the
+// JSON object in line. It checks only syntax: a name may repeat, a string may
+// hold a lone surrogate, and the line need not be UTF-8.
+func eachMember(line []byte, visit func(name, value string) error) error {
+	d := lineDecoders.Get().(*lineDecoder)
+	defer lineDecoders.Put(d)
+	d.in = *bytes.NewBuffer(line)
+	d.Reset(&d.in, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if first, err := d.ReadToken(); err != nil || first.Kind() != '{' {
+		return errNotObject
 	}
-	name := in.cutValue()
-	if name == "" || name[0] != '"' || !in.skip(':') {
-		return in.fail()
-	}
-	in.name, in.value = in.unquote(name), in.cutValue()
-	return in.value != "" || in.fail()
-}
-
-func (in *jsonReader) fail() bool {
-	in.err = errNotObject
-	return false
-}
-
-// skip takes c, and any space after it, if it comes next.
-func (in *jsonReader) skip(c byte) bool {
-	if in.rest == "" || in.rest[0] != c {
-		return false
-	}
-	in.rest = skipSpace(in.rest[1:])
-	return true
-}
-
-// cutValue takes a valid value, and any space after it. If there is none it returns "".
-func (in *jsonReader) cutValue() string {
-	text, end := in.rest, 0
-	switch {
-	case text == "":
-	case text[0] == '"' && in.plain:
-		if i := strings.IndexByte(text[1:], '"'); i >= 0 {
-			end = i + 2
+	text := string(line) // one copy for all the members
+	for {
+		before := d.InputOffset()
+		token, err := d.ReadToken()
+		if err != nil {
+			return errNotObject
 		}
-	default:
-		var nest nesting
-		digits := true
-		for ; end < len(text); end++ {
-			c := text[end]
-			if nest.outside() && (c == ',' || c == '}' || c == ':' || c <= ' ') {
-				break
-			}
-			nest.step(c)
-			digits = digits && '0' <= c && c <= '9'
+		if token.Kind() == '}' {
+			break
 		}
-		simple := digits && text[0] != '0' || text[:end] == "true"
-		if !simple && !json.Valid([]byte(text[:end])) {
-			end = 0
+		name := text[before:d.InputOffset()]
+		name = name[strings.IndexByte(name, '"'):] // without the comma or space before it
+		raw, err := d.ReadValue()
+		if err != nil {
+			return errNotObject
+		}
+		end := int(d.InputOffset())
+		if err := visit(unquote(name), text[end-len(raw):end]); err != nil {
+			return err
 		}
 	}
-	in.rest = skipSpace(text[end:])
-	return text[:end]
-}
-
-// unquote returns the text of a string that cutValue took.
-func (in *jsonReader) unquote(value string) string {
-	if in.plain {
-		return value[1 : len(value)-1]
+	if len(bytes.TrimLeft(d.UnreadBuffer(), " \t\r\n")) > 0 {
+		return errNotObject
 	}
-	return unquote(value)
+	return nil
 }
 
+// unquote returns the text of a valid JSON string.
 func unquote(value string) string {
-	if !strings.Contains(value, `\`) {
+	if strings.IndexByte(value, '\\') < 0 {
 		return value[1 : len(value)-1]
 	}
-	var s string
-	_ = json.Unmarshal([]byte(value), &s) // it is known to be valid
-	return s
-}
-
-// isPlain looks at eight bytes at a time. Taking a space from a control
-// character sets its top bit, which any other byte outside ASCII has already.
-func isPlain(s string) bool {
-	const each = 0x0101010101010101
-	var odd uint64
-	rest := s
-	for ; len(rest) >= 8; rest = rest[8:] {
-		word := binary.LittleEndian.Uint64([]byte(rest[:8]))
-		odd |= word | (word - ' '*each)
-	}
-	for _, c := range []byte(rest) {
-		odd |= uint64(c | (c - ' '))
-	}
-	return odd&(0x80*each) == 0 && !strings.Contains(s, `\`)
-}
-
-func skipSpace(s string) string {
-	for s != "" && s[0] <= ' ' && (s[0] == ' ' || s[0] == '\t' || s[0] == '\r' || s[0] == '\n') {
-		s = s[1:]
-	}
-	return s
+	text, _ := jsontext.AppendUnquote(nil, value) // a lone surrogate becomes U+FFFD
+	return string(text)
 }
 
 // soleMember returns the raw value of a line's only member. Such a line is not
 // signed as a whole, so anything else in it would pass for signed when it is not.
-func soleMember(line []byte, name string) (string, error) {
-	in := newJSONReader(string(line))
-	found := in.next() && in.name == name
-	value := in.value
-	if !found || in.next() || in.err != nil {
-		return "", fmt.Errorf("it must hold %q and nothing else", name)
+func soleMember(line []byte, want string) (sole string, err error) {
+	err = eachMember(line, func(name, value string) error {
+		if name != want || sole != "" {
+			return errNotObject
+		}
+		sole = value
+		return nil
+	})
+	if err != nil || sole == "" {
+		return "", fmt.Errorf("it must hold %q and nothing else", want)
 	}
-	return value, nil
+	return sole, nil
 }
 
 func soleString(line []byte, name string) (string, error) {
@@ -148,27 +92,4 @@ func soleString(line []byte, name string) (string, error) {
 		return "", fmt.Errorf("%q must be a string", name)
 	}
 	return unquote(value), nil
-}
-
-// nesting follows JSON byte by byte, just far enough to know where a value ends.
-type nesting struct {
-	depth             int
-	inString, escaped bool
-}
-
-func (n *nesting) outside() bool { return n.depth == 0 && !n.inString }
-
-func (n *nesting) step(c byte) {
-	switch {
-	case n.escaped:
-		n.escaped = false
-	case n.inString:
-		n.escaped, n.inString = c == '\\', c != '"'
-	case c == '"':
-		n.inString = true
-	case c == '{' || c == '[':
-		n.depth++
-	case c == '}' || c == ']':
-		n.depth--
-	}
 }

@@ -47,15 +47,16 @@ func (r *records) next() bool {
 // gather collects the next outermost object, from however many lines.
 func (r *records) gather() bool {
 	r.bytes = r.bytes[:0]
-	var nest nesting
+	var nesting text.Nesting
 	for {
 		if len(r.bytes) == 0 {
 			r.rest, r.line = bytes.TrimLeft(r.rest, "[,] \t"), r.lines.Number()
 		}
-		for i, c := range r.rest {
-			nest.step(c)
-			if nest.depth <= 0 && !nest.inString && c == '}' {
-				r.bytes, r.rest = append(r.bytes, r.rest[:i+1]...), r.rest[i+1:]
+		for end := 0; end < len(r.rest); {
+			n, found := text.NextBracket(&nesting, r.rest[end:])
+			end += n
+			if found && nesting.Depth <= 0 && r.rest[end-1] == '}' {
+				r.bytes, r.rest = append(r.bytes, r.rest[:end]...), r.rest[end:]
 				return true
 			}
 		}
