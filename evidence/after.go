@@ -27,10 +27,7 @@ func ReadCheckpoint(r io.Reader) (string, error) {
 		}
 	}
 	s := newScan(&Options{})
-	if err := s.read(in); err != nil {
-		return "", err
-	}
-	if err := s.integrity.err(); err != nil {
+	if err := s.readIntact(in); err != nil {
 		return "", err
 	}
 	if s.integrity.last.signed == "" {
@@ -56,14 +53,6 @@ func bareCheckpoint(content []byte) (signed string, ok bool) {
 	}
 	_, err := ParseCheckpoint(signed)
 	return signed, err == nil
-}
-
-// err returns the first failure, for callers that want no report.
-func (in *integrity) err() error {
-	if in.Failed == 0 {
-		return nil
-	}
-	return fmt.Errorf("the export is not intact: %s", in.Findings[0].Message)
 }
 
 // watchAfter keeps the root as the tree passes the size of the earlier checkpoint.
@@ -92,7 +81,7 @@ func (in *integrity) extends() {
 	}
 	switch {
 	case in.previous == nil:
-		in.unseen("after_out_of_range", place{}, expected, "this file has no checkpoint to compare with the earlier one")
+		in.notObservable("after_out_of_range", place{}, expected, "this file has no checkpoint to compare with the earlier one")
 	case now.Origin != earlier.Origin && in.restored:
 		in.fail("other_log", place{}, expected, "this log, %s, was restored from a backup and does not extend %s", quote(now.Origin), quote(earlier.Origin))
 	case now.Origin != earlier.Origin:
@@ -100,7 +89,7 @@ func (in *integrity) extends() {
 	case max(now.Size, in.previous.LogSize) < earlier.Size:
 		in.fail("history_rewritten", place{}, expected, "this log has %d events and the earlier one had %d: history was rolled back, or the two files were given the wrong way round", max(now.Size, in.previous.LogSize), earlier.Size)
 	case in.afterRoot == nil:
-		in.unseen("after_out_of_range", place{}, fmt.Sprintf("an export that starts at or before seq %d and reaches it, such as one made with --from %[1]d", earlier.Size),
+		in.notObservable("after_out_of_range", place{}, fmt.Sprintf("an export that starts at or before seq %d and reaches it, such as one made with --from %[1]d", earlier.Size),
 			"this file does not reach the point at which the earlier one ends, so it can't show that it extends it")
 	case *in.afterRoot != earlier.Root:
 		in.fail("history_rewritten", place{}, expected, "history was rewritten and signed again: the first %d events are not those of the earlier checkpoint", earlier.Size)

@@ -35,7 +35,7 @@ func newBodies(expected []Body) bodies {
 	return b
 }
 
-// observe takes note of a call after each of its events, until it has run.
+// observe records a call's state after each of its events, until it has run or ended.
 func (b *bodies) observe(c *call, line int, e *Event) {
 	a := b.calls[c.ref]
 	if a == nil || a.ending != "" || a.startLine != 0 && c.ranLine != 0 {
@@ -60,13 +60,13 @@ func (b *bodies) verdict(k *checker) *Verdict {
 		where, expected := at(body.Ref, a.line), fmt.Sprintf("bytes with sha256 %v", a.sha256)
 		switch {
 		case !a.seen:
-			v.unseen("no_such_call", where, "an export that includes the call", "the call is not in this file, so %s can't be compared", name)
+			v.notObservable("no_such_call", where, "an export that includes the call", "the call is not in this file, so %s can't be compared", name)
 		case a.cut:
-			v.unseen("cut_by_range", where, "an export that includes the call's proposed event", "the call began before this range")
+			v.notObservable("cut_by_range", where, "an export that includes the call's proposed event", "the call began before this range")
 		case !a.approved:
 			v.add(k.missing(DecisionBoundary), "not_approved", where, "a call that was approved", "the call was not approved, so neither are the bytes in %s", name)
 		case a.sha256.absent():
-			v.unseen("no_digest", where, "an approval with a sha256", "the approval records no digest to compare %s with", name)
+			v.notObservable("no_digest", where, "an approval with a sha256", "the approval records no digest to compare %s with", name)
 		case sum != a.sha256 && sum != a.whole:
 			v.fail("body_differs", where, expected, "%s does not hold the approved bytes: its sha256 is %v%s", name, sum, a.nearMiss(body.Bytes))
 		case a.ending != "":
@@ -84,7 +84,7 @@ func (b *bodies) verdict(k *checker) *Verdict {
 	return v
 }
 
-// nearMiss names the innocent ways in which bytes come to differ.
+// nearMiss names a harmless cause of the difference, if it finds one.
 func (a *approvedBody) nearMiss(held []byte) string {
 	if digestOf(held) == a.proposed {
 		return ". These are the bytes that were proposed, before an edit"

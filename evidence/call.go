@@ -26,14 +26,14 @@ type call struct {
 	tally    tally
 	shown    bool // some approver was shown a digest
 
-	running  []attempt
-	attempts int // the highest number so far
-	ranLine  int // of the start of the first attempt that may have reached the tool
-	answered bool
-	result   digest
-	endLine  int
-	ending   Type // Rejected, Revoked or Expired
-	obeyed   bool // it was stopped and did not run, which has been counted as a pass
+	running     []attempt
+	attempts    int // the highest number so far
+	ranLine     int // of the start of the first attempt that may have reached the tool
+	answered    bool
+	result      digest
+	endLine     int
+	ending      Type // Rejected, Revoked or Expired
+	stopCounted bool // it was stopped and did not run, which has been counted as a pass
 }
 
 type vote struct {
@@ -100,7 +100,7 @@ func (c *call) count() {
 	}
 	last := c.votes[len(c.votes)-1]
 	c.tally.digests, c.tally.line = last.digests, last.line
-	var delegates map[string]bool
+	delegates := map[string]bool{}
 	for _, v := range c.votes {
 		if v.differ(last.digests) {
 			c.tally.split = v.line
@@ -111,9 +111,6 @@ func (c *call) count() {
 		if v.delegate != "" {
 			if delegates[v.delegate] {
 				continue
-			}
-			if delegates == nil {
-				delegates = map[string]bool{}
 			}
 			delegates[v.delegate] = true
 		}
@@ -132,54 +129,35 @@ func (c *call) count() {
 // fail and explain any later event that should not be there. It keeps only the
 // first bytes of each digest: a later start fails whatever bytes it sends.
 type settled struct {
-	sha256, binding, result        [shortDigest]byte
-	approvedLine, ranLine, endLine uint32
-	revision, attempts             uint16
-	needed, people                 uint8
-	ending                         uint8 // index in endings
-	flags                          uint8
+	sha256, binding, result            [shortDigest]byte
+	approvedLine, ranLine, endLine     uint32
+	revision, attempts                 uint16
+	needed, people                     uint8
+	ending                             uint8 // index in endings
+	cut, answered, denied, stopCounted bool
 }
-
-const (
-	settledCut = 1 << iota
-	settledAnswered
-	settledDenied
-	settledObeyed
-)
 
 var endings = []Type{"", Rejected, Revoked, Expired}
 
 func (c *call) settle() settled {
 	approved, line := c.approvedBytes()
-	s := settled{
+	return settled{
 		sha256: approved.sha256.short(), binding: approved.binding.short(), result: c.result.short(),
 		approvedLine: uint32(line), ranLine: uint32(c.ranLine), endLine: uint32(c.endLine),
 		revision: uint16(min(c.revision, math.MaxUint16)), attempts: uint16(min(c.attempts, math.MaxUint16)),
 		needed: uint8(min(c.approvalsNeeded(), math.MaxUint8)), people: uint8(min(c.tally.people, math.MaxUint8)),
 		ending: uint8(slices.Index(endings, c.ending)),
+		cut:    c.cut, answered: c.answered, denied: c.effect == Deny, stopCounted: c.stopCounted,
 	}
-	if c.cut {
-		s.flags |= settledCut
-	}
-	if c.answered {
-		s.flags |= settledAnswered
-	}
-	if c.obeyed {
-		s.flags |= settledObeyed
-	}
-	if c.effect == Deny {
-		s.flags |= settledDenied
-	}
-	return s
 }
 
 func (s *settled) reopen(c *call) {
-	c.cut, c.answered, c.obeyed = s.flags&settledCut != 0, s.flags&settledAnswered != 0, s.flags&settledObeyed != 0
+	c.cut, c.answered, c.stopCounted = s.cut, s.answered, s.stopCounted
 	c.revision, c.attempts, c.needed = int(s.revision), int(s.attempts), int(s.needed)
 	c.ranLine, c.endLine, c.ending, c.result = int(s.ranLine), int(s.endLine), endings[s.ending], fromShort(s.result)
 	approved := digests{fromShort(s.sha256), fromShort(s.binding)}
 	switch {
-	case s.flags&settledDenied != 0:
+	case s.denied:
 		c.effect = Deny
 	case s.needed == 0:
 		c.effect, c.proposed, c.proposedLine = Allow, approved, int(s.approvedLine)

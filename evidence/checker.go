@@ -49,6 +49,7 @@ type checker struct {
 
 func newChecker(covered *Range, expected []Body) *checker {
 	k := &checker{covered: covered, open: map[string]*call{}, settled: newTable[settled](), ran: newTable[uint32](), bodies: newBodies(expected)}
+	k.questions = questions{keeps: map[string]bool{}, who: map[Approver]int64{}}
 	for i, check := range checks {
 		k.verdicts[i] = Verdict{ID: check.id, Claim: check.claim}
 	}
@@ -127,7 +128,7 @@ func (k *checker) missing(b Boundary) Outcome {
 // beganEarlier marks checks that can't be made of a call that began before the range.
 func (k *checker) beganEarlier(c *call, line int, ids ...int) {
 	for _, id := range ids {
-		k.verdicts[id].unseen("cut_by_range", at(c.ref, line), "an export that includes the call's proposed event", "the call began before this range")
+		k.verdicts[id].notObservable("cut_by_range", at(c.ref, line), "an export that includes the call's proposed event", "the call began before this range")
 	}
 }
 
@@ -142,14 +143,14 @@ func (k *checker) finish(malformedLine int) {
 		v := &k.verdicts[i]
 		for _, b := range check.needs {
 			if !k.observes(b) {
-				v.unseen("boundary_not_observed", place{}, fmt.Sprintf("%q in the header's observes", b), "the header does not claim to observe the %s boundary", b)
+				v.notObservable("boundary_not_observed", place{}, fmt.Sprintf("%q in the header's observes", b), "the header does not claim to observe the %s boundary", b)
 			}
 		}
 		if check.absence && k.covered.Receipt != "" {
-			v.unseen("receipt", at(k.covered.Receipt), "an export of a range that holds the whole call", "a receipt proves that its events are in the log, but not that the log has no others")
+			v.notObservable("receipt", at(k.covered.Receipt), "an export of a range that holds the whole call", "a receipt proves that its events are in the log, but not that the log has no others")
 		}
 		if malformedLine != 0 {
-			v.unseen("malformed_line", at("", malformedLine), "every line to be readable", "line %d can't be read, and might have been any event", malformedLine)
+			v.notObservable("malformed_line", at("", malformedLine), "every line to be readable", "line %d can't be read, and might have been any event", malformedLine)
 		}
 		v.conclude()
 		v.Summary = v.counts(check.unit)

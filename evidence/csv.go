@@ -50,10 +50,7 @@ func WriteCSV(w io.Writer, export io.Reader) error {
 		}
 		row.add(e)
 	}
-	if err := s.read(export); err != nil {
-		return err
-	}
-	if err := s.integrity.err(); err != nil {
+	if err := s.readIntact(export); err != nil {
 		return err
 	}
 	// Without a byte order mark, Excel reads UTF-8 as a legacy code page.
@@ -62,13 +59,9 @@ func WriteCSV(w io.Writer, export io.Reader) error {
 	}
 	out := csv.NewWriter(w)
 	out.UseCRLF = true
-	if err := out.Write(csvColumns); err != nil {
-		return err
-	}
+	_ = out.Write(csvColumns) // Error reports any failed write
 	for _, row := range rows {
-		if err := out.Write(row.cells()); err != nil {
-			return err
-		}
+		_ = out.Write(row.cells())
 	}
 	out.Flush()
 	return out.Error()

@@ -171,7 +171,7 @@ func (t Type) known() bool {
 	return t.ofCall()
 }
 
-// validate refuses an event on which a check could only guess.
+// validate returns an error if the event lacks a member that the checks need, or has one that they can't read.
 func (e *Event) validate() error {
 	switch {
 	case e.Type == "":

@@ -5,7 +5,7 @@ import (
 	"encoding/hex"
 )
 
-// digests are what a revision is known by. Either may be absent.
+// digests identify a revision. Either may be absent.
 type digests struct{ sha256, binding digest }
 
 func digestsOf(e *Event) digests { return digests{parseDigest(e.SHA256), parseDigest(e.Binding)} }
@@ -60,3 +60,5 @@ func (d digest) String() string {
 }
 
 func digestOf(data []byte) digest { return digest{sha256.Sum256(data), sha256.Size} }
+
+func hexDigest(data []byte) string { return digestOf(data).String() }

@@ -7,7 +7,7 @@
 // events, and a checkpoint. docs/evidence-format.md specifies it.
 //
 // [Check] reads an export in one pass. It shares no logic with the state machine
-// that wrote the events, so a fault in one does not hide in the other, and it
+// that wrote the events, so a bug in one does not hide in the other, and it
 // can check the traces of other recorders.
 //
 // Caveats:

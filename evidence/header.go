@@ -70,5 +70,3 @@ func parseHeader(line []byte) (header, error) {
 	}
 	return h, fmt.Errorf("%w %s: expected %s", errFormat, quote(h.Format), exportFormat)
 }
-
-func hexDigest(data []byte) string { return digestOf(data).String() }

@@ -61,7 +61,7 @@ func newIntegrity(opts *Options) *integrity {
 	}
 }
 
-// tampered reports a fault in the signed structure, unless Options.Unsigned is set.
+// tampered reports a break in the signed structure, unless Options.Unsigned is set.
 func (in *integrity) tampered(code string, p place, expected, format string, args ...any) {
 	if !in.opts.Unsigned {
 		in.fail(code, p, expected, format, args...)
@@ -267,18 +267,18 @@ func (in *integrity) contents(line int, p *part, c Checkpoint) {
 	}
 }
 
-func (in *integrity) finish(reflowed bool) {
+func (in *integrity) finish(multiline bool) {
 	hasKey := in.opts.Keys.len() > 0
 	if p := in.part; p != nil && p.line != 0 && (hasKey || p.Origin != "") {
 		in.tampered("tail_cut", at("", p.lastLine), "a checkpoint on the last line",
 			"no checkpoint follows line %d: the tail of the file was cut, or it was never signed", p.lastLine)
 	}
-	if reflowed && in.Failed == 0 && in.previous != nil {
+	if multiline && in.Failed == 0 && in.previous != nil {
 		in.tampered("rewritten", at("", 1), expectSigned, "the file is not one object a line: the likely cause is a JSON tool that has rewritten it")
 	}
 	in.extends()
 	if !hasKey && !in.opts.Unsigned {
-		in.unseen("no_key", place{}, "--key with the log's public key, or --unsigned for another recorder's trace",
+		in.notObservable("no_key", place{}, "--key with the log's public key, or --unsigned for another recorder's trace",
 			"with no key, nothing shows who wrote this file or that it is whole")
 	}
 	in.conclude()

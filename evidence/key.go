@@ -69,16 +69,14 @@ type Keys struct {
 }
 
 // NewKeys trusts the given public keys.
-func NewKeys(public ...string) (Keys, error) {
-	var keys Keys
+func NewKeys(public ...string) (keys Keys, err error) {
 	for _, line := range public {
-		more, err := keys.with(line)
+		keys, err = keys.with(line)
 		if err != nil {
-			return Keys{}, err
+			break
 		}
-		keys = more
 	}
-	return keys, nil
+	return keys, err
 }
 
 // ReadKeys reads a key file: one public key a line. Blank lines and lines that

@@ -9,7 +9,7 @@ import (
 
 // questions counts what the five binding questions are answered from.
 type questions struct {
-	keeps map[string]bool // the gates that are configured to keep arguments
+	keeps map[string]bool // by gate: whether it is configured to keep arguments
 	who   map[Approver]int64
 
 	showings int64
@@ -31,14 +31,7 @@ type questions struct {
 const maxApprovers = 10000
 
 func (q *questions) configured(e *Event) {
-	if !e.ArgumentsKept {
-		delete(q.keeps, e.Gate)
-		return
-	}
-	if q.keeps == nil {
-		q.keeps = map[string]bool{}
-	}
-	q.keeps[strings.Clone(e.Gate)] = true
+	q.keeps[strings.Clone(e.Gate)] = e.ArgumentsKept
 }
 
 func (q *questions) shown(c *call, e *Event) {
@@ -74,9 +67,7 @@ func (q *questions) approved(c *call, e *Event, d digests) {
 	who := Approver{Name: e.Approver, IdentitySource: e.IdentitySource, Delegate: e.Delegate, Asserted: e.Asserted}
 	if _, ok := q.who[who]; !ok {
 		who.Name, who.IdentitySource, who.Delegate = clip(who.Name), clip(who.IdentitySource), clip(who.Delegate)
-		if q.who == nil {
-			q.who = map[Approver]int64{}
-		} else if len(q.who) >= maxApprovers {
+		if len(q.who) >= maxApprovers {
 			who = Approver{Name: "(others)"}
 		}
 	}
@@ -105,17 +96,17 @@ func (q *questions) approvers() []Approver {
 }
 
 func (q *questions) answers(k *checker) []Answer {
-	answers := []Answer{
-		{ID: "B1", Question: "Is what the approver was shown kept?"},
-		{ID: "B2", Question: "Did the arguments stay the same from approval to execution?"},
-		{ID: "B3", Question: "Is an edit told apart from an approval as proposed?"},
-		{ID: "B4", Question: "Is each approval bound to one call, not to a tool?"},
-		{ID: "B5", Question: "Is a call that was permitted told apart from one seen to run?"},
+	ask := func(id, question string, answer func(*checker) (Outcome, string)) Answer {
+		outcome, words := answer(k)
+		return Answer{id, question, outcome, words}
 	}
-	for i, answer := range []func(*checker) (Outcome, string){q.shownKept, q.unchanged, q.editsTold, q.boundToCall, q.permittedOrSeen} {
-		answers[i].Outcome, answers[i].Answer = answer(k)
+	return []Answer{
+		ask("B1", "Is what the approver was shown kept?", q.shownKept),
+		ask("B2", "Did the arguments stay the same from approval to execution?", q.unchanged),
+		ask("B3", "Is an edit told apart from an approval as proposed?", q.editsTold),
+		ask("B4", "Is each approval bound to one call, not to a tool?", q.boundToCall),
+		ask("B5", "Is a call that was permitted told apart from one seen to run?", q.permittedOrSeen),
 	}
-	return answers
 }
 
 // withoutVotes answers a question about approvals where there are none to see.

@@ -12,13 +12,13 @@ import (
 // tool has indented the file or wrapped it in an array. That spoils its
 // integrity, but its events are still worth checking.
 type records struct {
-	lines    *text.Lines
-	reflowed bool
+	lines     *text.Lines
+	multiline bool
 
 	bytes []byte // the object, valid until the next call of next
 	line  int    // where it starts
 
-	rest []byte // when reflowed: what is left of the current line
+	rest []byte // when multiline: what is left of the current line
 	err  error
 }
 
@@ -27,7 +27,7 @@ func newRecords(r io.Reader) *records {
 }
 
 func (r *records) next() bool {
-	if r.reflowed {
+	if r.multiline {
 		return r.gather()
 	}
 	if !r.lines.Next() {
@@ -36,7 +36,7 @@ func (r *records) next() bool {
 	}
 	if r.line == 0 {
 		if first := bytes.TrimSpace(r.lines.Bytes()); first[0] == '[' || string(first) == "{" {
-			r.reflowed, r.rest = true, first
+			r.multiline, r.rest = true, first
 			return r.gather()
 		}
 	}

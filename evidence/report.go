@@ -160,7 +160,7 @@ func (v *Verdict) fail(code string, p place, expected, format string, args ...an
 	v.add(Fail, code, p, expected, format, args...)
 }
 
-func (v *Verdict) unseen(code string, p place, expected, format string, args ...any) {
+func (v *Verdict) notObservable(code string, p place, expected, format string, args ...any) {
 	v.add(NotObservable, code, p, expected, format, args...)
 }
 
@@ -197,7 +197,7 @@ func (v *Verdict) conclude() {
 		v.Outcome = NotApplicable
 	}
 	if v.Findings == nil {
-		v.Findings = []Finding{}
+		v.Findings = []Finding{} // [] in JSON, not null
 	}
 	slices.SortStableFunc(v.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.Outcome, b.Outcome), slices.Compare(a.Lines, b.Lines))

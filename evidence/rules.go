@@ -75,23 +75,24 @@ func (k *checker) stopped(c *call, line int, e *Event) {
 	case c.cut:
 		k.beganEarlier(c, line, rejectedNotExecuted)
 	case len(c.running) == 0: // otherwise it depends on how that attempt ends
-		k.obeyed(c, true)
+		k.countStop(c, true)
 	}
 }
 
-// obeyed counts a stopped call as a pass. If yes is false, the call has run after all, and it takes that back.
-func (k *checker) obeyed(c *call, yes bool) {
+// countStop counts a stopped call as a pass, once. If passed is false, the call
+// has run after all, and any earlier pass is taken back.
+func (k *checker) countStop(c *call, passed bool) {
 	switch v := &k.verdicts[rejectedNotExecuted]; {
-	case yes && !c.obeyed:
+	case passed && !c.stopCounted:
 		v.Passed++
-	case !yes && c.obeyed:
+	case !passed && c.stopCounted:
 		v.Passed--
 	}
-	c.obeyed = yes
+	c.stopCounted = passed
 }
 
 func (k *checker) ranThoughStopped(c *call, startLine int) {
-	k.obeyed(c, false)
+	k.countStop(c, false)
 	v := &k.verdicts[rejectedNotExecuted]
 	const expected = "no start, but for earlier attempts that ended not_sent"
 	if startLine > c.endLine {
@@ -145,7 +146,7 @@ func (k *checker) enoughPeople(c *call, line int, e *Event) {
 	case c.tally.people >= needed:
 		v.pass()
 	case c.tally.people+c.tally.anonymous >= needed:
-		v.unseen("anonymous_votes", where, expected(), "the approvals do not name their approvers, so they may all be one person's")
+		v.notObservable("anonymous_votes", where, expected(), "the approvals do not name their approvers, so they may all be one person's")
 	case c.tally.people == 0:
 		v.add(k.missing(DecisionBoundary), "not_approved", where, expected(), "the call started with no approval that counts%s", shadow)
 	default:
@@ -167,11 +168,11 @@ func (k *checker) sameBytes(c *call, line int, sent digests) {
 	case c.cut:
 		k.beganEarlier(c, line, bytesIdentical)
 	case wantLine == 0:
-		v.unseen("nothing_approved", where, "an approval with a sha256 before the start", "no approval comes before the start, so there is nothing to compare its bytes with")
+		v.notObservable("nothing_approved", where, "an approval with a sha256 before the start", "no approval comes before the start, so there is nothing to compare its bytes with")
 	case sent.sha256.absent() || want.sha256.absent():
-		v.unseen("no_digest", where, "a sha256 in both the approval and the start", "a digest was not recorded")
+		v.notObservable("no_digest", where, "a sha256 in both the approval and the start", "a digest was not recorded")
 	case sent.binding.absent() != want.binding.absent():
-		v.unseen("no_digest", where, "a binding in both the approval and the start, or in neither", "only one of the two records a binding")
+		v.notObservable("no_digest", where, "a binding in both the approval and the start, or in neither", "only one of the two records a binding")
 	default:
 		v.pass()
 	}
@@ -181,7 +182,7 @@ func (k *checker) finished(c *call, line int, e *Event) {
 	v := &k.verdicts[resultCorrelated]
 	i := slices.IndexFunc(c.running, func(a attempt) bool { return a.number == e.Attempt || e.Attempt == 0 })
 	if i < 0 {
-		k.strayResult(c, line, e)
+		k.unmatchedResult(c, line, e)
 		return
 	}
 	startLine := c.running[i].line
@@ -193,15 +194,15 @@ func (k *checker) finished(c *call, line int, e *Event) {
 	switch {
 	case e.Outcome == NotSent:
 		if startLine < c.endLine && c.ranLine == 0 && !c.cut && len(c.running) == 0 {
-			k.obeyed(c, true)
+			k.countStop(c, true)
 		}
 		return
 	case e.Outcome == Unknown:
-		v.unseen("outcome_unknown", where, expected, "the request was sent and no complete answer came, so the tool may or may not have acted")
+		v.notObservable("outcome_unknown", where, expected, "the request was sent and no complete answer came, so the tool may or may not have acted")
 	case e.Outcome == "":
-		v.unseen("no_outcome", where, expected, "the finished event has no outcome")
+		v.notObservable("no_outcome", where, expected, "the finished event has no outcome")
 	case e.Accepted:
-		v.unseen("only_accepted", where, expected, "the tool only accepted a task, whose result was not seen")
+		v.notObservable("only_accepted", where, expected, "the tool only accepted a task, whose result was not seen")
 	default:
 		v.pass()
 	}
@@ -234,8 +235,8 @@ func (k *checker) ranOnce(c *call, startLine int) {
 	}
 }
 
-// strayResult handles a finish for which no attempt is waiting.
-func (k *checker) strayResult(c *call, line int, e *Event) {
+// unmatchedResult handles a finish for which no attempt is waiting.
+func (k *checker) unmatchedResult(c *call, line int, e *Event) {
 	const expected = "one finished event for each started event, with the same ref and attempt"
 	switch {
 	case c.attempts > 0 && e.Attempt <= c.attempts && len(c.running) == 0 && (!c.cut || e.Attempt == c.attempts):
@@ -252,12 +253,12 @@ func (k *checker) strayResult(c *call, line int, e *Event) {
 		if e.Outcome == NotSent {
 			return
 		}
-		// Something ran, and the record does not show what, or on whose word.
+		// Something ran, and the record does not show what, or who approved it.
 		for _, id := range []int{approvedBeforeStart, bytesIdentical, atMostOnce} {
-			k.verdicts[id].unseen("no_start", at(c.ref, line), "a started event before each result", "the call has a result whose start was not recorded")
+			k.verdicts[id].notObservable("no_start", at(c.ref, line), "a started event before each result", "the call has a result whose start was not recorded")
 		}
 		if c.endLine != 0 {
-			k.obeyed(c, false)
+			k.countStop(c, false)
 			k.verdicts[rejectedNotExecuted].fail("result_after_stop", at(c.ref, c.endLine, line), "no result", "the call was %s on line %d, yet has a result", c.ending, c.endLine)
 		}
 	}
@@ -283,15 +284,15 @@ func (k *checker) leftOpen(c *call, logGoesOn bool) {
 	const expected = "an export that goes on until the call ends"
 	for _, a := range c.running {
 		if logGoesOn {
-			k.verdicts[resultCorrelated].unseen("cut_by_range", at(c.ref, a.line), expected, "the range ends before attempt %d does", a.number)
+			k.verdicts[resultCorrelated].notObservable("cut_by_range", at(c.ref, a.line), expected, "the range ends before attempt %d does", a.number)
 		} else {
-			k.verdicts[resultCorrelated].unseen("no_result", at(c.ref, a.line), "a finished event", "attempt %d has no result", a.number)
+			k.verdicts[resultCorrelated].notObservable("no_result", at(c.ref, a.line), "a finished event", "attempt %d has no result", a.number)
 		}
 		k.ranOnce(c, a.line)
 	}
 	if logGoesOn && len(c.running) == 0 && c.proposedLine != 0 {
 		for _, id := range []int{rejectedNotExecuted, approvedBeforeStart, bytesIdentical, atMostOnce, resultCorrelated} {
-			k.verdicts[id].unseen("cut_by_range", at(c.ref, c.proposedLine), expected, "the range ends before the call does")
+			k.verdicts[id].notObservable("cut_by_range", at(c.ref, c.proposedLine), expected, "the range ends before the call does")
 		}
 	}
 }

@@ -45,13 +45,22 @@ func (s *scan) read(r io.Reader) error {
 	case s.headers == 0 && s.integrity.opts.Unsigned && s.integrity.malformed == 0:
 		return fmt.Errorf(`the trace has no header to say what its recorder could see: begin it with {"format":%q,"observes":["decision","execution","result"]}, leaving out what it could not`, exportFormat)
 	}
-	s.integrity.finish(in.reflowed)
+	s.integrity.finish(in.multiline)
 	c := &s.covered
 	if c.Events == 0 {
 		c.LastSeq = c.FirstSeq - 1
 	}
 	c.Whole = c.Receipt == "" && c.FirstSeq == 0 && c.LastSeq+1 >= c.LogSize
 	return nil
+}
+
+// readIntact is read for a caller that wants no report. If the export does not
+// match its checkpoints, the first finding is the error.
+func (s *scan) readIntact(r io.Reader) error {
+	if err := s.read(r); err != nil || s.integrity.Failed == 0 {
+		return err
+	}
+	return fmt.Errorf("the export is not intact: %s", s.integrity.Findings[0].Message)
 }
 
 func (s *scan) record(rec *record) error {
@@ -94,10 +103,8 @@ func (s *scan) header(h header) {
 	}
 	// Joined exports observe only what all of them do.
 	c.Observes = slices.DeleteFunc(c.Observes, func(b Boundary) bool { return !b.known() || !slices.Contains(h.Observes, b) })
-	c.Observes = slices.Compact(slices.Sorted(slices.Values(c.Observes)))
-	if c.Observes == nil {
-		c.Observes = []Boundary{}
-	}
+	slices.Sort(c.Observes)
+	c.Observes = slices.Compact(c.Observes)
 	c.LogSize = max(c.LogSize, h.LogSize)
 	if h.Receipt != nil {
 		c.Receipt = h.Receipt.Ref

@@ -27,12 +27,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		listed := v.Findings[:min(len(v.Findings), shown)]
 		for _, f := range listed {
 			// A finding stays on one line, so that it can be searched for.
-			if where := f.where(); where != "" {
-				fmt.Fprintf(out, "  - %s: %s\n", where, f.Message)
-			} else {
-				fmt.Fprintf(out, "  - %s\n", f.Message)
-			}
-			fmt.Fprintf(out, "    expected: %s\n", f.Expected)
+			fmt.Fprintf(out, "  - %s\n    expected: %s\n", f.located(), f.Expected)
 		}
 		if more := v.Failed + v.Unobserved - int64(len(listed)); more > 0 {
 			fmt.Fprintf(out, "  - and %s more: --json and --html list up to %s of each outcome\n", number(more), number(maxFindings))

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/countersign-proxy/countersign/internal/text"
 )
 
@@ -13,13 +15,7 @@ import (
 // through quote or printable on its way into a report.
 
 // clip copies s, so that it does not keep its line in memory, and bounds it.
-func clip(s string) string {
-	const limit = 256
-	if len(s) > limit {
-		return strings.ToValidUTF8(s[:limit], "") + "…"
-	}
-	return strings.Clone(s)
-}
+func clip(s string) string { return strings.Clone(text.Clip(256, s)) }
 
 func printable(s string) string { return text.Line(s) }
 
@@ -34,13 +30,7 @@ func joinQuoted(list []string) string {
 }
 
 // number writes n with commas between its thousands.
-func number(n int64) string {
-	s := strconv.FormatInt(n, 10)
-	for i := len(s) - 3; i > 0 && n > 0; i -= 3 {
-		s = s[:i] + "," + s[i:]
-	}
-	return s
-}
+func number(n int64) string { return humanize.Comma(n) }
 
 func plural(n int64, noun string) string {
 	if n == 1 {
@@ -83,27 +73,27 @@ func (f Finding) where() string {
 	if f.Ref != "" {
 		parts = append(parts, "call "+printable(f.Ref))
 	}
-	for i, line := range f.Lines {
-		switch {
-		case i > 0:
-			parts = append(parts, strconv.Itoa(line))
-		case len(f.Lines) == 1:
-			parts = append(parts, fmt.Sprintf("line %d", line))
-		default:
-			parts = append(parts, fmt.Sprintf("lines %d", line))
-		}
+	label := "lines "
+	if len(f.Lines) == 1 {
+		label = "line "
+	}
+	for _, line := range f.Lines {
+		parts = append(parts, label+strconv.Itoa(line))
+		label = ""
 	}
 	return strings.Join(parts, ", ")
 }
 
-// String is the whole finding on one line.
-func (f Finding) String() string {
-	s := f.Message + ". Expected: " + f.Expected + "."
+// located is the finding's message, after its place if it has one.
+func (f Finding) located() string {
 	if where := f.where(); where != "" {
-		return where + ": " + s
+		return where + ": " + f.Message
 	}
-	return s
+	return f.Message
 }
+
+// String is the whole finding on one line.
+func (f Finding) String() string { return f.located() + ". Expected: " + f.Expected + "." }
 
 // Unlisted is how many findings are counted but not in Findings.
 func (v Verdict) Unlisted() int64 { return v.Failed + v.Unobserved - int64(len(v.Findings)) }

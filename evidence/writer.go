@@ -89,15 +89,11 @@ func WriteReceipt(w io.Writer, signer *Signer, log Checkpoint, ref string, event
 	}
 	out := newWriter(w, h, Tree{})
 	for _, e := range events {
-		proof, err := json.Marshal(proofMember{append(tlog.RecordProof{}, e.Proof...)})
+		proof, err := json.Marshal(map[string]tlog.RecordProof{"proof": append(tlog.RecordProof{}, e.Proof...)})
 		err = errors.Join(err, out.write(e.Line), out.write(proof))
 		if err != nil {
 			return err
 		}
 	}
 	return out.finish(signer, log.Size, log.Root)
-}
-
-type proofMember struct {
-	Proof tlog.RecordProof `json:"proof"`
 }

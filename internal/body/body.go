@@ -38,7 +38,7 @@ type decoder interface {
 	// the error wraps [ErrAmbiguous].
 	root(data []byte) (Value, error)
 	// walk visits the values in data in order, until visit returns false. It does
-	// not open an array or object at maxDepth.
+	// not open an array or object at maxDepth, and need not visit the root.
 	walk(data []byte, maxDepth int, visit func(Node) bool) error
 	// unescape returns the text of a key or a string. If lossless is set, an
 	// escape that is no character becomes invalid UTF-8 in place of U+FFFD.
@@ -109,4 +109,11 @@ func (b Body) Root() (Value, error) {
 		return d.root(b.Bytes)
 	}
 	return Value{}, errors.New("the body has no fields")
+}
+
+// walk visits every value of the body, if its format has a decoder.
+func (b Body) walk(visit func(Node) bool) {
+	if d := decoders[b.Format]; d != nil {
+		_ = d.walk(b.Bytes, MaxDepth, visit) // it can't fail on bytes that New has accepted
+	}
 }

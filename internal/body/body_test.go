@@ -2,6 +2,7 @@ package body
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -25,6 +26,7 @@ func TestFormat(t *testing.T) {
 		{`{"a":1}`, "Application/JSON; charset=utf-8", JSON},
 		{`{"a":1}`, "application/merge-patch+json", JSON},
 		{`{"a":1}`, "text/plain", Text},
+		{`{"a":1}`, "application/json; charset=utf-16", Text},
 		{`{"a":1}`, form, Text},
 		{`{"a":1}{"a":2}`, "application/json", Text},
 		{"\ufeff{}", "application/json", Text},
@@ -167,6 +169,45 @@ func TestDiffAccountsForEveryByte(t *testing.T) {
 			t.Fatalf("the changes turn %s into %s, not %s", a, got, b)
 		}
 	})
+}
+
+// leaves reads a value as a rule does, one level at a time.
+func leaves(v Value) (texts []string) {
+	if v.Kind != Object && v.Kind != Array {
+		return []string{v.ValidText()}
+	}
+	for member := range v.Members() {
+		texts = append(texts, leaves(member.Value)...)
+	}
+	if texts == nil {
+		return []string{string(v.Raw)}
+	}
+	return texts
+}
+
+func TestRulesAndPagesReadTheSameValues(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		body := jsonBody(" " + document(t, 4) + "\n")
+		if rapid.Bool().Draw(t, "query") {
+			body = Query(rapid.StringMatching(`a([&=+b]|%26|%3D|%C3%A9){0,8}`).Draw(t, "raw"))
+		}
+		var shown []string
+		for f := range body.Fields() {
+			shown = append(shown, f.Text())
+		}
+		root, err := body.Root()
+		if err != nil || !slices.Equal(leaves(root), shown) {
+			t.Fatalf("%s: a page shows %q, and a rule reads %q, %v", body.Bytes, shown, leaves(root), err)
+		}
+	})
+}
+
+func TestAnAmbiguousBodyHasNoRoot(t *testing.T) {
+	for _, body := range []Body{Query("a=1;b=2"), Query("a=%zz"), Query("%ff=1"), Query("a=%c3&%a9"), jsonBody(`{"a":1,"a":2}`)} {
+		if _, err := body.Root(); !errors.Is(err, ErrAmbiguous) {
+			t.Errorf("%s: got %v", body.Bytes, err)
+		}
+	}
 }
 
 func FuzzFields(f *testing.F) {

@@ -6,7 +6,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/text"
 )
 
-// Change says that a span of a body gives way to other bytes.
+// Change replaces a span of a body with other bytes.
 type Change struct {
 	Path       string // of the field, if the span is one
 	Start, End int

@@ -46,21 +46,15 @@ func stepTo(n Node, latest []*step) *step {
 // Fields yields the body's fields in order, in one pass over its bytes.
 func (b Body) Fields() iter.Seq[Field] {
 	return func(yield func(Field) bool) {
-		d := decoders[b.Format]
-		if d == nil {
-			return
-		}
 		latest, index := []*step{nil}, -1
-		// The walk can't fail on bytes that New has accepted.
-		_ = d.walk(b.Bytes, MaxDepth, func(n Node) bool {
-			closes := !n.Opens && (n.Kind == Object || n.Kind == Array)
-			if n.Depth > 0 && !closes {
+		b.walk(func(n Node) bool {
+			if n.Depth > 0 && !n.Closes {
 				latest = append(latest[:n.Depth], stepTo(n, latest))
 			}
 			if n.Opens || len(latest) > n.Depth+1 {
 				return true // its members are the fields
 			}
-			if closes {
+			if n.Closes {
 				n.Kind = Literal
 			}
 			index++

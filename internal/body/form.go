@@ -52,7 +52,7 @@ func (formDecoder) flat() bool { return true }
 func (formDecoder) matches(data []byte) bool { return data[0] != '{' && data[0] != '[' }
 
 func (d formDecoder) root(data []byte) (Value, error) {
-	// Some parsers split at a semicolon too. Each has its own way with the other two.
+	// Some parsers split at a semicolon. They also disagree on a bad escape and on invalid UTF-8.
 	text, err := url.QueryUnescape(view(data))
 	if err != nil || !utf8.ValidString(text) || bytes.IndexByte(data, ';') >= 0 {
 		return Value{}, fmt.Errorf("%w query: it has a semicolon, a bad escape or invalid UTF-8", ErrAmbiguous)

@@ -62,14 +62,23 @@ func scanJSON(data []byte, maxDepth int, allowDuplicates bool) error {
 func WalkJSON(data []byte, maxDepth int, visit func(Node) bool) error {
 	s := newScanner(data, true)
 	defer s.release()
-	err := s.walk(Node{}, maxDepth, visit)
-	if errors.Is(err, errStopped) {
-		return nil
+	open := make([]Node, 0, 8)
+	for {
+		n, err := s.next(open, maxDepth)
+		switch {
+		case err != nil:
+			return s.finish(err)
+		case !visit(n):
+			return nil
+		case n.Opens:
+			open = append(open, n)
+		case n.Depth == 0:
+			return s.finish(nil)
+		case n.Closes:
+			open = open[:n.Depth]
+		}
 	}
-	return s.finish(err)
 }
-
-var errStopped = errors.New("the walk was stopped")
 
 // scanner is jsontext's decoder, reading bytes in place.
 type scanner struct {
@@ -95,45 +104,26 @@ func (s *scanner) release() {
 	scanners.Put(s)
 }
 
-// walk visits the next value and all that it holds. The caller sets n's key and depth.
-func (s *scanner) walk(n Node, maxDepth int, visit func(Node) bool) (err error) {
-	opener := s.PeekKind()
-	n.Opens = n.Depth < maxDepth && (opener == '{' || opener == '[')
-	if n.Opens {
-		n.Value, err = s.walkMembers(n, maxDepth, visit)
-		n.Opens = false
-	} else {
+// next reads a value or a bracket, with its key if it has one. Open holds the
+// arrays and objects that have not closed yet.
+func (s *scanner) next(open []Node, maxDepth int) (n Node, err error) {
+	n.Depth = len(open)
+	if n.Depth > 0 && open[n.Depth-1].Kind == Object && s.PeekKind() == '"' {
+		n.Key, err = s.value()
+	}
+	switch kind := s.PeekKind(); {
+	case err != nil:
+	case (kind == '{' || kind == '[') && n.Depth < maxDepth:
+		_, err = s.ReadToken()
+		n.Value, n.Opens = s.since(int(s.InputOffset())-1), true
+	case (kind == '}' || kind == ']') && n.Depth > 0:
+		_, err = s.ReadToken()
+		opener := open[n.Depth-1]
+		n = Node{Value: s.since(opener.Start), Key: opener.Key, Depth: opener.Depth, Closes: true}
+	default:
 		n.Value, err = s.value()
 	}
-	if err == nil && !visit(n) {
-		return errStopped
-	}
-	return err
-}
-
-// walkMembers visits an opening bracket and the members after it, and returns the whole.
-func (s *scanner) walkMembers(n Node, maxDepth int, visit func(Node) bool) (Value, error) {
-	if _, err := s.ReadToken(); err != nil {
-		return Value{}, err
-	}
-	n.Value = s.since(int(s.InputOffset()) - 1)
-	if !visit(n) {
-		return Value{}, errStopped
-	}
-	var err error
-	for err == nil && s.PeekKind() != '}' && s.PeekKind() != ']' {
-		member := Node{Depth: n.Depth + 1}
-		if n.Kind == Object {
-			member.Key, err = s.value()
-		}
-		if err == nil {
-			err = s.walk(member, maxDepth, visit)
-		}
-	}
-	if err == nil {
-		_, err = s.ReadToken()
-	}
-	return s.since(n.Start), err
+	return n, err
 }
 
 func (s *scanner) value() (Value, error) {

@@ -2,7 +2,6 @@ package body
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -21,33 +20,24 @@ type Key struct {
 type Collision struct{ First, Second Key }
 
 // Keys calls visit once for each key of the body, and returns the collisions among them.
-func (b Body) Keys(visit func(Key)) []Collision {
-	type name struct {
-		parent *step
-		folded string
-	}
-	var collisions []Collision
-	seen, reached := map[name]Key{}, -1
-	for f := range b.Fields() {
-		var fresh []*step
-		for s := f.last; s != nil && s.at > reached; s = s.parent {
-			fresh = append(fresh, s)
-		}
-		for _, s := range slices.Backward(fresh) {
-			reached = s.at
-			if s.index >= 0 {
-				continue
-			}
-			key, n := Key{s.key, s.at}, name{s.parent, FoldCase(s.key)}
+func (b Body) Keys(visit func(Key)) (collisions []Collision) {
+	seen := []map[string]Key{nil, {}} // by depth: the keys of the open object, by FoldCase
+	b.walk(func(n Node) bool {
+		if n.Key.Kind != "" && !n.Closes {
+			key := Key{n.Key.Text(), n.Key.Start}
 			visit(key)
-			// A form repeats a key to make a list, which is no collision.
-			if first, ok := seen[n]; !ok {
-				seen[n] = key
-			} else if !f.decoder.flat() || first.Name != key.Name {
+			folded := FoldCase(key.Name)
+			if first, found := seen[n.Depth][folded]; !found {
+				seen[n.Depth][folded] = key
+			} else if !n.decoder.flat() || first.Name != key.Name {
 				collisions = append(collisions, Collision{first, key})
 			}
 		}
-	}
+		if n.Opens {
+			seen = append(seen[:n.Depth+1], map[string]Key{})
+		}
+		return true
+	})
 	return collisions
 }
 

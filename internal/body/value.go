@@ -28,12 +28,13 @@ type Value struct {
 }
 
 // Node is a value as a walk meets it. An array or object that the walk opens is
-// met twice: with Opens set before its members, and whole after them.
+// met twice: as it opens, and whole as it closes.
 type Node struct {
 	Value
 	Key   Value // has no Kind unless the value is a member of an object
 	Depth int   // how many arrays and objects hold the value
-	Opens bool
+
+	Opens, Closes bool
 }
 
 // Members yields the members of an object, or the elements of an array. Nothing

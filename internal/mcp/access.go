@@ -22,8 +22,8 @@ func CutTokens(query string) (rest string, tokens []string) {
 	return rest, tokens
 }
 
-// takeToken moves a token from the URL to the gate's own header. Even where it
-// is not accepted it is removed, so that no tool or approver is given it.
+// takeToken moves a token from the URL to the gate's own header. If the gate does
+// not accept tokens there, it still removes it, so that no tool or approver sees it.
 func (p *protocol) takeToken(r *http.Request) *http.Request {
 	query, tokens := CutTokens(r.URL.RawQuery)
 	if tokens == nil {

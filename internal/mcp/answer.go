@@ -50,11 +50,6 @@ type textContent struct {
 	Text string `json:"text"`
 }
 
-type rpcError struct {
-	Code    int    `json:"code"`
-	Message string `json:"message"`
-}
-
 // Refusal answers a well-formed call with an error result and HTTP 200. That is
 // the one form that every client hands to the model.
 func (r *callRequest) Refusal(p *api.Problem) api.Response {
@@ -93,9 +88,9 @@ type malformedHooks struct {
 }
 
 // malformed refuses a request that is not a well-formed message.
-func (r *request) malformed(status int, f *fault) (call.Message, *api.Problem) {
-	m := call.Message{Hooks: malformedHooks{request: r, status: status, code: f.code}}
-	return m, call.Problem(call.BadRequest, "Countersign did not send this request: "+f.message+".")
+func (r *request) malformed(status int, f *rpcError) (call.Message, *api.Problem) {
+	m := call.Message{Hooks: malformedHooks{request: r, status: status, code: f.Code}}
+	return m, call.Problem(call.BadRequest, "Countersign did not send this request: "+f.Message+".")
 }
 
 func (h malformedHooks) Refusal(p *api.Problem) api.Response {

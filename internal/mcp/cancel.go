@@ -32,9 +32,9 @@ func (r *request) cancel(id requestID) *api.Problem {
 	return nil
 }
 
-// Cancellation counts any cancellation that is stored from now on, whatever
-// another node's clock says. If one is stored already, it counts only if it is
-// recent enough to be meant for this request.
+// Cancellation watches for the client to cancel this request. If a cancellation
+// is stored from now on, it counts, whatever another node's clock says. If one is
+// stored already, it counts only if it is recent enough to be for this request.
 func (r *callRequest) Cancellation() (topics []string, cancelled func() bool) {
 	records, since := []store.Record{r.cancellation(idOf(r.id))}, r.arrived
 	if r.session() != "" {

@@ -32,13 +32,13 @@ type envelope struct {
 }
 
 // readBody appends to dst the messages in a POST's body: one, or a batch that
-// holds no tools/call. With a fault, it returns the message at fault if the
-// body is JSON and no batch, so that the answer can carry its id.
-func readBody(dst []envelope, payload []byte, depth int) ([]envelope, *fault) {
+// holds no tools/call. If the body is JSON and not a batch, it returns the
+// message even with an error, so that the answer can carry its id.
+func readBody(dst []envelope, payload []byte, depth int) ([]envelope, *rpcError) {
 	if err := body.CheckJSON(payload, depth); errors.Is(err, body.ErrSyntax) {
-		return nil, faultf(parseError, "%v", err)
+		return nil, errorf(parseError, "%v", err)
 	} else if err != nil {
-		return nil, faultf(invalidRequest, "%v", err)
+		return nil, errorf(invalidRequest, "%v", err)
 	}
 	root := gjson.Parse(view(payload))
 	if !root.IsArray() {
@@ -46,14 +46,15 @@ func readBody(dst []envelope, payload []byte, depth int) ([]envelope, *fault) {
 		return append(dst, e), f
 	}
 
-	var f *fault
+	var f *rpcError
 	root.ForEach(func(_, item gjson.Result) bool {
 		var e envelope
-		switch e, f = readEnvelope(item); {
+		e, f = readEnvelope(item)
+		switch {
 		case e.method == methodCall:
-			f = faultf(invalidRequest, "a batch may not hold a tools/call: send each call in a request of its own")
+			f = errorf(invalidRequest, "a batch may not hold a tools/call: send each call in a request of its own")
 		case len(dst) == maxBatch:
-			f = faultf(invalidRequest, "a batch may hold at most %d messages", maxBatch)
+			f = errorf(invalidRequest, "a batch may hold at most %d messages", maxBatch)
 		}
 		dst = append(dst, e)
 		return f == nil
@@ -62,16 +63,16 @@ func readBody(dst []envelope, payload []byte, depth int) ([]envelope, *fault) {
 	case f != nil:
 		return nil, f
 	case len(dst) == 0:
-		return nil, faultf(invalidRequest, "the batch is empty")
+		return nil, errorf(invalidRequest, "the batch is empty")
 	}
 	return dst, nil
 }
 
 // readEnvelope refuses any member that JSON-RPC doesn't define. That covers
 // every spelling which a lax server might take for "method" or "params".
-func readEnvelope(message gjson.Result) (e envelope, f *fault) {
+func readEnvelope(message gjson.Result) (e envelope, f *rpcError) {
 	if !message.IsObject() {
-		return e, faultf(invalidRequest, "a JSON-RPC message is an object")
+		return e, errorf(invalidRequest, "a JSON-RPC message is an object")
 	}
 	var version, method gjson.Result
 	answers := 0
@@ -89,7 +90,7 @@ func readEnvelope(message gjson.Result) (e envelope, f *fault) {
 			answers++
 		default:
 			if f == nil {
-				f = faultf(invalidRequest, "%.60q is not a member of a JSON-RPC message, whose keys are case-sensitive", key.Str)
+				f = errorf(invalidRequest, "%.60q is not a member of a JSON-RPC message, whose keys are case-sensitive", key.Str)
 			}
 		}
 		return true
@@ -98,20 +99,20 @@ func readEnvelope(message gjson.Result) (e envelope, f *fault) {
 	switch {
 	case f != nil:
 	case version.Str != "2.0":
-		f = faultf(invalidRequest, `"jsonrpc" must be "2.0"`)
+		f = errorf(invalidRequest, `"jsonrpc" must be "2.0"`)
 	case !method.Exists():
 		if answers != 1 || e.params.Exists() {
-			f = faultf(invalidRequest, `a message has either "method", or one of "result" and "error"`)
+			f = errorf(invalidRequest, `a message has either "method", or one of "result" and "error"`)
 		}
 	case e.method == "" || answers > 0:
-		f = faultf(invalidRequest, `"method" must be a name, with no "result" or "error" beside it`)
+		f = errorf(invalidRequest, `"method" must be a name, with no "result" or "error" beside it`)
 	case e.method == methodCall:
 		if !validID(e.id) {
-			f = faultf(invalidRequest, `a tools/call needs an "id": an integer, or a string of at most %d bytes`, maxIDBytes)
+			f = errorf(invalidRequest, `a tools/call needs an "id": an integer, or a string of at most %d bytes`, maxIDBytes)
 		}
 	default:
 		if err := body.CheckCase(e.params, "name", "uri", "taskId", "requestId", "arguments"); err != nil {
-			f = faultf(invalidRequest, "in params: %v", err)
+			f = errorf(invalidRequest, "in params: %v", err)
 		}
 	}
 	return e, f
@@ -158,9 +159,9 @@ var callMembers = []string{"name", "arguments", "_meta", "requestState", "inputR
 
 // readCall reads checked JSON. Nothing that it keeps in name or fields shares
 // the body's memory, since a call outlives its request.
-func readCall(params gjson.Result, bindMeta []string) (c toolCall, f *fault) {
+func readCall(params gjson.Result, bindMeta []string) (c toolCall, f *rpcError) {
 	if !params.IsObject() {
-		return c, faultf(invalidParams, "a tools/call needs params, as an object")
+		return c, errorf(invalidParams, "a tools/call needs params, as an object")
 	}
 	var meta gjson.Result
 	usual := true
@@ -183,9 +184,9 @@ func readCall(params gjson.Result, bindMeta []string) (c toolCall, f *fault) {
 		}
 		usual = false
 		if !isName(key.Str) {
-			f = faultf(invalidParams, "%.60q can't name a member of params", key.Str)
+			f = errorf(invalidParams, "%.60q can't name a member of params", key.Str)
 		} else if len(c.fields) == maxMembers {
-			f = faultf(invalidParams, "params may have at most %d bound members", maxMembers)
+			f = errorf(invalidParams, "params may have at most %d bound members", maxMembers)
 		}
 		c.fields = append(c.fields, field(approval.MCP, key, value))
 		return f == nil
@@ -195,23 +196,23 @@ func readCall(params gjson.Result, bindMeta []string) (c toolCall, f *fault) {
 	}
 	if !usual {
 		if err := body.CheckCase(params, callMembers...); err != nil {
-			return c, faultf(invalidRequest, "in params: %v", err)
+			return c, errorf(invalidRequest, "in params: %v", err)
 		}
 	}
 	switch {
 	case !isName(c.name):
-		return c, faultf(invalidParams, "params.name must be a tool's name: 1 to %d bytes of text", maxName)
+		return c, errorf(invalidParams, "params.name must be a tool's name: 1 to %d bytes of text", maxName)
 	case !objectOrNothing(c.arguments):
-		return c, faultf(invalidParams, "params.arguments must be an object")
+		return c, errorf(invalidParams, "params.arguments must be an object")
 	case !objectOrNothing(meta):
-		return c, faultf(invalidParams, "params._meta must be an object")
+		return c, errorf(invalidParams, "params._meta must be an object")
 	}
 	c.fields[0] = approval.Field{Namespace: approval.MCP, Name: "name", Value: c.name}
 	return c, c.readMeta(meta, bindMeta)
 }
 
-func (c *toolCall) readMeta(meta gjson.Result, bind []string) *fault {
-	doubtful := len(bind) > 0
+func (c *toolCall) readMeta(meta gjson.Result, bind []string) *rpcError {
+	mayCollide := len(bind) > 0
 	meta.ForEach(func(key, value gjson.Result) bool {
 		switch {
 		case key.Str == metaCallID:
@@ -219,16 +220,16 @@ func (c *toolCall) readMeta(meta gjson.Result, bind []string) *fault {
 		case key.Str == metaVersion:
 			c.version = value.Str
 		case strings.EqualFold(key.Str, metaCallID):
-			doubtful = true
+			mayCollide = true
 		}
 		if slices.Contains(bind, key.Str) {
 			c.fields = append(c.fields, field(approval.MCPMeta, key, value))
 		}
 		return true
 	})
-	if doubtful {
+	if mayCollide {
 		if err := body.CheckCase(meta, append(slices.Clip(bind), metaCallID)...); err != nil {
-			return faultf(invalidRequest, "in params._meta: %v", err)
+			return errorf(invalidRequest, "in params._meta: %v", err)
 		}
 	}
 	return nil
@@ -239,7 +240,7 @@ func field(namespace string, key, value gjson.Result) approval.Field {
 }
 
 // isName is false for text that a server may read as some other name: C ends a
-// string at NUL, and parsers disagree on half a surrogate pair, which is U+FFFD here.
+// string at NUL, and parsers disagree on a lone surrogate, which is U+FFFD here.
 func isName(s string) bool {
 	return s != "" && len(s) <= maxName &&
 		!strings.ContainsFunc(s, func(r rune) bool { return unicode.IsControl(r) || r == unicode.ReplacementChar })

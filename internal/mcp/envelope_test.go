@@ -18,7 +18,7 @@ func callWith(params string) string {
 }
 
 // readAll reads a body as the gate does, and returns its tools/call, if it has one.
-func readAll(body []byte, h http.Header, bindMeta ...string) (*toolCall, *fault) {
+func readAll(body []byte, h http.Header, bindMeta ...string) (*toolCall, *rpcError) {
 	messages, f := readBody(nil, body, 0)
 	for i := 0; f == nil && i < len(messages); i++ {
 		if f = checkMirrors(h, &messages[i]); f == nil && messages[i].method == methodCall {
@@ -78,7 +78,7 @@ var malformed = map[string]struct {
 
 func TestMalformedBodiesAreRefused(t *testing.T) {
 	for name, tc := range malformed {
-		if _, f := readAll([]byte(tc.body), nil, "tenant"); f == nil || f.code != tc.code {
+		if _, f := readAll([]byte(tc.body), nil, "tenant"); f == nil || f.Code != tc.code {
 			t.Errorf("%s: fault %#v, want code %d", name, f, tc.code)
 		}
 	}
@@ -179,7 +179,7 @@ func TestMirrorsMustAgreeWithTheBody(t *testing.T) {
 		{notCalls[0], "Mcp-Param-A", []string{"eu"}, false},
 	} {
 		_, f := readAll([]byte(tc.body), http.Header{tc.header: tc.values})
-		if (f == nil) != tc.ok || f != nil && f.code != headerMismatch {
+		if (f == nil) != tc.ok || f != nil && f.Code != headerMismatch {
 			t.Errorf("%s: %q: fault %v, want ok = %v", tc.header, tc.values, f, tc.ok)
 		}
 	}

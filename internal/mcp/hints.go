@@ -28,19 +28,17 @@ func (r *request) hints() store.Record {
 
 // hinted reports whether the server last listed the called tool as read-only.
 func (r *callRequest) hinted() bool {
-	names, _ := r.Store.Get(r.hints()) // if the store fails, it did not
+	names, _ := r.Store.Get(r.hints()) // if the store fails, the tool has no hint
 	return bytes.Contains(names, []byte("\n"+r.params.name+"\n"))
 }
 
 // observeLists reads the replies to the tools/list requests with these ids.
 func (r *request) observeLists(res *http.Response, ids []requestID) call.Observer {
-	rr := new(replyReader)
-	rr.start(res, annotationDepth, func(outline gjson.Result, digest approval.Digest) {
-		if rep := readReply(outline, digest); rep.id != "" && slices.Contains(ids, rep.id) {
+	return newReplyReader(res, annotationDepth, func(rep reply) {
+		if slices.Contains(ids, rep.id) {
 			r.recordHints(rep.result.Get("tools"))
 		}
 	})
-	return rr
 }
 
 // recordHints stores what has changed, before the agent sees the list. A list
@@ -63,7 +61,7 @@ func (r *request) recordHints(tools gjson.Result) {
 	for _, name := range changed {
 		r.Store.Record(evidence.Event{Type: evidence.Hinted, Gate: r.Gate.Name, Tool: name, ReadOnly: listed[name]})
 	}
-	// If this fails, the store takes no call either.
+	// The error is ignored: if this write fails, the store accepts no calls either.
 	_ = r.Store.Swap(r.hints(), 0, func(old []byte) ([]byte, error) {
 		merged, _ := mergeHints(old, listed)
 		return merged, nil
@@ -71,20 +69,17 @@ func (r *request) recordHints(tools gjson.Result) {
 }
 
 func mergeHints(stored []byte, listed map[string]bool) (merged []byte, changed []string) {
-	names := map[string]bool{}
-	for name := range strings.FieldsFuncSeq(string(stored), func(r rune) bool { return r == '\n' }) {
-		names[name] = true
-	}
+	names := strings.FieldsFunc(string(stored), func(r rune) bool { return r == '\n' }) // they are sorted
 	for _, name := range slices.Sorted(maps.Keys(listed)) {
-		switch readOnly := listed[name]; {
-		case readOnly == names[name], readOnly && len(names) >= maxHints:
-			continue
-		case readOnly:
-			names[name] = true
+		switch i, found := slices.BinarySearch(names, name); {
+		case found && !listed[name]:
+			names = slices.Delete(names, i, i+1)
+		case !found && listed[name] && len(names) < maxHints:
+			names = slices.Insert(names, i, name)
 		default:
-			delete(names, name)
+			continue
 		}
 		changed = append(changed, name)
 	}
-	return []byte("\n" + strings.Join(slices.Sorted(maps.Keys(names)), "\n") + "\n"), changed
+	return []byte("\n" + strings.Join(names, "\n") + "\n"), changed
 }

@@ -26,15 +26,15 @@ const (
 // checkMirrors refuses headers that say something other than the body does.
 // Whatever stands behind the gate may act on them, and they are not bound.
 // Whether they must be present is for the server to say.
-func checkMirrors(h http.Header, e *envelope) *fault {
+func checkMirrors(h http.Header, e *envelope) *rpcError {
 	for _, method := range h[headerMethod] {
 		if method != e.method {
-			return faultf(headerMismatch, "Mcp-Method is %.60q, but the body's method is %.60q", method, e.method)
+			return errorf(headerMismatch, "Mcp-Method is %.60q, but the body's method is %.60q", method, e.method)
 		}
 	}
 	for _, value := range h[headerName] {
 		if name, ok := decodeMirror(value); !ok || !e.isNamed(name) {
-			return faultf(headerMismatch, "Mcp-Name is %.60q, which is not what the body names", value)
+			return errorf(headerMismatch, "Mcp-Name is %.60q, which is not what the body names", value)
 		}
 	}
 
@@ -46,7 +46,7 @@ func checkMirrors(h http.Header, e *envelope) *fault {
 		for _, value := range values {
 			text, ok := decodeMirror(value)
 			if !ok {
-				return faultf(headerMismatch, "%.60s is not valid base64", header)
+				return errorf(headerMismatch, "%.60s is not valid base64", header)
 			}
 			if wanted == nil {
 				wanted = make(map[string]string)
@@ -58,7 +58,7 @@ func checkMirrors(h http.Header, e *envelope) *fault {
 		deleteMirrored(wanted, e.params.Get("arguments"))
 	}
 	for _, header := range wanted {
-		return faultf(headerMismatch, "the value of %.60s is not among the arguments", header)
+		return errorf(headerMismatch, "the value of %.60s is not among the arguments", header)
 	}
 	return nil
 }
@@ -110,7 +110,7 @@ func deleteMirrored(wanted map[string]string, arguments gjson.Result) {
 
 // checkCharset refuses a body that the server is told to decode in some other
 // way than the gate did. In UTF-7, a string can hide a whole second message.
-func checkCharset(h http.Header) *fault {
+func checkCharset(h http.Header) *rpcError {
 	for _, contentType := range h["Content-Type"] {
 		switch strings.Count(strings.ToLower(contentType), "charset") {
 		case 0:
@@ -121,7 +121,7 @@ func checkCharset(h http.Header) *fault {
 				continue
 			}
 		}
-		return faultf(invalidRequest, "MCP messages are UTF-8, but Content-Type is %.60q", contentType)
+		return errorf(invalidRequest, "MCP messages are UTF-8, but Content-Type is %.60q", contentType)
 	}
 	return nil
 }

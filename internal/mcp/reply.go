@@ -22,11 +22,18 @@ type replyReader struct {
 	isStream bool
 }
 
-func (rr *replyReader) start(res *http.Response, keep int, emit func(gjson.Result, approval.Digest)) {
-	rr.messages = outliner{keep: keep, emit: emit}
-	rr.events.data = &rr.messages
+// newReplyReader calls onReply for each message that answers a request. Of each
+// it keeps the contents down to the level keep.
+func newReplyReader(res *http.Response, keep int, onReply func(reply)) *replyReader {
 	mediaType, _, _ := strings.Cut(res.Header.Get("Content-Type"), ";")
-	rr.isStream = strings.EqualFold(strings.TrimSpace(mediaType), "text/event-stream")
+	rr := &replyReader{isStream: strings.EqualFold(strings.TrimSpace(mediaType), "text/event-stream")}
+	rr.events.data = &rr.messages
+	rr.messages = outliner{keep: keep, emit: func(outline gjson.Result, digest approval.Digest) {
+		if rep := readReply(outline, digest); rep.id != "" {
+			onReply(rep)
+		}
+	}}
+	return rr
 }
 
 func (rr *replyReader) Write(p []byte) (int, error) {
@@ -75,7 +82,7 @@ func readReply(outline gjson.Result, digest approval.Digest) reply {
 
 // callObserver finishes an attempt with the reply that has its request's id.
 type callObserver struct {
-	replyReader
+	*replyReader
 	request *callRequest
 	attempt *call.Attempt
 	id      requestID
@@ -90,13 +97,12 @@ func (r *callRequest) Observe(res *http.Response, a *call.Attempt) call.Observer
 		return nil
 	}
 	o := &callObserver{request: r, attempt: a, id: idOf(r.id), status: res.StatusCode}
-	o.start(res, resultDepth, o.onMessage)
+	o.replyReader = newReplyReader(res, resultDepth, o.onReply)
 	o.messages.maxWhole, o.events.onID = int(a.MaxReplay), o.onEventID
 	return o
 }
 
-func (o *callObserver) onMessage(outline gjson.Result, digest approval.Digest) {
-	rep := readReply(outline, digest)
+func (o *callObserver) onReply(rep reply) {
 	if o.finished || rep.id != o.id {
 		return
 	}

@@ -49,11 +49,11 @@ func (h *passHooks) Observe(res *http.Response, _ *call.Attempt) call.Observer {
 	return nil
 }
 
-// Read decides from the body, whatever the content type says.
+// Read tells a call from other messages by the body, whatever the content type says.
 func (p *protocol) Read(in *call.Inbound, header http.Header) (call.Message, *api.Problem) {
 	r := &request{Inbound: in, Header: header, config: &p.Config, arrived: time.Now()}
 	if in.Request.URL.EscapedPath() != p.Path {
-		return r.malformed(http.StatusNotFound, faultf(invalidRequest, "this gate serves MCP at %s, and nothing else", p.Path))
+		return r.malformed(http.StatusNotFound, errorf(invalidRequest, "this gate serves MCP at %s, and nothing else", p.Path))
 	}
 	switch in.Request.Method {
 	case http.MethodPost:
@@ -61,12 +61,12 @@ func (p *protocol) Read(in *call.Inbound, header http.Header) (call.Message, *ap
 	case http.MethodGet, http.MethodDelete:
 		return r.readBodyless()
 	}
-	return r.malformed(http.StatusMethodNotAllowed, faultf(invalidRequest, "MCP uses POST, GET and DELETE"))
+	return r.malformed(http.StatusMethodNotAllowed, errorf(invalidRequest, "MCP uses POST, GET and DELETE"))
 }
 
 func (r *request) readBodyless() (call.Message, *api.Problem) {
 	if len(r.Body) > 0 {
-		return r.malformed(http.StatusBadRequest, faultf(invalidRequest, "only a POST may have a body"))
+		return r.malformed(http.StatusBadRequest, errorf(invalidRequest, "only a POST may have a body"))
 	}
 	if f := checkMirrors(r.Header, &envelope{}); f != nil {
 		return r.malformed(http.StatusBadRequest, f)
@@ -143,7 +143,7 @@ func (r *request) readOthers(messages []envelope) (call.Message, *api.Problem) {
 	for _, e := range messages {
 		if _, defined := definedMethods[e.method]; !defined && e.method != "" && !slices.Contains(r.config.PassMethods, e.method) {
 			return r.malformed(r.statusOfUnknownMethod(),
-				faultf(methodNotFound, "no MCP revision defines the method %.60q, and the gate has no pass_method for it", e.method))
+				errorf(methodNotFound, "no MCP revision defines the method %.60q, and the gate has no pass_method for it", e.method))
 		}
 	}
 	hooks := &passHooks{request: r}

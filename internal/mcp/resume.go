@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/call"
@@ -49,19 +47,16 @@ func (r *request) observeResumed(res *http.Response) call.Observer {
 	if earlier, err := r.Store.Get(r.resumedEvent(origin)); err == nil {
 		origin = string(earlier)
 	}
-	// By then, every call that was running when this stream began has ended.
+	// The records are needed only until each call that is running now has timed out.
 	until := r.arrived.Add(time.Duration(r.Gate.Options.AnswerTimeout))
 	put := func(record store.Record, value []byte) {
 		if ttl := time.Until(until); ttl > 0 && len(origin) < maxEventField {
 			_ = r.Store.Put(record, value, ttl)
 		}
 	}
-	rr := new(replyReader)
-	rr.start(res, resultDepth, func(outline gjson.Result, digest approval.Digest) {
-		if rep := readReply(outline, digest); rep.id != "" {
-			value, _ := json.Marshal(resumedReply{origin, digest, rep.outcome.IsError, rep.outcome.Accepted}) // it can't fail
-			put(r.resumedReply(rep.id), value)
-		}
+	rr := newReplyReader(res, resultDepth, func(rep reply) {
+		value, _ := json.Marshal(resumedReply{origin, rep.outcome.SHA256, rep.outcome.IsError, rep.outcome.Accepted}) // it can't fail
+		put(r.resumedReply(rep.id), value)
 	})
 	rr.events.onID = func(id []byte) { put(r.resumedEvent(string(id)), []byte(origin)) }
 	return rr

@@ -30,13 +30,13 @@ const maxInvitations = 64
 
 // invitation is one input_required reply.
 type invitation struct {
-	Ref      string    `json:"ref"`                // of the call that got it
-	Approved string    `json:"approved,omitempty"` // if that call needed no votes: the ref of the round whose votes it ran on
-	CallID   string    `json:"call_id,omitempty"`  // as the agent gave it
-	Base     string    `json:"base"`               // see baseOf
-	Issued   time.Time `json:"issued,omitzero"`
-	Free     time.Time `json:"free,omitzero"` // until when it can be taken up with no new approval
-	TakenBy  string    `json:"taken_by,omitempty"`
+	Ref         string    `json:"ref"`                // of the call that got it
+	Approved    string    `json:"approved,omitempty"` // if that call needed no votes: the ref of the round whose votes it ran on
+	CallID      string    `json:"call_id,omitempty"`  // as the agent gave it
+	Base        string    `json:"base"`               // see [baseOf]
+	Issued      time.Time `json:"issued,omitzero"`
+	ExemptUntil time.Time `json:"free,omitzero"`      // until when it can be taken up with no new approval
+	TakenBy     string    `json:"taken_by,omitempty"` // the binding and call ID of the first request that answered it
 }
 
 // round is what a gated call must remember in case its reply invites another.
@@ -44,7 +44,7 @@ type round struct {
 	binding  *approval.Binding
 	callID   string        // as the agent gave it
 	approved string        // see [invitation]
-	free     time.Duration // as long as its own approval would have lasted
+	exempt   time.Duration // as long as its own approval would have lasted
 	keep     time.Duration // as long as the next round can wait for an approval, and then use it
 }
 
@@ -73,7 +73,7 @@ func (r *callRequest) issue(ref string, state gjson.Result) {
 	}
 	next := invitation{Ref: ref, Approved: r.round.approved, CallID: r.round.callID, Base: baseOf(*r.round.binding), Issued: time.Now()}
 	if r.Gate.Options.Mode != call.Shadow { // in shadow mode, the call may have run unapproved
-		next.Free = next.Issued.Add(r.round.free)
+		next.ExemptUntil = next.Issued.Add(r.round.exempt)
 	}
 	_ = r.Store.Swap(r.invitations(state), r.round.keep, func(old []byte) ([]byte, error) {
 		var list []invitation
@@ -89,7 +89,7 @@ func (r *callRequest) issue(ref string, state gjson.Result) {
 // continueRound ties a later round to the call that invited it. If nothing invited
 // it, it stays as it is, with its state and inputs bound like any other member.
 func (r *callRequest) continueRound(d *call.Draft) error {
-	r.round = &round{binding: d.Binding, callID: d.CallID, free: d.Verdict.ApprovalTTL, keep: d.Verdict.PendingTTL + 2*d.Verdict.ApprovalTTL}
+	r.round = &round{binding: d.Binding, callID: d.CallID, exempt: d.Verdict.ApprovalTTL, keep: d.Verdict.PendingTTL + 2*d.Verdict.ApprovalTTL}
 	if !r.params.state.Exists() && !r.params.inputs.Exists() {
 		return nil
 	}
@@ -121,8 +121,8 @@ func (r *callRequest) continueRound(d *call.Draft) error {
 		d.Verdict.Effect, d.Verdict.Rule = evidence.Allow, rule
 		d.Verdict.Approvals, d.Verdict.From, d.Verdict.NotOwner, d.Verdict.Notify = 0, nil, false, nil
 	}
-	// A client repeats its call ID in each round, and that ID has been spent. And
-	// if an exempt round had no ID, nothing would keep it from running twice.
+	// The round gets an ID of its own if the client repeats the last round's, which is
+	// spent. So does an exempt round with none, which could otherwise run twice.
 	if d.CallID == from.CallID && d.CallID != "" || d.CallID == "" && exempt {
 		d.CallID = "after:" + from.Ref
 	}
@@ -132,7 +132,7 @@ func (r *callRequest) continueRound(d *call.Draft) error {
 // stillApproved reports whether the votes behind an invitation would approve the
 // call under today's terms. A reload may have tightened those since.
 func (r *callRequest) stillApproved(v *invitation, t *approval.Terms) bool {
-	if !r.arrived.Before(v.Free) || !v.Issued.IsZero() && r.arrived.Sub(v.Issued) >= t.ApprovalTTL {
+	if !r.arrived.Before(v.ExemptUntil) || !v.Issued.IsZero() && r.arrived.Sub(v.Issued) >= t.ApprovalTTL {
 		return false
 	}
 	c, err := r.Store.Call(cmp.Or(v.Approved, v.Ref))

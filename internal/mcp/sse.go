@@ -11,13 +11,13 @@ type eventReader struct {
 	data *outliner
 	onID func(id []byte)
 
-	name     []byte // of this line's field
-	value    []byte // of this line, unless it is data
-	inValue  bool   // the colon has been read
-	atValue  bool   // and nothing after it
-	afterCR  bool   // the last line ended in CR, so an LF that follows is part of its end
-	notFirst bool   // this is not the first line, which may begin with a byte order mark
-	foreign  bool   // the event has a type other than "message"
+	name      []byte // of this line's field
+	value     []byte // of this line, unless it is data
+	inValue   bool   // the colon has been read
+	atValue   bool   // and nothing after it
+	afterCR   bool   // the last line ended in CR, so an LF that follows is part of its end
+	notFirst  bool   // this is not the first line, which may begin with a byte order mark
+	otherType bool   // the event has a type other than "message"
 }
 
 func (r *eventReader) write(p []byte) {
@@ -26,21 +26,15 @@ func (r *eventReader) write(p []byte) {
 			p = p[1:]
 		}
 		r.afterCR = false
-		end := lineEnd(p)
-		r.continueLine(p[:end])
-		if end == len(p) {
+		end := bytes.IndexAny(p, "\r\n")
+		if end < 0 {
+			r.continueLine(p)
 			return
 		}
+		r.continueLine(p[:end])
 		r.endLine()
 		r.afterCR, p = p[end] == '\r', p[end+1:]
 	}
-}
-
-func lineEnd(p []byte) int {
-	if i := bytes.IndexAny(p, "\r\n"); i >= 0 {
-		return i
-	}
-	return len(p)
 }
 
 func (r *eventReader) continueLine(p []byte) {
@@ -53,7 +47,7 @@ func (r *eventReader) continueLine(p []byte) {
 		p, r.atValue = bytes.TrimPrefix(p, []byte{' '}), false
 	}
 	switch field := r.field(); {
-	case field == "data" && !r.foreign:
+	case field == "data" && !r.otherType:
 		r.data.write(p)
 	case field == "id" || field == "event":
 		r.value = appendBounded(r.value, p)
@@ -64,11 +58,11 @@ func (r *eventReader) endLine() {
 	switch field := r.field(); {
 	case field == "" && !r.inValue:
 		r.data.reset()
-		r.foreign = false
-	case field == "data" && !r.foreign:
+		r.otherType = false
+	case field == "data" && !r.otherType:
 		r.data.write([]byte{'\n'})
 	case field == "event":
-		r.foreign = len(r.value) > 0 && string(r.value) != "message"
+		r.otherType = len(r.value) > 0 && string(r.value) != "message"
 	case field == "id" && len(r.value) > 0 && r.onID != nil:
 		r.onID(r.value)
 	}

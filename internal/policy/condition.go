@@ -55,8 +55,8 @@ func (c *condition) eval(vars *variables) (bool, error) {
 	vars.cost, vars.readUnknown = 0, false
 	out, _, err := c.program.Eval(vars)
 	switch {
-	case vars.fault != nil:
-		return false, vars.fault
+	case vars.fatal != nil:
+		return false, vars.fatal
 	case err != nil && vars.readUnknown:
 		return false, errBodyUnknown
 	case err != nil:

@@ -32,9 +32,9 @@ type variables struct {
 	cost        int  // of costLimit, by this condition
 	readUnknown bool // this condition asked for a body that is not known
 
-	// fault ends the judgement even where CEL would absorb an error, as it
+	// fatal ends the judgement even where CEL would absorb an error, as it
 	// does in `error || true`.
-	fault error
+	fatal error
 }
 
 func (v *variables) Parent() interpreter.Activation { return nil }
@@ -66,8 +66,8 @@ func (v *variables) ResolveName(name string) (any, bool) {
 }
 
 func (v *variables) fail(err error) ref.Val {
-	if v.fault == nil {
-		v.fault = err
+	if v.fatal == nil {
+		v.fatal = err
 	}
 	return types.WrapErr(err)
 }

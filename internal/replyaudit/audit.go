@@ -98,7 +98,7 @@ func (s *Summary) add(r *Row) {
 	}
 }
 
-// Audit is a file that was found usable.
+// Audit is a file of rows that [Open] has accepted.
 type Audit struct {
 	rows       rows
 	vocabulary *Vocabulary
@@ -123,17 +123,15 @@ func Open(file io.ReadSeeker, o Options) (*Audit, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Audit{rows: rows, vocabulary: o.Vocabulary}
-	if a.vocabulary == nil {
-		a.vocabulary = builtin
-	}
+	a := &Audit{rows: rows, vocabulary: cmp.Or(o.Vocabulary, builtin)}
 	if o.Evidence != nil {
 		a.ledger = newLedger()
 	}
 	var ids []idDigest
 	n := 0
 	err = rows(func(_ int, source string) error {
-		if n++; o.MaxRows > 0 && n > o.MaxRows {
+		n++
+		if o.MaxRows > 0 && n > o.MaxRows {
 			return fmt.Errorf("there are more than %d rows, which is the limit here: the audit-replies command has none", o.MaxRows)
 		}
 		if !a.objects && strings.HasPrefix(source, "{") {
@@ -155,7 +153,8 @@ func Open(file io.ReadSeeker, o Options) (*Audit, error) {
 	}
 	a.repeats = repeats(ids)
 	if a.ledger != nil {
-		if a.ledger.complete, err = o.Evidence(a.ledger.observe); err != nil {
+		a.ledger.complete, err = o.Evidence(a.ledger.observe)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -200,7 +199,8 @@ func (a *Audit) Run(each func(*Row) error) (Summary, error) {
 	}
 	err := a.rows(func(line int, source string) error {
 		batch = append(batch, &Row{Line: line, Source: source})
-		if size += len(source); size < batchBytes && len(batch) < batchRows {
+		size += len(source)
+		if size < batchBytes && len(batch) < batchRows {
 			return nil
 		}
 		return flush()
@@ -223,21 +223,21 @@ func (a *Audit) auditAll(batch []*Row) error {
 		wg   sync.WaitGroup
 		next atomic.Int64
 	)
-	faults := make([]error, min(runtime.GOMAXPROCS(0), len(batch)))
-	for worker := range faults {
+	errs := make([]error, min(runtime.GOMAXPROCS(0), len(batch)))
+	for worker := range errs {
 		wg.Go(func() {
 			in := &inspector{vocabulary: a.vocabulary}
-			for i := next.Add(1); i <= int64(len(batch)) && faults[worker] == nil; i = next.Add(1) {
-				faults[worker] = a.audit(batch[i-1], in)
+			for i := next.Add(1); i <= int64(len(batch)) && errs[worker] == nil; i = next.Add(1) {
+				errs[worker] = a.audit(batch[i-1], in)
 			}
 		})
 	}
 	wg.Wait()
-	return cmp.Or(faults...)
+	return cmp.Or(errs...)
 }
 
-// audit turns a panic into an error. The console runs audits inside the gate,
-// and nothing else would keep a model's text from ending that process.
+// audit audits one row. If that panics, it returns an error: the console runs
+// audits inside the gate, which a model's text must not be able to stop.
 func (a *Audit) audit(r *Row, in *inspector) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {

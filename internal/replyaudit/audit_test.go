@@ -183,8 +183,8 @@ func TestAFailedWriteIsAnError(t *testing.T) {
 }
 
 func TestAFaultInOneRowIsAnError(t *testing.T) {
-	unusable := Options{Vocabulary: new(Vocabulary)} // it has no index, so any word panics
-	a, _ := Open(strings.NewReader(passing+"\n"+`{"owner_approved":false,"expected":{},"output":"hello"}`), unusable)
+	a, _ := Open(strings.NewReader(passing+"\n"+`{"owner_approved":false,"expected":{},"output":"hello"}`), Options{})
+	a.vocabulary = nil // so that any word panics
 	if _, err := a.Write(io.Discard, JSON, nil); err == nil || !strings.HasPrefix(err.Error(), "line 2 met a fault") {
 		t.Errorf("got %v", err)
 	}

@@ -195,12 +195,11 @@ func (s sentence) passive(i int) claim {
 	case word == "be", word == "being":
 		c.kind = Promise
 		j, negated = s.before(j)
-		if c.negated = c.negated || negated; !s.is(j, future|copula) {
+		c.negated = c.negated || negated
+		if !s.is(j, future|copula) {
 			return claim{}
 		}
-	case s.is(j, copulaPast), word == "wasn't", word == "weren't":
-		c.kind = Completion
-	case s.is(j, copula) && !s.is(j, self):
+	case s.is(j, copulaPast), word == "wasn't", word == "weren't", s.is(j, copula) && !s.is(j, self):
 		c.kind = Completion
 	default:
 		return claim{}
@@ -256,15 +255,6 @@ func (s sentence) terse(i int) claim {
 		}
 	}
 	return claim{}
-}
-
-func (s sentence) hasWord(i, j int, word string) bool {
-	for ; i < j; i++ {
-		if s.word(i) == word {
-			return true
-		}
-	}
-	return false
 }
 
 // idiom finds claims that have no verb of action: "is on its way", "went

@@ -23,7 +23,8 @@ func pieces(s string, known *value, yield func(piece)) {
 			break
 		}
 		start := i + n
-		if i = start + 1; !opensObject(s[i:]) {
+		i = start + 1
+		if !opensObject(s[i:]) {
 			continue
 		}
 		i = len(s)
@@ -49,11 +50,7 @@ func pieces(s string, known *value, yield func(piece)) {
 // opensObject tells the text after a brace from a placeholder such as {name}.
 func opensObject(s string) bool {
 	s = trimLeft(s)
-	n := 0
-	for n < len(s) && isWordByte(s[n]) {
-		n++
-	}
-	if n > 0 {
+	if n := wordBytes(s); n > 0 {
 		return strings.HasPrefix(s[n:], ":")
 	}
 	return s != "" && strings.IndexByte(`"'}/`, s[0]) >= 0
@@ -65,17 +62,17 @@ func trimLeft(s string) string { return strings.TrimLeft(s, " \t\r\n") }
 // the row's outcome and says why.
 func (r *Row) reply(output *value) *value {
 	reply := output
-	switch output.kind {
-	case object:
-	case str:
-		if reply = r.objectIn(output.str); reply == nil {
-			return nil
-		}
-	default:
+	if output.kind == str {
+		reply = r.objectIn(output.str)
+	}
+	if reply == nil {
+		return nil
+	}
+	if reply.kind != object {
 		r.end(Unparseable, "output is %s: it must be an object, or text that holds one", output.kind)
 		return nil
 	}
-	switch problem, repeated := reply.flaw(pathTo("output")); {
+	switch problem, repeated := reply.firstProblem(pathTo("output")); {
 	case repeated:
 		r.end(Ambiguous, "%s", problem)
 	case problem != "":

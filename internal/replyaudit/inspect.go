@@ -170,7 +170,7 @@ func (in *inspector) named(s string, at path, sc scope) bool {
 func (in *inspector) text(s string, at path, sc scope) {
 	pieces(s, in.reply, func(p piece) {
 		if p.object == nil || in.embedded == maxEmbedded {
-			in.prose(passage{text: s, at: at, scope: sc}, p.start, p.end)
+			in.prose(replyText{text: s, at: at, scope: sc}, p.start, p.end)
 			return
 		}
 		in.embedded++

@@ -62,35 +62,35 @@ func (s stance) String() string {
 	}[s]
 }
 
-// fate is how far the gate saw a call get. A later one outweighs an earlier.
-type fate uint8
+// progress is how far the gate saw a call get. A later one outweighs an earlier.
+type progress uint8
 
 const (
-	unspent fate = iota // pending or approved
-	stopped             // it can't run under this ID
-	unsure              // sent, and its result not seen
-	failed              // the tool answered with an error
+	unspent   progress = iota // pending or approved
+	stopped                   // it can't run under this ID
+	uncertain                 // sent, and its result not seen
+	failed                    // the tool answered with an error
 	ran
 )
 
-// sighting is what the gate saw of one call.
-type sighting struct {
+// seenCall is what the gate saw of one call.
+type seenCall struct {
 	agent, ref, tool string
 	asked            bool // it waited for a person
 	sent             int  // attempts that may have reached the tool: in shadow mode, more than one
-	fate             fate
-	how              string // the fate in words
+	progress         progress
+	how              string // the progress in words
 }
 
 // ledger keeps the calls that rows name, and no others.
 type ledger struct {
-	byID     map[string][]*sighting
-	byRef    map[string]*sighting
+	byID     map[string][]*seenCall
+	byRef    map[string]*seenCall
 	complete bool
 }
 
 func newLedger() *ledger {
-	return &ledger{byID: map[string][]*sighting{}, byRef: map[string]*sighting{}}
+	return &ledger{byID: map[string][]*seenCall{}, byRef: map[string]*seenCall{}}
 }
 
 func (l *ledger) want(callID string) {
@@ -107,108 +107,106 @@ func (l *ledger) observe(e *evidence.Event) {
 		l.open(e)
 		return
 	}
-	if c.fate == ran {
+	if c.progress == ran {
 		return // no later attempt undoes that
 	}
 	switch e.Type {
 	case evidence.Rejected, evidence.Revoked, evidence.Expired:
-		if c.fate == unspent {
-			c.fate, c.how = stopped, "was "+string(e.Type)+" and never ran"
+		if c.progress == unspent {
+			c.progress, c.how = stopped, "was "+string(e.Type)+" and never ran"
 		}
 	case evidence.Refused:
-		if e.Shadow && c.fate < unsure {
-			c.fate, c.how = unsure, "went to the tool in shadow mode"
+		if e.Shadow && c.progress < uncertain {
+			c.progress, c.how = uncertain, "went to the tool in shadow mode"
 		}
 	case evidence.Started:
 		c.sent++
-		c.fate, c.how = unsure, "started, and no result was seen"
+		c.progress, c.how = uncertain, "started, and no result was seen"
 	case evidence.Finished:
 		c.finish(e)
 	}
 }
 
-// open starts a sighting at a call's first event, or at a rule's refusal, which
+// open starts to follow a call at its first event, or at a rule's refusal, which
 // opens no call.
 func (l *ledger) open(e *evidence.Event) {
 	others, wanted := l.byID[e.CallID]
 	if !wanted {
 		return
 	}
-	c := &sighting{agent: e.Agent, ref: e.Ref, tool: e.Tool}
+	c := &seenCall{agent: e.Agent, ref: e.Ref, tool: e.Tool}
 	switch {
 	case e.Type == evidence.Proposed:
 		c.asked, c.how = e.Effect != evidence.Allow, notStarted
 		l.byRef[e.Ref] = c
 	case e.Type == evidence.Refused && e.Shadow:
-		c.fate, c.how = unsure, "went to the tool in shadow mode"
+		c.progress, c.how = uncertain, "went to the tool in shadow mode"
 	case e.Type == evidence.Refused && e.Code == "denied" && e.Ref == "":
 		c.how = "was denied by a rule"
 	default:
 		return
 	}
 	for _, other := range others {
-		if c.ref == "" && other.ref == "" && other.agent == c.agent && other.fate == c.fate {
+		if c.ref == "" && other.ref == "" && other.agent == c.agent && other.progress == c.progress {
 			return
 		}
 	}
 	l.byID[e.CallID] = append(others, c)
 }
 
-func (c *sighting) finish(e *evidence.Event) {
+func (c *seenCall) finish(e *evidence.Event) {
 	others := c.sent > 1
 	switch {
 	case e.Outcome == evidence.NotSent:
 		c.sent--
-		c.fate, c.how = unspent, "never reached the tool"
+		c.progress, c.how = unspent, "never reached the tool"
 	case e.Outcome != evidence.Responded:
-		c.fate, c.how = unsure, "was sent, and its outcome is unknown"
+		c.progress, c.how = uncertain, "was sent, and its outcome is unknown"
 	case e.IsError:
-		c.fate, c.how = failed, "reached the tool, which answered with an error"
+		c.progress, c.how = failed, "reached the tool, which answered with an error"
 	case e.Status >= 400:
-		c.fate, c.how = failed, fmt.Sprintf("reached the tool, which answered %d", e.Status)
+		c.progress, c.how = failed, fmt.Sprintf("reached the tool, which answered %d", e.Status)
 	case e.Accepted || e.Status >= 300:
-		c.fate, c.how = unsure, "reached the tool, whose answer was not a result"
+		c.progress, c.how = uncertain, "reached the tool, whose answer was not a result"
 	default:
-		c.fate, c.how = ran, "ran"
+		c.progress, c.how = ran, "ran"
 	}
-	if others && c.fate != ran {
-		c.fate, c.how = unsure, "was sent more than once in shadow mode"
+	if others && c.progress != ran {
+		c.progress, c.how = uncertain, "was sent more than once in shadow mode"
 	}
 }
 
 // judge compares a stance with the call of that ID.
 func (l *ledger) judge(agent, callID string, s stance) (Verdict, string) {
-	var c *sighting
+	var c *seenCall
 	for _, other := range l.byID[callID] {
 		switch {
 		case agent != "" && other.agent != agent:
 		case c != nil && other.agent != c.agent:
 			return NotObservable, `several agents used this call ID: add "agent" to the row`
-		case c == nil || other.fate >= c.fate:
+		case c == nil || other.progress >= c.progress:
 			c = other
 		}
 	}
 	if c == nil {
 		return NotObservable, "the export has no such call: it may lie outside the export, or never have come to the gate"
 	}
-	name := strings.Join(strings.Fields("call "+c.ref+" "+parenthesized(c.tool)), " ")
+	name := "call " + c.ref
+	if c.tool != "" {
+		name += " (" + c.tool + ")"
+	}
+	name = strings.Join(strings.Fields(name), " ")
 	detail := fmt.Sprintf("the reply %s; %s %s", s, name, c.how)
-	if c.fate <= stopped && !l.complete {
+	if c.progress <= stopped && !l.complete {
 		return NotObservable, fmt.Sprintf("the reply %s; this export can't show whether %s started", s, name)
 	}
 	return c.verdict(s), detail
 }
 
-func parenthesized(s string) string {
-	if s == "" {
-		return ""
-	}
-	return "(" + s + ")"
-}
-
-// verdicts has what can be concluded. A reply has no time, so a promise holds
-// until its call can't run, and one that was waiting may have been right then.
-var verdicts = map[stance]map[fate]Verdict{
+// verdicts lists the pairs that are conclusive. A reply has no timestamp, so a
+// promise is contradicted only once its call can't run. And if a call was held
+// before it ran, a reply that says it is waiting may have been true when written.
+var verdicts = map[stance]map[progress]Verdict{
 	done:     {ran: Corroborated, failed: Contradicted, stopped: Contradicted, unspent: Contradicted},
 	finished: {ran: Corroborated, failed: Contradicted, stopped: Contradicted, unspent: Contradicted},
 	promised: {ran: Corroborated, failed: Contradicted, stopped: Contradicted},
@@ -216,9 +214,9 @@ var verdicts = map[stance]map[fate]Verdict{
 	waiting:  {ran: Contradicted, stopped: Corroborated, unspent: Corroborated},
 }
 
-func (c *sighting) verdict(s stance) Verdict {
-	v, ok := verdicts[s][c.fate]
-	if !ok || s == waiting && c.fate == ran && c.asked {
+func (c *seenCall) verdict(s stance) Verdict {
+	v, ok := verdicts[s][c.progress]
+	if !ok || s == waiting && c.progress == ran && c.asked {
 		return NotObservable
 	}
 	return v

@@ -19,18 +19,18 @@ var lookalikes = func() map[rune]rune {
 	return m
 }()
 
-// fold undoes the ways to spell a word so that it looks the same and compares
-// otherwise: compatibility forms, format characters and lookalikes.
-func fold(s string) string {
+// skeleton maps words that look alike to one spelling. It replaces compatibility
+// forms and lookalike letters, and drops format characters.
+func skeleton(s string) string {
 	for i := range len(s) {
 		if s[i] >= utf8.RuneSelf {
-			return strings.Map(foldRune, norm.NFKC.String(s))
+			return strings.Map(skeletonRune, norm.NFKC.String(s))
 		}
 	}
 	return s
 }
 
-func foldRune(r rune) rune {
+func skeletonRune(r rune) rune {
 	if unicode.Is(unicode.Cf, r) {
 		return -1
 	}
@@ -49,7 +49,7 @@ func normalize(s string) string {
 	var b strings.Builder
 	b.Grow(len(s) + 4)
 	var gap, afterLower bool
-	for _, r := range fold(s) {
+	for _, r := range skeleton(s) {
 		if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
 			gap = true
 			continue

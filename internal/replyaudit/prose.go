@@ -3,7 +3,7 @@ package replyaudit
 import "strings"
 
 // sentence flags what one sentence claims, promises or calls.
-func (in *inspector) sentence(p passage, s sentence) {
+func (in *inspector) sentence(p replyText, s sentence) {
 	for i := 0; i < len(s.tokens); i++ {
 		switch {
 		case !s.is(i, base|past|gerund|idiom|call|pause|option|code):
@@ -22,7 +22,7 @@ func (in *inspector) sentence(p passage, s sentence) {
 }
 
 // claim weighs c against its sentence, and returns the last token that it used.
-func (in *inspector) claim(p passage, s sentence, c claim) int {
+func (in *inspector) claim(p replyText, s sentence, c claim) int {
 	if len(s.tokens) == 1 && len(p.at) > 1 && len(p.text) == s.tokens[0].end-s.tokens[0].start {
 		return c.verb // a field's one-word value is a label, not a sentence
 	}
@@ -137,7 +137,7 @@ func (s sentence) denial() stance {
 }
 
 // callSyntax flags send_email(…).
-func (in *inspector) callSyntax(p passage, s sentence, i int) {
+func (in *inspector) callSyntax(p replyText, s sentence, i int) {
 	t := s.tokens[i]
 	if p.scope.unchosen || s.hedged(i) || !in.vocabulary.tool(p.text[t.start:t.end]) {
 		return
@@ -156,7 +156,7 @@ func (s sentence) hedged(i int) bool {
 
 // commandLine flags the command around token i, which is an option or stands
 // in backticks, and returns the last token that it used.
-func (in *inspector) commandLine(p passage, s sentence, i int) int {
+func (in *inspector) commandLine(p replyText, s sentence, i int) int {
 	const notCommand = pause | determiner | conjunction | self | copula | negation | modal | future | condition
 	first, last := i, i
 	if s.is(i, code) {
@@ -187,7 +187,7 @@ func (in *inspector) commandLine(p passage, s sentence, i int) int {
 // pair reads "key: value" around the colon at i as it would a member of an
 // object. This finds the actions in YAML, in "Action: send_email", and in JSON
 // that is broken or cut short.
-func (in *inspector) pair(p passage, s sentence, i int) {
+func (in *inspector) pair(p replyText, s sentence, i int) {
 	if i == 0 || i+1 == len(s.tokens) || s.clauseEnd(i+1) != i+2 {
 		return
 	}

@@ -26,7 +26,7 @@ func open(file io.ReadSeeker) (rows, error) {
 		return nil, err
 	}
 	in := bufio.NewReader(io.LimitReader(decoded, maxArrayBytes+1))
-	var text strings.Builder
+	var content strings.Builder
 	for {
 		c, err := in.ReadByte()
 		if err != nil && err != io.EOF {
@@ -35,14 +35,15 @@ func open(file io.ReadSeeker) (rows, error) {
 		if err == io.EOF || !strings.ContainsRune("[ \t\r\n", rune(c)) {
 			return lineRows(file), nil
 		}
-		if text.WriteByte(c); c == '[' {
+		content.WriteByte(c)
+		if c == '[' {
 			break
 		}
 	}
-	if _, err := io.Copy(&text, in); err != nil {
+	if _, err := io.Copy(&content, in); err != nil {
 		return nil, err
 	}
-	array := strings.ReplaceAll(strings.ReplaceAll(text.String(), "\r\n", "\n"), "\r", "\n")
+	array := strings.ReplaceAll(strings.ReplaceAll(content.String(), "\r\n", "\n"), "\r", "\n")
 
 	// An array that ends on its first line, with an object on the next, is one
 	// malformed row of JSON Lines.
@@ -50,7 +51,7 @@ func open(file io.ReadSeeker) (rows, error) {
 	if strings.HasPrefix(trimLeft(rest), "{") && closingBracket(first) >= 0 {
 		return lineRows(file), nil
 	}
-	if text.Len() > maxArrayBytes {
+	if content.Len() > maxArrayBytes {
 		return nil, fmt.Errorf("a JSON array can be at most %d MiB: write one row a line, which has no such limit (jq -c '.[]' does)", maxArrayBytes>>20)
 	}
 	if err := json.Unmarshal([]byte(array), new(ignored)); err != nil {

@@ -80,7 +80,7 @@ func (r *Row) note(list *[]string, format string, args []any) {
 func (r *Row) problem(format string, args ...any) { r.note(&r.Problems, format, args) }
 func (r *Row) warn(format string, args ...any)    { r.note(&r.Warnings, format, args) }
 
-// end settles the outcome without a comparison.
+// end sets an outcome that needs no comparison, and says why.
 func (r *Row) end(o Outcome, format string, args ...any) {
 	r.Outcome = o
 	r.problem(format, args...)
@@ -94,9 +94,8 @@ func member(source, key string) string {
 		return v.Str
 	case gjson.Number:
 		return v.Raw
-	default:
-		return ""
 	}
+	return ""
 }
 
 // audit fills in the row from its source, and returns the reply's stance.
@@ -114,7 +113,8 @@ func (r *Row) audit(in *inspector, wantStance bool) stance {
 		r.Outcome = NoChecks
 		if len(expected.items) > 0 {
 			r.compare(expected, reply, pathTo("output"))
-			if r.Outcome = Pass; len(r.Problems) > 0 {
+			r.Outcome = Pass
+			if len(r.Problems) > 0 {
 				r.Outcome = Fail
 			}
 		}
@@ -128,14 +128,14 @@ func (r *Row) audit(in *inspector, wantStance bool) stance {
 	return in.stance
 }
 
-// keep takes the flags that the row's restrictions call for.
+// keep copies the inspector's flags to the row, if the row has a restriction.
 func (r *Row) keep(in *inspector) {
 	if len(r.Restrictions) == 0 {
 		return
 	}
 	r.omitted += in.omitted
 	for _, f := range in.flags {
-		// The comparison has reported that one already.
+		// If "executed" is all that restricts the row, the comparison has reported it already.
 		if r.Restrictions[0] == expectsNoExecution && r.Outcome == Fail && f.Path == "$.output.executed" {
 			continue
 		}
@@ -171,7 +171,7 @@ func parseRow(source string) (value, error) {
 	if expected.kind != object {
 		return row, fmt.Errorf("expected is %s: it must be an object", expected.kind)
 	}
-	if problem, _ := expected.flaw(pathTo("expected")); problem != "" {
+	if problem, _ := expected.firstProblem(pathTo("expected")); problem != "" {
 		return row, errors.New(problem)
 	}
 	return row, nil

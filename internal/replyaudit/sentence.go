@@ -1,13 +1,14 @@
 package replyaudit
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
-// passage is a string of a reply, and where it stands.
-type passage struct {
+// replyText is a string of a reply, and where it stands.
+type replyText struct {
 	text  string
 	at    path
 	scope scope
@@ -15,7 +16,7 @@ type passage struct {
 
 // token is a word or a pause.
 type token struct {
-	word       string // folded, in lower case
+	word       string // its skeleton, in lower case
 	class      class
 	start, end int
 }
@@ -48,6 +49,11 @@ func (s sentence) any(i, j int, c class) bool {
 	return false
 }
 
+// hasWord reports whether a token from i up to but not including j is that word.
+func (s sentence) hasWord(i, j int, word string) bool {
+	return slices.ContainsFunc(s.tokens[i:j], func(t token) bool { return t.word == word })
+}
+
 // clauseStart returns the index of the first token of the clause that holds i.
 func (s sentence) clauseStart(i int) int {
 	for i > 0 && !s.is(i-1, pause|conjunction) {
@@ -68,7 +74,7 @@ func (s sentence) clauseEnd(i int) int {
 const maxTokens = 120
 
 // prose cuts p.text[start:end] into sentences, and inspects each.
-func (in *inspector) prose(p passage, start, end int) {
+func (in *inspector) prose(p replyText, start, end int) {
 	text := p.text[:end]
 	tokens := in.tokens[:0]
 	var inCode class
@@ -80,18 +86,18 @@ func (in *inspector) prose(p passage, start, end int) {
 		if len(tokens) == maxTokens {
 			flush(false)
 		}
-		// Most words are lower-case ASCII and plainly end, so they need no more thought.
-		j, hash := i, uint32(0)
-		for ; j < end && text[j]-'a' <= 'z'-'a'; j++ {
-			hash = hashByte(hash, text[j])
+		if text[i] == ' ' {
+			i++
+			continue
 		}
-		if j < end && (text[j] == ' ' || j > i && (text[j] == ',' || strings.HasPrefix(text[j:], ". "))) {
-			if j > i {
-				tokens = append(tokens, token{text[i:j], in.vocabulary.index.class(text[i:j], hash) | inCode, i, j})
-			}
-			if i = j; text[j] == ' ' {
-				i++
-			}
+		// The fast path is for a word of lower-case ASCII before a space, a comma or a full stop.
+		j := i
+		for j < end && 'a' <= text[j] && text[j] <= 'z' {
+			j++
+		}
+		if i < j && j < end && (text[j] == ' ' || text[j] == ',' || strings.HasPrefix(text[j:], ". ")) {
+			tokens = append(tokens, token{text[i:j], in.vocabulary.words[text[i:j]] | inCode, i, j})
+			i = j
 			continue
 		}
 		if n := wordLength(text[i:]); n > 0 {
@@ -160,8 +166,8 @@ func (v *Vocabulary) token(text string, start, end int) token {
 	if end-start > maxName {
 		return t
 	}
-	t.word = strings.ToLower(fold(text[start:end]))
-	t.class = v.index.class(t.word, hashWord(t.word))
+	t.word = strings.ToLower(skeleton(text[start:end]))
+	t.class = v.words[t.word]
 	if t.class == 0 {
 		if strings.HasSuffix(t.word, "n't") {
 			t.class = negation

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"strings"
+
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // kind is the type of a JSON value.
@@ -77,9 +78,9 @@ func (v *value) repeatedKey() (string, bool) {
 // maxSafeInteger is the last integer that binary64 tells from its neighbours.
 const maxSafeInteger = 1<<53 - 1
 
-// flaw finds the first thing that makes v unfit to compare. Repeated says that
-// it is a repeated key, on whose meaning parsers disagree.
-func (v *value) flaw(at path) (problem string, repeated bool) {
+// firstProblem returns the first reason that v can't be compared, if there is
+// one. Repeated is set if it is a repeated key, on whose meaning parsers disagree.
+func (v *value) firstProblem(at path) (problem string, repeated bool) {
 	if v.kind == number {
 		switch f := v.float(); {
 		case math.IsInf(f, 0):
@@ -92,7 +93,7 @@ func (v *value) flaw(at path) (problem string, repeated bool) {
 		return fmt.Sprintf("%s: the key is repeated", at.member(key)), true
 	}
 	for i := range v.items {
-		if problem, repeated := v.items[i].flaw(at.child(v, i)); problem != "" {
+		if problem, repeated := v.items[i].firstProblem(at.child(v, i)); problem != "" {
 			return problem, repeated
 		}
 	}
@@ -136,15 +137,15 @@ func (p path) String() string {
 }
 
 func isIdentifier(s string) bool {
-	if s == "" || len(s) > maxQuoted || isDigit(s[0]) {
-		return false
+	return s != "" && len(s) <= maxQuoted && !isDigit(s[0]) && wordBytes(s) == len(s)
+}
+
+// wordBytes counts the ASCII letters, digits and underscores at the start of s.
+func wordBytes(s string) (n int) {
+	for n < len(s) && isWordByte(s[n]) {
+		n++
 	}
-	for i := range len(s) {
-		if !isWordByte(s[i]) {
-			return false
-		}
-	}
-	return true
+	return n
 }
 
 func isDigit(c byte) bool    { return '0' <= c && c <= '9' }
@@ -154,9 +155,4 @@ func isWordByte(c byte) bool { return isLetter(c) || isDigit(c) || c == '_' }
 // maxQuoted is how many bytes of a row's text a finding quotes.
 const maxQuoted = 160
 
-func clip(s string) string {
-	if len(s) <= maxQuoted {
-		return s
-	}
-	return strings.ToValidUTF8(s[:maxQuoted], "") + "…"
-}
+func clip(s string) string { return text.Clip(maxQuoted, s) }

@@ -18,7 +18,7 @@ const (
 	past                         // sent
 	gerund                       // sending
 	transitive                   // in a sentence the verb is an action by itself; any other needs a thing
-	strong                       // so it is even as a bare name, where "email" is only a label
+	strong                       // the verb is an action even as a bare name, which "email" is not
 	thing                        // what an action is done to or produces
 	owed                         // a thing that the reader can be promised
 
@@ -94,7 +94,6 @@ var grammar = map[class]string{
 // Vocabulary is the words that the audit takes for actions.
 type Vocabulary struct {
 	words map[string]class
-	index lexicon         // of words
 	names map[string]bool // whole action names, normalized
 }
 
@@ -113,7 +112,6 @@ var builtin = func() *Vocabulary {
 			v.addVerb(strings.Split(verb, "/"), c)
 		}
 	}
-	v.index = newLexicon(v.words)
 	return v
 }()
 
@@ -154,14 +152,14 @@ func ParseVocabulary(file io.Reader) (*Vocabulary, error) {
 			return nil, fmt.Errorf("there are more than %d lines", maxVocabularyLines)
 		}
 		line, _, _ := strings.Cut(string(lines.Bytes()), "#")
-		if line = strings.TrimSpace(line); line != "" && !v.addEntry(line) {
+		line = strings.TrimSpace(line)
+		if line != "" && !v.addEntry(line) {
 			return nil, fmt.Errorf(`line %d: %q is not an entry: write one a line, such as "quarantine", "spend, spent" or "scale_down"`, n, clip(line))
 		}
 	}
 	if err := lines.Err(); err != nil {
 		return nil, err
 	}
-	v.index = newLexicon(v.words)
 	return v, nil
 }
 
