@@ -86,7 +86,8 @@ func (a *App) Provision(ctx caddy.Context) error {
 	if a.DataDir == "" {
 		a.place.dir = filepath.Join(caddy.AppDataDir(), appName)
 	}
-	if a.place.dir, err = filepath.Abs(a.place.dir); err != nil {
+	a.place.dir, err = filepath.Abs(a.place.dir)
+	if err != nil {
 		return err
 	}
 	// Caddy keeps an app's JSON until it has loaded, and a gate loads this app first.
@@ -110,8 +111,7 @@ func checkConsoleURL(text string) error {
 	return nil
 }
 
-// Start opens the store, or joins the config before this one in using it, and
-// puts the gates in force.
+// Start puts the gates in force. It opens the store unless the previous config has it open.
 func (a *App) Start() error {
 	if err := a.fit(); err != nil {
 		return err
@@ -134,10 +134,10 @@ func (a *App) fit() error {
 	return a.config.Fit(a.config.Gates)
 }
 
-// Stop does nothing: requests outlive their config, so the work is Cleanup's.
+// Stop does nothing, because requests may still be running. Cleanup releases the store.
 func (*App) Stop() error { return nil }
 
-// Cleanup lets go of the store, which closes if no other config has it.
+// Cleanup releases the store, which closes if no other config uses it.
 func (a *App) Cleanup() error {
 	if a.shared == nil {
 		return nil
@@ -145,24 +145,22 @@ func (a *App) Cleanup() error {
 	return a.shared.leave(a)
 }
 
-// runtime waits for Start, since the HTTP app may begin to serve first.
-func (a *App) runtime() (*gate.Runtime, bool) {
+// ready waits for Start, since the HTTP app may begin to serve first. If the
+// config is dropped before it starts, ready answers the request and returns false.
+func (a *App) ready(w http.ResponseWriter) bool {
 	select {
 	case <-a.started:
+		return true // even after the config has ended, since requests outlive it
 	default:
-		select {
-		case <-a.started:
-		case <-a.ctx.Done():
-			return nil, false
-		}
 	}
-	return a.shared.Runtime, true
-}
-
-func notStarted(w http.ResponseWriter) error {
-	w.Header().Set("Countersign-Status", string(call.StoreUnavailable))
-	call.Problem(call.StoreUnavailable, "").Write(w)
-	return nil
+	select {
+	case <-a.started:
+		return true
+	case <-a.ctx.Done():
+		w.Header().Set("Countersign-Status", string(call.StoreUnavailable))
+		call.Problem(call.StoreUnavailable, "").Write(w)
+		return false
+	}
 }
 
 func appOf(ctx caddy.Context) (*App, error) {

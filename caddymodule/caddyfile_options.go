@@ -15,13 +15,20 @@ import (
 	"github.com/countersign-proxy/countersign/internal/text"
 )
 
-// The readers here never quote an argument, as Caddy's ArgErr does: it may be a token.
+// An option reads one line of a block, and any block that the line opens. It
+// starts with d on the option's name. It never quotes an argument that may be a
+// token, as Caddy's ArgErr would.
+type option func(d *caddyfile.Dispenser) error
 
-// options maps each option of a block to its reader, which starts on its name.
-type options map[string]func() error
+// options is the grammar of a block.
+type options map[string]option
 
-// parseBlock reads the block that follows, if one does. What names its owner.
-func parseBlock(d *caddyfile.Dispenser, what string, known options) error {
+// parseBlock reads the block that follows, if one does. Errors call its owner what.
+func parseBlock(d *caddyfile.Dispenser, what string, grammars ...options) error {
+	known := options{}
+	for _, grammar := range grammars {
+		maps.Copy(known, grammar)
+	}
 	for nesting := d.Nesting(); d.NextBlock(nesting); {
 		parse, found := known[d.Val()]
 		if !found {
@@ -31,81 +38,114 @@ func parseBlock(d *caddyfile.Dispenser, what string, known options) error {
 			}
 			return d.Errf("unknown option %q: %s takes %s", d.Val(), what, names)
 		}
-		if err := parse(); err != nil {
+		if err := parse(d); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func parseSwitch(d *caddyfile.Dispenser, on *bool) error {
-	if option := d.Val(); d.NextArg() {
-		return d.Errf("%s takes no argument", option)
+// checked runs check once o has been read, and reports its error at o's line.
+func (o option) checked(check func() error) option {
+	return func(d *caddyfile.Dispenser) error {
+		if err := o(d); err != nil {
+			return err
+		}
+		return here(d, check())
 	}
-	*on = true
-	return nil
 }
 
-func parseText(d *caddyfile.Dispenser, text *string, what string) error {
-	option := d.Val()
-	if *text != "" {
-		return d.Errf("%s is given twice", option)
+// flag is an option with no argument.
+func flag(on *bool) option {
+	return func(d *caddyfile.Dispenser) error {
+		if name := d.Val(); d.NextArg() {
+			return d.Errf("%s takes no argument", name)
+		}
+		*on = true
+		return nil
 	}
-	if !d.AllArgs(text) || *text == "" {
-		return d.Errf("%s takes %s", option, what)
-	}
-	return nil
 }
 
-func parseList(d *caddyfile.Dispenser, list *[]string, what string) error {
-	option := d.Val()
-	args := d.RemainingArgs()
-	if len(args) == 0 {
-		return d.Errf("%s takes one or more %s", option, what)
+// list is an option that takes one or more arguments, and may be repeated.
+func list(into *[]string, what string) option {
+	return func(d *caddyfile.Dispenser) error {
+		if d.CountRemainingArgs() == 0 {
+			return d.Errf("%s takes one or more %s", d.Val(), what)
+		}
+		*into = append(*into, d.RemainingArgs()...)
+		return nil
 	}
-	*list = append(*list, args...)
-	return nil
 }
 
-func parseLifetime(d *caddyfile.Dispenser, ttl *text.Duration) error {
-	option := d.Val()
-	if *ttl != 0 {
-		return d.Errf("%s is given twice", option)
-	}
-	var content string
-	err := parseText(d, &content, "a duration")
-	if err != nil {
+// repeated is an option that adds one item to a slice each time it is given.
+func repeated[S ~[]T, T any](into *S, parse func(*caddyfile.Dispenser, *T) error) option {
+	return func(d *caddyfile.Dispenser) error {
+		var item T
+		err := parse(d, &item)
+		*into = append(*into, item)
 		return err
 	}
-	if *ttl, err = text.ParseDuration(content); err != nil {
-		return d.Errf("%s: %v", option, err)
-	}
-	if *ttl == 0 {
-		return d.Errf("%s must be longer than zero", option)
-	}
-	return nil
 }
 
-func parseSize(d *caddyfile.Dispenser, size *int64) error {
-	option, text := d.Val(), ""
-	ok := d.AllArgs(&text)
-	parsed, err := humanize.ParseBytes(text)
-	if !ok || err != nil || parsed == 0 || parsed > math.MaxInt64 || *size != 0 {
-		return d.Errf("%s is given once, with a size such as 10MiB", option)
+// once is an option that makes *into, and can't be given again.
+func once[T any](into **T, parse func(*caddyfile.Dispenser, *T) error) option {
+	return func(d *caddyfile.Dispenser) error {
+		if *into != nil {
+			return d.Errf("%s is given twice", d.Val())
+		}
+		*into = new(T)
+		return parse(d, *into)
 	}
-	*size = int64(parsed)
-	return nil
 }
 
-func parseCount(d *caddyfile.Dispenser, count *int) error {
-	option, text := d.Val(), ""
-	ok := d.AllArgs(&text)
-	parsed, err := strconv.Atoi(text)
-	if !ok || err != nil || parsed < 1 || *count != 0 {
-		return d.Errf("%s is given once, with a whole number from 1", option)
+// single is an option that is given once, with one argument. If parse returns
+// the zero value, the argument is refused.
+func single[T comparable](into *T, what string, parse func(string) (T, error)) option {
+	return func(d *caddyfile.Dispenser) (err error) {
+		var zero T
+		name, args := d.Val(), d.RemainingArgs()
+		if *into != zero {
+			return d.Errf("%s is given twice", name)
+		}
+		if len(args) == 1 {
+			*into, err = parse(args[0])
+		}
+		switch {
+		case err != nil:
+			return d.Errf("%s: %v", name, err)
+		case *into == zero:
+			return d.Errf("%s takes %s", name, what)
+		}
+		return nil
 	}
-	*count = parsed
-	return nil
+}
+
+func word(into *string, what string) option {
+	return single(into, what, func(arg string) (string, error) { return arg, nil })
+}
+
+func duration(into *text.Duration) option {
+	return single(into, "a duration longer than zero", text.ParseDuration)
+}
+
+func size(into *int64) option {
+	return single(into, "a size such as 10MiB", func(arg string) (int64, error) {
+		n, err := humanize.ParseBytes(arg)
+		if err != nil || n > math.MaxInt64 {
+			return 0, nil
+		}
+		return int64(n), nil
+	})
+}
+
+func count(into *int) option {
+	return single(into, "a whole number from 1", func(arg string) (int, error) {
+		n, err := strconv.Atoi(arg)
+		if err != nil {
+			return 0, nil
+		}
+		return max(n, 0), nil
+	})
 }
 
 // here gives an error, if there is one, the current file and line.

@@ -2,7 +2,6 @@ package caddymodule
 
 import (
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
@@ -11,44 +10,23 @@ import (
 	"github.com/countersign-proxy/countersign/internal/policy"
 )
 
-// policyOptions are these of a gate:
-//
-//	tool <name> [<method>[,<method>...] <path>] {
-//		read_only
-//		trust_inputs
-//		allow [`condition`]
-//		ask   [`condition`]
-//		deny  [`condition`] ["message"]
-//	}
-//	unlisted ask|deny
-//	pending_ttl <duration>
-//	approval_ttl <duration>
-//
-// What they mean is checked by policy.Compile, which cites the lines noted here.
-func policyOptions(d *caddyfile.Dispenser, cfg *policy.Config) options {
+// policyOptions are a gate's options for its policy. Their meaning is checked
+// by policy.Compile, whose errors cite the lines noted here.
+func policyOptions(cfg *policy.Config) options {
 	return options{
-		"tool": func() error {
-			tool, err := parseTool(d)
-			cfg.Tools = append(cfg.Tools, tool)
-			return err
-		},
-		"unlisted": func() error {
-			err := parseText(d, (*string)(&cfg.Unlisted), "ask or deny")
-			if err == nil && cfg.Unlisted != evidence.Ask && cfg.Unlisted != evidence.Deny {
-				return d.Errf("unlisted must be ask or deny, not %q", cfg.Unlisted)
-			}
-			return err
-		},
-		"pending_ttl":  func() error { return parseLifetime(d, &cfg.PendingTTL) },
-		"approval_ttl": func() error { return parseLifetime(d, &cfg.ApprovalTTL) },
+		"tool":         repeated(&cfg.Tools, parseTool),
+		"unlisted":     word((*string)(&cfg.Unlisted), "ask or deny").checked(cfg.CheckUnlisted),
+		"pending_ttl":  duration(&cfg.PendingTTL),
+		"approval_ttl": duration(&cfg.ApprovalTTL),
 	}
 }
 
 // aroundComma matches a comma and any spaces around it, which a list may have.
 var aroundComma = regexp.MustCompile(`\s*,\s*`)
 
-func parseTool(d *caddyfile.Dispenser) (policy.Tool, error) {
-	tool := policy.Tool{At: position(d)}
+// parseTool reads "tool NAME METHOD[,METHOD…] PATH { … }", or "tool NAME[,NAME…] { … }".
+func parseTool(d *caddyfile.Dispenser, tool *policy.Tool) error {
+	tool.At = position(d)
 	args := d.RemainingArgs()
 	if len(args) != 3 || !strings.HasPrefix(args[2], "/") {
 		args = strings.Split(aroundComma.ReplaceAllString(strings.Join(args, "\n"), ","), "\n")
@@ -59,33 +37,23 @@ func parseTool(d *caddyfile.Dispenser) (policy.Tool, error) {
 	case 3:
 		tool.Name, tool.Methods, tool.Path = args[0], strings.Split(args[1], ","), args[2]
 	default:
-		return tool, d.Err(`write "tool NAME METHOD PATH", or "tool NAME[,NAME...]" on an MCP gate`)
+		return d.Err(`write "tool NAME METHOD PATH", or "tool NAME[,NAME...]" on an MCP gate`)
 	}
-	return tool, parseBlock(d, "a tool", options{
-		"read_only":    func() error { return parseSwitch(d, &tool.ReadOnly) },
-		"trust_inputs": func() error { return parseSwitch(d, &tool.TrustInputs) },
-		"allow":        func() error { return parseRule(d, &tool) },
-		"ask":          func() error { return parseRule(d, &tool) },
-		"deny":         func() error { return parseRule(d, &tool) },
+	return parseBlock(d, "a tool", options{
+		"read_only":    flag(&tool.ReadOnly),
+		"trust_inputs": flag(&tool.TrustInputs),
+		"allow":        repeated(&tool.Rules, parseRule),
+		"ask":          repeated(&tool.Rules, parseRule),
+		"deny":         repeated(&tool.Rules, parseRule),
 	})
 }
 
 // looksLikeCondition tells `deny "args.n > 1"` from `deny "Not allowed"`.
 var looksLikeCondition = regexp.MustCompile(`\b(args|query|agent|tool)(\.\??\w|\[|\s*[=!<>)]|\s+in\s+\[)`)
 
-// parseRule reads a rule, and its block:
-//
-//	ask [`condition`] {
-//		name <name>
-//		approvals <n>
-//		from <group...>
-//		not_owner
-//		notify <name...>
-//		pending_ttl <duration>
-//		approval_ttl <duration>
-//	}
-func parseRule(d *caddyfile.Dispenser, tool *policy.Tool) error {
-	rule := policy.Rule{Effect: evidence.Effect(d.Val()), At: position(d)}
+// parseRule reads "EFFECT [`CONDITION`] { … }". A deny may also end in a quoted message.
+func parseRule(d *caddyfile.Dispenser, rule *policy.Rule) error {
+	rule.Effect, rule.At = evidence.Effect(d.Val()), position(d)
 	args := d.RemainingArgs()
 	if last := len(args) - 1; rule.Effect == evidence.Deny {
 		quoted := strings.HasPrefix(d.ValRaw(), `"`)
@@ -101,30 +69,13 @@ func parseRule(d *caddyfile.Dispenser, tool *policy.Tool) error {
 	case len(args) == 1:
 		rule.If = args[0]
 	}
-	err := parseBlock(d, "a rule", options{
-		"name":         func() error { return parseText(d, &rule.Name, "a name") },
-		"approvals":    func() error { return parseApprovals(d, &rule.Approvals) },
-		"from":         func() error { return parseList(d, &rule.From, "groups") },
-		"not_owner":    func() error { return parseSwitch(d, &rule.NotOwner) },
-		"notify":       func() error { return parseList(d, &rule.Notify, "names") },
-		"pending_ttl":  func() error { return parseLifetime(d, &rule.PendingTTL) },
-		"approval_ttl": func() error { return parseLifetime(d, &rule.ApprovalTTL) },
+	return parseBlock(d, "a rule", options{
+		"name":         word(&rule.Name, "a name"),
+		"approvals":    count(&rule.Approvals),
+		"from":         list(&rule.From, "groups"),
+		"not_owner":    flag(&rule.NotOwner),
+		"notify":       list(&rule.Notify, "names"),
+		"pending_ttl":  duration(&rule.PendingTTL),
+		"approval_ttl": duration(&rule.ApprovalTTL),
 	})
-	tool.Rules = append(tool.Rules, rule)
-	return err
-}
-
-func parseApprovals(d *caddyfile.Dispenser, n *int) error {
-	if *n != 0 {
-		return d.Err("approvals is given twice")
-	}
-	var text string
-	err := parseText(d, &text, "a number")
-	if err != nil {
-		return err
-	}
-	if *n, err = strconv.Atoi(text); err != nil || *n < 1 {
-		return d.Errf("approvals must be a whole number from 1, not %q: for none, use allow", text)
-	}
-	return nil
 }

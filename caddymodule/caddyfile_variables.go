@@ -7,28 +7,45 @@ import (
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+
+	"github.com/countersign-proxy/countersign/internal/identity"
 )
 
 // checkVariables refuses a line of d that lost a positional argument. Caddy
 // drops an empty {$NAME} before parsing, so in `approver dana {$TOKEN} finance`
 // the group would become the token. Only the source file shows that, so a
 // config that came from no file goes unchecked.
-//
-// Given a line, positional returns how many of its arguments can't be left out.
-func checkVariables(d *caddyfile.Dispenser, positional func(line []string) int) error {
+func checkVariables(d *caddyfile.Dispenser, agents []identity.AgentConfig) error {
 	files := map[string][]gap{}
 	for d.Reset(); d.Next(); {
 		if _, read := files[d.File()]; !read {
 			files[d.File()] = findGaps(d.File())
 		}
-		line := append([]string{d.Val()}, d.RemainingArgs()...)
+		line := restOfLine(d)
 		for _, g := range files[d.File()] {
-			if slices.Equal(g.line, line) && g.index <= positional(line) {
+			if slices.Equal(g.line, line) && g.index <= positional(line, agents) {
 				return d.Errf("%s is empty or not set, so this %s would lose an argument: set the variable", g.variable, line[0])
 			}
 		}
 	}
 	return nil
+}
+
+// positional returns how many of a line's first arguments can't be left out.
+func positional(line []string, agents []identity.AgentConfig) int {
+	canSignIn := func(a identity.AgentConfig) bool { return a.Name == line[1] && a.HasCredential() }
+	switch line[0] {
+	case "agent":
+		if slices.ContainsFunc(agents, canSignIn) {
+			return 1 // all that follows the name is tokens, so none changes its meaning
+		}
+		return 2
+	case "approver", "delegate", "auditor", "operator":
+		return 2
+	case "allow", "allow_group", "group": // a rule's allow would lose its condition
+		return 1
+	}
+	return 0
 }
 
 // A gap is a word of a Caddyfile that Caddy drops.

@@ -17,7 +17,8 @@ func init() { caddy.RegisterModule(Console{}) }
 // Console serves the approvers' pages and the JSON API. It answers every
 // request itself.
 type Console struct {
-	handler func() http.Handler // nil if the app never started
+	app     *App
+	handler func() http.Handler // call it only once the app is ready
 }
 
 // CaddyModule returns the Caddy module information.
@@ -26,17 +27,10 @@ func (Console) CaddyModule() caddy.ModuleInfo {
 }
 
 // Provision prepares the console, which serves once the app has started.
-func (c *Console) Provision(ctx caddy.Context) error {
-	app, err := appOf(ctx)
-	if err != nil {
-		return err
-	}
+func (c *Console) Provision(ctx caddy.Context) (err error) {
+	c.app, err = appOf(ctx)
 	c.handler = sync.OnceValue(func() http.Handler {
-		rt, ok := app.runtime()
-		if !ok {
-			return nil
-		}
-		service := &console.Service{Runtime: rt}
+		service := &console.Service{Runtime: c.app.shared.Runtime}
 		mux := http.NewServeMux()
 		mux.Handle(api.Prefix+"/", console.NewAPI(service, placeholder))
 		mux.HandleFunc("GET /healthz", service.Health)
@@ -44,15 +38,13 @@ func (c *Console) Provision(ctx caddy.Context) error {
 		mux.Handle("/", web.New(service, placeholder))
 		return mux
 	})
-	return nil
+	return err
 }
 
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
-	h := c.handler()
-	if h == nil {
-		return notStarted(w)
+	if c.app.ready(w) {
+		c.handler().ServeHTTP(w, r)
 	}
-	h.ServeHTTP(w, r)
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -96,12 +97,20 @@ func (g *Gate) register(ctx caddy.Context) error {
 	return g.app.fit()
 }
 
-func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
-	rt, ok := g.app.runtime()
-	if !ok {
-		return notStarted(w)
+// proxyOptions returns the options that the gate's proxy is checked against.
+// With pass_oauth, Authorization is bound, so the proxy may not change it.
+func (g *Gate) proxyOptions() *call.Options {
+	o := g.Options
+	if g.MCP != nil && g.MCP.PassOAuth {
+		o.BindHeaders = append(slices.Clip(o.BindHeaders), "Authorization")
 	}
-	rt.Serve(g.Name, w, r)
+	return &o
+}
+
+func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {
+	if g.app.ready(w) {
+		g.app.shared.Serve(g.Name, w, r)
+	}
 	return nil
 }
 

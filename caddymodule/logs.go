@@ -38,7 +38,7 @@ func hideTokensFromLogs(modules []caddy.Module) error {
 	return nil
 }
 
-// redactLoggers wraps each logger in a struct once, and returns how many it has.
+// redactLoggers wraps each logger field of a struct that is not wrapped yet, and counts them all.
 func redactLoggers(pointer any) (found int) {
 	fields := reflect.ValueOf(pointer).Elem()
 	for i := range fields.NumField() {
@@ -55,7 +55,7 @@ func redactLoggers(pointer any) (found int) {
 	return found
 }
 
-// redactingCore sees the request, which Caddy always attaches with With.
+// redactingCore removes tokens from a logged request. Caddy attaches requests only through With.
 type redactingCore struct{ zapcore.Core }
 
 func (c redactingCore) With(fields []zapcore.Field) zapcore.Core {

@@ -12,7 +12,7 @@ import (
 // expand fills in placeholders such as {env.NAME} in the operator's own text.
 func expand(text string) string { return caddy.NewReplacer().ReplaceKnown(text, "") }
 
-// filler expands settings, and keeps the first fault in their placeholders.
+// filler expands settings, and keeps the first error in their placeholders.
 // Caddy leaves an unknown one as text and an unset one as nothing, which would
 // make a token that anyone can guess, or the name of a new, empty store.
 type filler struct{ err error }
@@ -41,7 +41,7 @@ var (
 	quotable = regexp.MustCompile(`^\W{0,2}\w{0,4}\.?`)
 )
 
-// checkPlaceholders reads the text as written, so what a placeholder yields may hold anything.
+// checkPlaceholders refuses an empty or misspelt placeholder. It does not check what one expands to.
 func checkPlaceholders(text string) error {
 	if misspeltWhole.MatchString(text) {
 		return misspelt(text)

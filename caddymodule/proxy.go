@@ -19,12 +19,12 @@ import (
 	"github.com/countersign-proxy/countersign/internal/upstream"
 )
 
-// proxy is a gate's reverse_proxy. Both handlers are copies of the provisioned
-// one, which keeps the bare transport for its health checks.
+// proxy is a gate's reverse_proxy. Its handlers are copies of the provisioned
+// one, so that health checks still use the unwrapped transport.
 type proxy struct {
-	free   reverseproxy.Handler
-	once   reverseproxy.Handler // never discards a response for lb_retry_match
-	target string               // where it sends
+	retrying reverseproxy.Handler // for requests that may be sent again
+	once     reverseproxy.Handler // never discards a response for lb_retry_match
+	target   string               // its upstreams, which approvals are bound to
 }
 
 func loadProxy(ctx caddy.Context, raw json.RawMessage, opts *call.Options) (*proxy, error) {
@@ -49,15 +49,15 @@ func loadProxy(ctx caddy.Context, raw json.RawMessage, opts *call.Options) (*pro
 		return nil, errTransport
 	}
 
-	p := &proxy{free: *provisioned, target: target(&config)}
-	p.free.Transport = transport{
+	p := &proxy{retrying: *provisioned, target: target(&config)}
+	p.retrying.Transport = transport{
 		Transport:              upstream.Transport{Upstream: upstream.HTTP{Wire: wire}},
 		ProxyProtocolTransport: wire,
 		retryMatch:             strings.ToLower(gjson.GetBytes(raw, "load_balancing.retry_match").Raw),
 	}
-	balancing := *p.free.LoadBalancing
+	balancing := *p.retrying.LoadBalancing
 	balancing.RetryMatch = nil
-	p.once = p.free
+	p.once = p.retrying
 	p.once.LoadBalancing = &balancing
 	return p, nil
 }
@@ -109,7 +109,7 @@ func warnOfEmptySecrets(ctx caddy.Context, h *reverseproxy.Handler) {
 	for _, headers := range []http.Header{h.Headers.Request.Set, h.Headers.Request.Add} {
 		for name, values := range headers {
 			for _, match := range secretPlaceholder.FindAllStringSubmatch(strings.Join(values, "\n"), -1) {
-				// Those under http have values only during a request.
+				// An {http.*} placeholder has a value only during a request.
 				if secret := match[0]; match[1] != "http" && checkPlaceholders(secret) != nil {
 					ctx.Slogger().Warn("header_up reads a placeholder that has no value, so the tool may refuse approved calls: set it", "header", name, "placeholder", secret)
 				}
@@ -118,7 +118,7 @@ func warnOfEmptySecrets(ctx caddy.Context, h *reverseproxy.Handler) {
 	}
 }
 
-// blamedError is an error that is reported at the Caddyfile line with one of these starts.
+// blamedError is reported at the first Caddyfile line that begins with one of starts.
 type blamedError struct {
 	error
 	starts []string
@@ -133,7 +133,7 @@ func target(h *reverseproxy.Handler) string {
 	}
 	slices.Sort(dials)
 	if h.DynamicUpstreamsRaw != nil {
-		// Decoded and encoded again, its members are in one order.
+		// Encoding it again sorts its keys, so their order can't change the target.
 		var source any
 		_ = json.Unmarshal(h.DynamicUpstreamsRaw, &source) // it has been decoded once
 		text, _ := json.Marshal(source)
@@ -147,7 +147,7 @@ func (p *proxy) Forward(w http.ResponseWriter, r *http.Request, once bool) error
 		// A stored call came through no server, so it lacks what Caddy's handlers expect.
 		r = caddyhttp.PrepareRequest(r, caddy.NewReplacer(), w, new(caddyhttp.Server))
 	}
-	handler := &p.free
+	handler := &p.retrying
 	if once {
 		handler = &p.once
 	}

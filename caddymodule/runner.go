@@ -20,7 +20,7 @@ func init() {
 		Usage: "<command>",
 		Short: "Approves calls, and exports and checks their evidence",
 		CobraFunc: func(cmd *cobra.Command) {
-			// Caddy would turn each of our exit statuses into 1, so ours is a root of its own.
+			// Caddy turns every failure into exit status 1, so our commands run under their own root.
 			cmd.DisableFlagParsing = true
 			cmd.Run = func(cmd *cobra.Command, args []string) {
 				root := cli.Root(Runner{})

@@ -18,9 +18,10 @@ import (
 // it stops the old one, so the store stays open across it.
 var pool = caddy.NewUsagePool()
 
-// place is where a store is.
+// place identifies a store.
 type place struct{ dir, postgres string }
 
+// shared is an open store, and all else that outlasts a reload.
 type shared struct {
 	*gate.Runtime
 	notifier *notify.Notifier
@@ -28,9 +29,10 @@ type shared struct {
 	deadline atomic.Pointer[time.Time] // for running calls, once the process is exiting
 
 	mu   sync.Mutex
-	apps []*App // those started; the last is in force
+	apps []*App // the started apps; the last is in force
 }
 
+// join opens a's store if no other config has, and puts a's config in force.
 func join(a *App) (*shared, error) {
 	value, _, err := pool.LoadOrNew(a.place, func() (_ caddy.Destructor, err error) {
 		s := new(shared)
@@ -70,6 +72,7 @@ func (s *shared) install(a *App) error {
 	return nil
 }
 
+// leave undoes join. If a was in force, the config before it is put back.
 func (s *shared) leave(a *App) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -24,20 +24,16 @@ func (d drainer) Handle(context.Context, caddy.Event) error {
 	if module, err := d.app.ctx.AppIfConfigured("http"); err == nil {
 		servers := module.(*caddyhttp.App)
 		if servers.GracePeriod <= 0 {
-			servers.GracePeriod = caddy.Duration(defaultGrace) // only now, so that no reload is bounded by it
+			servers.GracePeriod = caddy.Duration(defaultGrace) // set only on exit, so that a reload cuts off no request
 		}
 		grace = time.Duration(servers.ShutdownDelay + servers.GracePeriod)
 	}
-	d.app.shared.exitBy(time.Now().Add(grace))
+	d.app.shared.deadline.Store(new(time.Now().Add(grace)))
+	d.app.shared.Drain()
 	return nil
 }
 
-func (s *shared) exitBy(deadline time.Time) {
-	s.deadline.Store(&deadline)
-	s.Drain()
-}
-
-// Destruct runs when the last config has left.
+// Destruct closes the store when the last config that uses it has ended.
 func (s *shared) Destruct() error {
 	s.notifier.Close()
 	if deadline := s.deadline.Load(); deadline != nil {

@@ -16,9 +16,9 @@ import (
 type Directory struct {
 	config       Config
 	tokens       tokenTable
-	accounts     map[Role]map[string]*account // by folded name
-	spellings    map[string]string            // of every name, by folded name
-	certificates map[string]string            // agents, by certificate name
+	accounts     map[accountKey]*account
+	spellings    map[string]string // of every name, by its lowercase form
+	certificates map[string]string // agents, by certificate name
 	issuers      []*jwtIssuer
 	oidc         *relyingParty
 	providers    map[string]*Admission // by source
@@ -26,7 +26,13 @@ type Directory struct {
 	digest       string
 }
 
+type accountKey struct {
+	role Role
+	name string // in lowercase
+}
+
 type account struct {
+	role        Role
 	name, owner string
 	groups      []string
 	credentials []string
@@ -37,67 +43,59 @@ type account struct {
 func New(cfg Config) (*Directory, error) {
 	d := &Directory{
 		config:       cfg,
-		accounts:     map[Role]map[string]*account{},
+		accounts:     map[accountKey]*account{},
 		spellings:    map[string]string{},
 		certificates: map[string]string{},
-		providers:    map[string]*Admission{},
+		providers:    cfg.admissions(),
+		digest:       cfg.digest(),
 	}
 	_, d.groups, _ = cfg.voters(nil)
-	for _, c := range cfg.JWTIssuers {
-		if err := d.addIssuer(c); err != nil {
-			return nil, text.At(c.At, fmt.Errorf("jwt_issuer %q: %w", c.Name, err))
+	var first error
+	note := func(err error, at, what string) {
+		if first == nil && err != nil {
+			first = text.At(at, fmt.Errorf("%s: %w", what, err))
 		}
+	}
+	for _, c := range cfg.JWTIssuers {
+		note(d.addIssuer(c), c.At, fmt.Sprintf("jwt_issuer %q", c.Name))
 	}
 	for _, c := range cfg.Agents {
-		if err := d.addAgent(c); err != nil {
-			return nil, text.At(c.At, fmt.Errorf("agent %q: %w", c.Name, err))
-		}
+		note(d.addAgent(c), c.At, fmt.Sprintf("agent %q", c.Name))
 	}
-	for _, list := range cfg.lists() {
-		for _, c := range *list.accounts {
-			if err := d.addPerson(list.role, c); err != nil {
-				return nil, text.At(c.At, fmt.Errorf("%s %q: %w", list.role, c.Name, err))
-			}
+	for _, role := range []Role{Approver, Auditor, Operator, Delegate} {
+		for _, c := range *cfg.people()[role] {
+			note(d.addAccount(role, c), c.At, fmt.Sprintf("%s %q", role, c.Name))
 		}
 	}
 	if c := cfg.OIDC; c != nil {
-		if err := d.addOIDC(c); err != nil {
-			return nil, text.At(c.At, fmt.Errorf("oidc: %w", err))
-		}
+		note(d.addOIDC(c), c.At, "oidc")
 	}
 	if c := cfg.ApproverFrom; c != nil {
-		if err := d.addProvider(c); err != nil {
-			return nil, text.At(c.At, fmt.Errorf("approver_from: %w", err))
-		}
+		note(d.addProvider(c), c.At, "approver_from")
 	}
 	for _, c := range cfg.Agents {
-		if err := d.checkOwner(c.Owner); err != nil {
-			return nil, text.At(c.At, fmt.Errorf("agent %q: %w", c.Name, err))
-		}
+		note(d.checkOwner(c.Owner), c.At, fmt.Sprintf("agent %q", c.Name))
 	}
-	d.digest = cfg.digest()
+	if first != nil {
+		return nil, first
+	}
 	return d, nil
 }
 
-type accountList struct {
-	role     Role
-	accounts *[]Account
-}
-
-func (c *Config) lists() []accountList {
-	return []accountList{{Approver, &c.Approvers}, {Auditor, &c.Auditors}, {Operator, &c.Operators}, {Delegate, &c.Delegates}}
+// people returns the accounts of every role but [Agent].
+func (c *Config) people() map[Role]*[]Account {
+	return map[Role]*[]Account{Approver: &c.Approvers, Auditor: &c.Auditors, Operator: &c.Operators, Delegate: &c.Delegates}
 }
 
 func (d *Directory) addAgent(c AgentConfig) error {
-	a, err := d.addAccount(Agent, Account{Name: c.Name, Tokens: c.Tokens})
-	if err != nil {
+	if err := d.addAccount(Agent, Account{Name: c.Name, Tokens: c.Tokens}); err != nil {
 		return err
 	}
-	if c.Owner != "" {
+	if a := d.account(Agent, c.Name); c.Owner != "" {
 		if err := checkName(c.Owner); err != nil {
 			return fmt.Errorf("owner: %w", err)
 		}
-		if a.owner != "" && fold(a.owner) != fold(c.Owner) {
+		if a.owner != "" && lowerASCII(a.owner) != lowerASCII(c.Owner) {
 			return fmt.Errorf("it already has the owner %q", a.owner)
 		}
 		a.owner = c.Owner
@@ -119,9 +117,9 @@ func (d *Directory) addAgent(c AgentConfig) error {
 	return nil
 }
 
-// checkOwner needs every name to have been added.
+// checkOwner refuses an agent or a list as an owner. Call it once all names are added.
 func (d *Directory) checkOwner(owner string) error {
-	known := func(name string) bool { return d.spellings[fold(name)] != "" }
+	known := func(name string) bool { return d.spellings[lowerASCII(name)] != "" }
 	switch {
 	case d.account(Agent, owner) != nil:
 		return fmt.Errorf("its owner %q is an agent, and must be a person", owner)
@@ -131,54 +129,40 @@ func (d *Directory) checkOwner(owner string) error {
 	return nil
 }
 
-func (d *Directory) addPerson(role Role, c Account) error {
-	switch {
-	case len(c.Tokens) == 0:
-		return errors.New("it needs a token")
-	case len(c.Groups) > 0 && role != Approver && role != Delegate:
-		return errors.New("only approvers and delegates have groups")
-	}
-	_, err := d.addAccount(role, c)
-	return err
-}
-
-// addAccount joins entries of the same name and role.
-func (d *Directory) addAccount(role Role, c Account) (*account, error) {
+// addAccount adds c, or merges it into an earlier account with the same name and role.
+func (d *Directory) addAccount(role Role, c Account) error {
 	if err := d.claimName(role, c.Name, c.Groups); err != nil {
-		return nil, err
+		return err
 	}
-	if spelling := d.spellings[fold(c.Name)]; spelling != c.Name {
-		return nil, fmt.Errorf("the name differs only in case from %q", spelling)
+	switch spelling := d.spell(c.Name); {
+	case len(c.Tokens) == 0 && role != Agent:
+		return errors.New("it needs a token")
+	case len(c.Groups) > 0 && !role.HasGroups():
+		return errors.New("only approvers and delegates have groups")
+	case spelling != c.Name:
+		return fmt.Errorf("the name differs only in case from %q", spelling)
 	}
-	a := d.account(role, c.Name)
-	if a == nil {
-		a = &account{name: c.Name}
-		if d.accounts[role] == nil {
-			d.accounts[role] = map[string]*account{}
-		}
-		d.accounts[role][fold(c.Name)] = a
-	}
+	a := cmp.Or(d.account(role, c.Name), &account{name: c.Name, role: role})
+	d.accounts[accountKey{role, lowerASCII(c.Name)}] = a
 	a.groups = union(a.groups, c.Groups)
 	for _, token := range c.Tokens {
 		sum, err := parseToken(token)
-		if err != nil {
-			return nil, err
+		switch other := d.tokens.find(sum); {
+		case err != nil:
+			return err
+		case slices.Contains(d.groups, token):
+			return errors.New("its token is the name of a group: give it a token, or set the variable that should hold one")
+		case other != nil && other.account != a:
+			return fmt.Errorf("it has the same token as %s %q: give each its own", other.role, other.name)
 		}
-		if slices.Contains(d.groups, token) {
-			return nil, errors.New("its token is the name of a group: give it a token, or set the variable that should hold one")
-		}
-		if other, taken := d.tokens.find(sum); taken && (other.Name != c.Name || other.Role != role) {
-			return nil, fmt.Errorf("it has the same token as %s %q: give each its own", other.Role, other.Name)
-		}
-		who := Principal{Name: c.Name, Role: role, Source: SourceToken, Credential: credentialID(sum)}
-		d.tokens.add(sum, who)
-		a.credentials = append(a.credentials, who.Credential)
+		a.credentials = append(a.credentials, credentialID(sum))
+		d.tokens[sum[0]] = append(d.tokens[sum[0]], &tokenEntry{a, sum, credentialID(sum)})
 	}
-	return a, nil
+	return nil
 }
 
-// claimName records a name's spelling. Agents are added first, so this sees
-// every attempt to give one of them another role.
+// claimName checks a name and its groups, and records its spelling. If the name
+// is an agent's it can't take another role, so add agents first.
 func (d *Directory) claimName(role Role, name string, groups []string) error {
 	if err := checkName(name); err != nil {
 		return err
@@ -195,18 +179,22 @@ func (d *Directory) claimName(role Role, name string, groups []string) error {
 	if role != Agent && d.account(Agent, name) != nil {
 		return fmt.Errorf("%q is also an agent's name, and an agent can hold no other role", name)
 	}
-	d.spellings[fold(name)] = cmp.Or(d.spellings[fold(name)], name)
+	d.spellings[lowerASCII(name)] = cmp.Or(d.spellings[lowerASCII(name)], name)
 	return nil
 }
 
-func (d *Directory) account(role Role, name string) *account { return d.accounts[role][fold(name)] }
+func (d *Directory) account(role Role, name string) *account {
+	return d.accounts[accountKey{role, lowerASCII(name)}]
+}
 
-// spell gives a name from outside the config its one spelling.
-func (d *Directory) spell(name string) string { return cmp.Or(d.spellings[fold(name)], fold(name)) }
+// spell returns a name as the config spells it, or else in lowercase.
+func (d *Directory) spell(name string) string {
+	return cmp.Or(d.spellings[lowerASCII(name)], lowerASCII(name))
+}
 
-// fold lowers ASCII letters only. Unicode's folding would let a provider's user
+// lowerASCII lowers ASCII letters only. Unicode case folding would let a provider's user
 // whose name has a Kelvin sign pass for one whose name has a K.
-func fold(name string) string {
+func lowerASCII(name string) string {
 	return strings.Map(func(r rune) rune {
 		if 'A' <= r && r <= 'Z' {
 			return r + 'a' - 'A'

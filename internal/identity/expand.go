@@ -9,8 +9,8 @@ import (
 )
 
 // Expand returns a copy of c in which expand has filled the placeholders of
-// tokens and of providers' settings. Values lose what an editor leaves around
-// them in a file. A placeholder with no value stays, for [New] to report.
+// tokens and of providers' settings. Values lose a byte order mark and
+// surrounding space. A placeholder with no value stays, for [New] to report.
 func (c Config) Expand(expand func(string) string) Config {
 	fill := func(texts ...*string) {
 		for _, text := range texts {
@@ -27,10 +27,10 @@ func (c Config) Expand(expand func(string) string) Config {
 	for i := range c.Agents {
 		fillTokens(&c.Agents[i].Tokens)
 	}
-	for _, list := range c.lists() {
-		*list.accounts = slices.Clone(*list.accounts)
-		for i := range *list.accounts {
-			fillTokens(&(*list.accounts)[i].Tokens)
+	for _, accounts := range c.people() {
+		*accounts = slices.Clone(*accounts)
+		for i := range *accounts {
+			fillTokens(&(*accounts)[i].Tokens)
 		}
 	}
 	c.JWTIssuers = slices.Clone(c.JWTIssuers)
@@ -66,13 +66,13 @@ func (c Config) Offline() Config {
 // checkFilled refuses a placeholder that [Config.Expand] had no value for.
 func checkFilled(texts ...string) error {
 	for _, text := range texts {
-		if !isPlaceholder(text) {
-			continue
-		}
-		if strings.HasPrefix(text, "{env.") || strings.HasPrefix(text, "{file.") {
+		switch {
+		case !isPlaceholder(text):
+		case strings.HasPrefix(text, "{env."), strings.HasPrefix(text, "{file."):
 			return fmt.Errorf("%s is empty or not set", text)
+		default:
+			return errors.New("a placeholder here must be {env.NAME} or {file.PATH}")
 		}
-		return errors.New("a placeholder here must be {env.NAME} or {file.PATH}")
 	}
 	return nil
 }

@@ -75,7 +75,7 @@ func (d *Directory) FinishOIDC(ctx context.Context, flow Flow, query url.Values)
 
 	reply, err := client.Exchange(oidc.ClientContext(ctx, rp.remote.client), query.Get("code"), oauth2.VerifierOption(flow.Verifier))
 	// The provider's own words are left out, since they may quote the code or the secret.
-	if refusal := (*oauth2.RetrieveError)(nil); errors.As(err, &refusal) && refusal.Response.StatusCode < 500 {
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refusal.Response.StatusCode < 500 {
 		return Principal{}, fmt.Errorf("%w: the provider refused the code with %.60q", ErrBadCredential, refusal.ErrorCode)
 	} else if err != nil {
 		return Principal{}, fmt.Errorf("%w: its token endpoint gave no usable answer", ErrUnavailable)
@@ -128,7 +128,8 @@ func (rp *relyingParty) person(token *oidc.IDToken) (name string, groups []strin
 		return "", nil, errors.New("the ID token was issued to another client")
 	}
 	nameClaim := cmp.Or(rp.NameClaim, "email")
-	if name, _ = claim(claims, nameClaim).(string); name == "" {
+	name, _ = claim(claims, nameClaim).(string)
+	if name == "" {
 		return "", nil, fmt.Errorf("the ID token has no %s claim: check scopes and name_claim", nameClaim)
 	}
 	if verified := claims["email_verified"]; nameClaim == "email" && verified != any(true) && verified != any("true") {

@@ -14,6 +14,9 @@ const (
 	Delegate Role = "delegate"
 )
 
+// HasGroups reports whether accounts in the role can be in groups.
+func (r Role) HasGroups() bool { return r == Approver || r == Delegate }
+
 // How a principal was established. In evidence, SourceOIDC and SourceJWT are
 // followed by a colon and the issuer.
 const (
@@ -22,7 +25,7 @@ const (
 	SourceJWT         = "jwt"
 	SourceCertificate = "certificate"
 	SourceProvider    = "provider" // a Caddy authentication provider
-	SourceDelegate    = "delegate" // a delegate's word
+	SourceDelegate    = "delegate" // asserted by a delegate
 )
 
 // Principal is someone who has signed in. It holds no secret, and its JSON form
@@ -38,7 +41,7 @@ type Principal struct {
 	// Store them with a vote, for [Directory.Standing].
 	Claims []string `json:"claims,omitempty"`
 
-	// Delegate is the app on whose word Name stands.
+	// Delegate is the app that asserted Name, if one did.
 	Delegate string `json:"delegate,omitempty"`
 
 	// Credential tells apart the tokens of one name.

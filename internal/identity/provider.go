@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// ProviderAgent accepts the name that a gate's agent_from gave. It need not be
-// a listed agent, unless a provider's whole group may approve: then the people
-// can't be listed, so the agents must be, or one name could hold both roles.
+// ProviderAgent accepts the name that a gate's agent_from gave. If the config
+// has an allow_group, the name must be a listed agent's: any other might be an
+// approver's, and no name may hold both roles.
 func (d *Directory) ProviderAgent(name string) (Principal, error) {
 	if name == "" {
 		return Principal{}, ErrNoCredential
@@ -21,7 +21,7 @@ func (d *Directory) ProviderAgent(name string) (Principal, error) {
 	if a := d.account(Agent, name); a != nil {
 		return Principal{Name: a.name, Role: Agent, Source: SourceProvider}, nil
 	}
-	if _, taken := d.spellings[fold(name)]; taken {
+	if _, taken := d.spellings[lowerASCII(name)]; taken {
 		return Principal{}, fmt.Errorf("%w: %q has another role, so it can't be an agent", ErrForbidden, name)
 	}
 	for _, admission := range d.providers {
@@ -80,11 +80,10 @@ func (d *Directory) addAdmission(source string, a *Admission) error {
 			return fmt.Errorf("group %q: %w", group.Claim, err)
 		}
 	}
-	d.providers[source] = a
 	return nil
 }
 
-// admit applies today's config to what a provider said of a person.
+// admit returns the approver with the name and claims that a provider gave, if the config allows them.
 func (d *Directory) admit(source, name string, claims []string) (Principal, error) {
 	if err := checkName(name); err != nil {
 		return Principal{}, fmt.Errorf("%w: %w", ErrBadCredential, err)
@@ -95,8 +94,9 @@ func (d *Directory) admit(source, name string, claims []string) (Principal, erro
 	who, allowed := Principal{Name: d.spell(name), Role: Approver, Source: source}, false
 	if a := d.providers[source]; a != nil {
 		for _, member := range a.Allow {
-			if fold(member.Name) == fold(name) {
-				allowed, who.Groups = true, union(who.Groups, member.Groups)
+			if lowerASCII(member.Name) == lowerASCII(name) {
+				allowed = true
+				who.Groups = union(who.Groups, member.Groups)
 			}
 		}
 		for _, group := range a.Groups {
@@ -113,7 +113,7 @@ func (d *Directory) admit(source, name string, claims []string) (Principal, erro
 	return who, nil
 }
 
-// open reports whether people may approve whom the config does not name.
+// open reports whether an allow_group admits people whom the config does not name.
 func (a *Admission) open() bool {
 	return slices.ContainsFunc(a.Groups, func(g ClaimedGroup) bool { return g.Allow })
 }

@@ -13,7 +13,7 @@ func (d *Directory) CheckQuorum(approvals int, from []string, notOwner bool) err
 	return d.config.CheckQuorum(approvals, from, notOwner)
 }
 
-// CheckQuorum says why no set of votes could ever meet a requirement, if so.
+// CheckQuorum returns an error if no set of votes could ever meet a requirement.
 // It needs no secrets.
 func (c Config) CheckQuorum(approvals int, from []string, notOwner bool) error {
 	voters, groups, unbounded := c.voters(from)
@@ -23,19 +23,19 @@ func (c Config) CheckQuorum(approvals int, from []string, notOwner bool) error {
 		}
 	}
 	for _, group := range from {
-		if !slices.Contains(groups, group) {
-			if len(groups) == 0 {
-				return fmt.Errorf("unknown group %q: no approver is in any group", group)
-			}
+		switch {
+		case len(groups) == 0:
+			return fmt.Errorf("unknown group %q: no approver is in any group", group)
+		case !slices.Contains(groups, group):
 			return fmt.Errorf("unknown group %q: the groups are %s", group, strings.Join(groups, ", "))
 		}
 	}
-	most, but := len(voters), ""
+	most, qualifier := len(voters), ""
 	if notOwner {
 		owners := map[string]string{}
 		for _, agent := range c.Agents {
 			if owners[agent.Name] == "" {
-				owners[agent.Name] = fold(agent.Owner)
+				owners[agent.Name] = lowerASCII(agent.Owner)
 			}
 		}
 		all := slices.Collect(maps.Values(owners))
@@ -43,20 +43,20 @@ func (c Config) CheckQuorum(approvals int, from []string, notOwner bool) error {
 			return errors.New("not_owner would do nothing, because no agent has an owner")
 		}
 		if !slices.ContainsFunc(all, func(owner string) bool { return !voters[owner] }) {
-			most, but = most-1, " besides the agent's owner"
+			most, qualifier = most-1, " besides the agent's owner"
 		}
 	}
 	if approvals > most && !unbounded {
 		if len(from) > 0 {
-			but = " from " + strings.Join(from, " or ") + but
+			qualifier = " from " + strings.Join(from, " or ") + qualifier
 		}
-		return fmt.Errorf("the quorum can never be met: it needs %d, and %d can approve%s", approvals, most, but)
+		return fmt.Errorf("the quorum can never be met: it needs %d, and %d can approve%s", approvals, most, qualifier)
 	}
 	return nil
 }
 
-// voters returns those who could vote from the groups given, and every group
-// that there is. If a provider could admit anyone, they are unbounded.
+// voters returns the names whose votes count if a rule asks for the groups in
+// from, and all the groups in c. If allow_group can add voters, unbounded is true.
 func (c Config) voters(from []string) (voters map[string]bool, groups []string, unbounded bool) {
 	voters = map[string]bool{}
 	counts := func(in ...string) bool {
@@ -65,7 +65,7 @@ func (c Config) voters(from []string) (voters map[string]bool, groups []string, 
 	}
 	for _, a := range c.Approvers {
 		if counts(a.Groups...) {
-			voters[fold(a.Name)] = true
+			voters[lowerASCII(a.Name)] = true
 		}
 	}
 	for _, a := range c.Delegates {
@@ -73,14 +73,7 @@ func (c Config) voters(from []string) (voters map[string]bool, groups []string, 
 			voters["\x00"+a.Name] = true // no person has such a name
 		}
 	}
-	var admissions []*Admission
-	if c.OIDC != nil {
-		admissions = append(admissions, &c.OIDC.Admission)
-	}
-	if c.ApproverFrom != nil {
-		admissions = append(admissions, &c.ApproverFrom.Admission)
-	}
-	for _, a := range admissions {
+	for _, a := range c.admissions() {
 		claimable := false
 		for _, group := range a.Groups {
 			claimable = counts(group.name()) || claimable
@@ -88,9 +81,21 @@ func (c Config) voters(from []string) (voters map[string]bool, groups []string, 
 		unbounded = unbounded || claimable && a.open()
 		for _, member := range a.Allow {
 			if counts(member.Groups...) || claimable {
-				voters[fold(member.Name)] = true
+				voters[lowerASCII(member.Name)] = true
 			}
 		}
 	}
 	return voters, groups, unbounded
+}
+
+// admissions returns who may approve through each provider, by its Principal.Source.
+func (c Config) admissions() map[string]*Admission {
+	all := map[string]*Admission{}
+	if c.OIDC != nil {
+		all[SourceOIDC+":"+c.OIDC.Issuer] = &c.OIDC.Admission
+	}
+	if c.ApproverFrom != nil {
+		all[SourceProvider] = &c.ApproverFrom.Admission
+	}
+	return all
 }

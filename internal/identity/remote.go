@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -85,7 +84,7 @@ func checkURL(raw string) error {
 	return fmt.Errorf("%q must be an https URL, or an http one on loopback", raw)
 }
 
-// secureOnly holds redirects and discovered URLs to checkURL, and bounds answers.
+// secureOnly applies checkURL to redirects and discovered URLs too, and limits a response's size.
 type secureOnly struct{ http.RoundTripper }
 
 func (t secureOnly) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -100,7 +99,7 @@ func (t secureOnly) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 // current returns what the provider publishes. It waits for a fetch only if
-// what it holds is too old, or lacks something that the caller wants.
+// the cached copy is too old, or if enough returns false for it.
 func (p *remote) current(ctx context.Context, enough func(published) bool) (published, error) {
 	p.mu.Lock()
 	known, age := p.known, p.now().Sub(p.known.at)
@@ -133,8 +132,10 @@ func (p *remote) refresh(after time.Duration) {
 	fetched, err := p.fetch(oidc.ClientContext(context.Background(), p.client))
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.tried, p.err = time.Now(), err; err == nil {
-		p.known, p.known.at = fetched, p.now()
+	p.tried, p.err = time.Now(), err
+	if err == nil {
+		fetched.at = p.now()
+		p.known = fetched
 	}
 	close(p.fetching)
 	p.fetching = nil
@@ -159,12 +160,8 @@ func (p *remote) fetch(ctx context.Context) (fetched published, err error) {
 		return fetched, err
 	}
 	defer res.Body.Close()
-	body, err := io.ReadAll(res.Body)
-	if err != nil {
-		return fetched, err
-	}
 	var set struct{ Keys []json.RawMessage }
-	if res.StatusCode != http.StatusOK || json.Unmarshal(body, &set) != nil || set.Keys == nil {
+	if res.StatusCode != http.StatusOK || json.NewDecoder(res.Body).Decode(&set) != nil || set.Keys == nil {
 		return fetched, fmt.Errorf("%s answered %s, with no key set", discovered.URL, res.Status)
 	}
 	for _, raw := range set.Keys {
@@ -197,7 +194,7 @@ func (p *remote) verify(ctx context.Context, raw, audience string) (*oidc.IDToke
 	}
 	config := &oidc.Config{ClientID: audience, SupportedSigningAlgs: []string{header.Algorithm}, Now: p.now}
 	token, err := oidc.NewVerifier(p.issuer, &keys, config).Verify(ctx, raw)
-	if expired := (*oidc.TokenExpiredError)(nil); errors.As(err, &expired) {
+	if _, expired := errors.AsType[*oidc.TokenExpiredError](err); expired {
 		return nil, fmt.Errorf("%w: the JWT has expired", ErrBadCredential)
 	} else if err != nil {
 		return nil, fmt.Errorf("%w: %.200s", ErrBadCredential, err.Error())

@@ -25,7 +25,7 @@ func (a AgentConfig) HasCredential() bool { return len(a.Tokens)+len(a.JWTs)+len
 func (d *Directory) Agent(r *http.Request) (Principal, error) {
 	who, err := d.authenticate(r)
 	if err == nil && who.Role != Agent {
-		return Principal{}, fmt.Errorf("%w: that is the token of %s %s, and only agents call tools", ErrForbidden, article(who.Role), who.Role)
+		return Principal{}, fmt.Errorf("%w: that token has the role %s, and only agents call tools", ErrForbidden, who.Role)
 	}
 	return who, err
 }
@@ -38,7 +38,7 @@ func (d *Directory) Person(r *http.Request) (Principal, error) {
 
 // PersonByToken is Person for a token that came in a form.
 func (d *Directory) PersonByToken(token string) (Principal, error) {
-	who, found := d.byToken(strings.TrimSpace(token))
+	who, found := d.tokens.lookup(strings.TrimSpace(token))
 	if !found {
 		return Principal{}, ErrBadCredential
 	}
@@ -50,13 +50,6 @@ func notAgent(who Principal, err error) (Principal, error) {
 		return Principal{}, fmt.Errorf("%w: an agent can't use the console", ErrForbidden)
 	}
 	return who, err
-}
-
-func article(role Role) string {
-	if role == Delegate {
-		return "a"
-	}
-	return "an"
 }
 
 // OwnsAuthorization reports whether the Authorization header holds a credential
@@ -92,7 +85,7 @@ func (d *Directory) authenticate(r *http.Request) (Principal, error) {
 		}
 	}
 
-	if who, found := d.byToken(token); found {
+	if who, found := d.tokens.lookup(token); found {
 		return who, nil
 	}
 	if issuer := d.issuerOf(token); issuer != nil {
@@ -114,16 +107,8 @@ func (d *Directory) authenticate(r *http.Request) (Principal, error) {
 	return Principal{}, ErrBadCredential
 }
 
-func (d *Directory) byToken(token string) (Principal, bool) {
-	who, found := d.tokens.lookup(token)
-	if found && who.Role != Agent {
-		who.Groups = d.account(who.Role, who.Name).groups
-	}
-	return who, found
-}
-
-// byCertificate trusts only a chain that the TLS server verified. It returns
-// no one, and no error, if that names no agent.
+// byCertificate trusts only a chain that the TLS server verified. If that names
+// no agent, it returns the zero Principal and no error.
 func (d *Directory) byCertificate(r *http.Request) (who Principal, err error) {
 	if len(d.certificates) == 0 || r.TLS == nil || len(r.TLS.VerifiedChains) == 0 {
 		return Principal{}, nil

@@ -26,7 +26,7 @@ func (d *Directory) IsAgent(name string) bool {
 }
 
 // OnBehalfOf returns the approver whose decision a delegate records. The name
-// is only the delegate's word, so the groups are the delegate's own.
+// is not verified, so the vote is in the delegate's groups.
 func (d *Directory) OnBehalfOf(delegate Principal, name string) (Principal, error) {
 	app := d.account(Delegate, delegate.Name)
 	if delegate.Role != Delegate || app == nil {
@@ -41,7 +41,7 @@ func (d *Directory) OnBehalfOf(delegate Principal, name string) (Principal, erro
 	return Principal{Name: d.spell(name), Role: Approver, Source: SourceDelegate, Groups: app.groups, Delegate: app.name}, nil
 }
 
-// Standing says whether a stored vote still counts today, and in which groups.
+// Standing reports whether a stored vote counts under this config, and in which groups.
 // Its arguments are the voter's Name, Source, Delegate and Claims.
 func (d *Directory) Standing(name, source, delegate string, claims []string) (groups []string, ok bool) {
 	var who Principal
@@ -56,15 +56,15 @@ func (d *Directory) Standing(name, source, delegate string, claims []string) (gr
 	default:
 		who, err = d.admit(source, name, claims)
 	}
-	// Under a new spelling the same person could vote a second time.
+	// If the name is now spelt otherwise the vote is void, or one person could vote twice.
 	if err != nil || who.Name == "" || who.Name != name {
 		return nil, false
 	}
 	return who.Groups, true
 }
 
-// Refresh checks a stored sign-in against today's config, and returns it with
-// today's groups. It fails once the person, or the token they used, is gone.
+// Refresh checks a stored sign-in against this config, and returns it with
+// its current groups. It fails once the person, or the token they used, is gone.
 func (d *Directory) Refresh(who Principal) (Principal, error) {
 	if who.Source != SourceToken {
 		return d.admit(who.Source, who.Name, who.Claims)

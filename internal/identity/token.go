@@ -52,37 +52,36 @@ func parseToken(token string) (digest, error) {
 	return sha256.Sum256([]byte(token)), nil
 }
 
-// tokenTable holds only digests. They are spread by their first byte, which
-// says nothing of a token, so that a lookup compares few of them.
-type tokenTable [256][]tokenEntry
+// tokenTable holds tokens' digests, in buckets by their first byte. That byte
+// reveals nothing of a token, and the rest is compared in constant time.
+type tokenTable [256][]*tokenEntry
 
 type tokenEntry struct {
-	sum digest
-	who Principal
+	*account
+	sum        digest
+	credential string
 }
 
-func (t *tokenTable) add(sum digest, who Principal) {
-	t[sum[0]] = append(t[sum[0]], tokenEntry{sum, who})
-}
-
-func (t *tokenTable) find(sum digest) (who Principal, found bool) {
-	for i := range t[sum[0]] {
-		if entry := &t[sum[0]][i]; subtle.ConstantTimeCompare(entry.sum[:], sum[:]) == 1 {
-			who, found = entry.who, true
+// find returns nil if no token has that digest.
+func (t *tokenTable) find(sum digest) (found *tokenEntry) {
+	for _, entry := range t[sum[0]] {
+		if subtle.ConstantTimeCompare(entry.sum[:], sum[:]) == 1 {
+			found = entry
 		}
 	}
-	return who, found
+	return found
 }
 
-// lookup refuses a short token even if a config holds its digest.
+// lookup returns the holder of a token. It refuses a short token even if a config has its digest.
 func (t *tokenTable) lookup(token string) (Principal, bool) {
-	if len(token) < MinTokenLength {
+	e := t.find(sha256.Sum256([]byte(token)))
+	if e == nil || len(token) < MinTokenLength {
 		return Principal{}, false
 	}
-	return t.find(sha256.Sum256([]byte(token)))
+	return Principal{Name: e.name, Role: e.role, Source: SourceToken, Groups: e.groups, Credential: e.credential}, true
 }
 
-// credentialID names a token without being a form that a config accepts.
+// credentialID identifies a token in stored sessions. A config does not accept it as a token's digest.
 func credentialID(sum digest) string {
 	id := sha256.Sum256(append([]byte("countersign credential\x00"), sum[:]...))
 	return hex.EncodeToString(id[:12])

@@ -22,16 +22,11 @@ type Policy struct {
 	digest string
 }
 
-type rule struct {
-	Rule
-	condition *condition // nil always matches
-}
-
 // Compile checks cfg for an HTTP or an MCP gate. If people is nil, groups and
 // quorums go unchecked.
 func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
-	if cfg.Unlisted != "" && cfg.Unlisted != evidence.Ask && cfg.Unlisted != evidence.Deny {
-		return nil, fmt.Errorf("unlisted must be ask or deny, not %q", cfg.Unlisted)
+	if err := cfg.CheckUnlisted(); err != nil {
+		return nil, err
 	}
 	if mcp {
 		cfg.Tools = splitNames(cfg.Tools)
@@ -46,17 +41,23 @@ func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
 		if err := p.checkTool(&tool); err != nil {
 			return nil, text.At(tool.At, fmt.Errorf("tool %q: %w", tool.Name, err))
 		}
-		tool.rules = nil
+		tool.Rules = slices.Clone(tool.Rules)
 		for i, r := range tool.Rules {
-			compiled, err := compileRule(&tool, r, people)
-			if err != nil {
+			if err := tool.compileRule(i, people); err != nil {
 				return nil, text.At(r.At, fmt.Errorf("tool %q, rule %d: %w", tool.Name, i+1, err))
 			}
-			tool.rules = append(tool.rules, compiled)
 		}
 		p.tools = append(p.tools, &tool)
 	}
 	return p, nil
+}
+
+// CheckUnlisted returns an error unless c.Unlisted is empty, ask or deny.
+func (c *Config) CheckUnlisted() error {
+	if c.Unlisted != "" && c.Unlisted != evidence.Ask && c.Unlisted != evidence.Deny {
+		return fmt.Errorf("unlisted must be ask or deny, not %q", c.Unlisted)
+	}
+	return nil
 }
 
 // splitNames returns one tool for each name in a list such as "a,b", so a list
@@ -77,7 +78,7 @@ func (p *Policy) Digest() string { return p.digest }
 // Condition returns the condition of the rule with that name, or "" if it has none.
 func (p *Policy) Condition(name string) string {
 	for _, tool := range p.tools {
-		for _, r := range tool.rules {
+		for _, r := range tool.Rules {
 			if r.Name == name {
 				return r.If
 			}
@@ -89,7 +90,7 @@ func (p *Policy) Condition(name string) string {
 // Rules returns the names of all rules, in order.
 func (p *Policy) Rules() (names []string) {
 	for _, t := range p.tools {
-		for _, r := range t.rules {
+		for _, r := range t.Rules {
 			names = append(names, r.Name)
 		}
 	}
@@ -115,7 +116,8 @@ func (p *Policy) checkTool(t *Tool) (err error) {
 	case t.Path == "" || len(t.Methods) == 0:
 		return errors.New(`it needs a method and a path, as in "tool refund POST /refunds"; for an MCP server, add "mcp" to the gate`)
 	default:
-		if t.exact, t.loose, err = pathRoutes(t.Methods, t.Path); err != nil {
+		t.exact, t.loose, err = pathRoutes(t.Methods, t.Path)
+		if err != nil {
 			return err
 		}
 	}
@@ -130,46 +132,46 @@ func (p *Policy) checkTool(t *Tool) (err error) {
 	return nil
 }
 
-func compileRule(t *Tool, r Rule, people People) (rule, error) {
+// compileRule checks rule n against the earlier ones, fills in its defaults and compiles its condition.
+func (t *Tool) compileRule(n int, people People) (err error) {
+	r := &t.Rules[n]
 	r.If = strings.TrimSpace(r.If)
 	if r.Name == "" {
-		r.Name = fmt.Sprintf("%s#%d", t.Name, len(t.rules)+1)
+		r.Name = fmt.Sprintf("%s#%d", t.Name, n+1)
 	} else if err := checkName(r.Name); err != nil {
-		return rule{}, err
+		return err
 	}
 	if err := checkOptions(r); err != nil {
-		return rule{}, err
+		return err
 	}
-	for i, earlier := range t.rules {
+	for i, earlier := range t.Rules[:n] {
 		switch {
 		case earlier.condition == nil:
-			return rule{}, fmt.Errorf("it can never match, because rule %d before it always does: put the rule without a condition last", i+1)
+			return fmt.Errorf("it can never match, because rule %d before it always does: put the rule without a condition last", i+1)
 		case earlier.If == r.If:
-			return rule{}, fmt.Errorf("it can never match, because rule %d has the same condition", i+1)
+			return fmt.Errorf("it can never match, because rule %d has the same condition", i+1)
 		case earlier.Name == r.Name:
-			return rule{}, fmt.Errorf("rule %d is also named %q", i+1, r.Name)
+			return fmt.Errorf("rule %d is also named %q", i+1, r.Name)
 		}
 	}
 	if r.Effect == evidence.Ask {
 		r.Approvals = max(r.Approvals, 1)
 		if people != nil {
 			if err := people.CheckQuorum(r.Approvals, r.From, r.NotOwner); err != nil {
-				return rule{}, err
+				return err
 			}
 		}
 	}
-	if r.If == "" || r.If == "true" {
-		if t.ReadOnly {
-			return rule{}, errors.New("it always matches, so read_only would never apply: give it a condition, or remove one of the two")
-		}
-		return rule{Rule: r}, nil
+	if r.If != "" && r.If != "true" {
+		r.condition, err = compileCondition(r.If)
+	} else if t.ReadOnly {
+		return errors.New("it always matches, so read_only would never apply: give it a condition, or remove one of the two")
 	}
-	c, err := compileCondition(r.If)
-	return rule{Rule: r, condition: c}, err
+	return err
 }
 
 // checkOptions refuses options that the rule's effect would ignore.
-func checkOptions(r Rule) error {
+func checkOptions(r *Rule) error {
 	switch {
 	case !slices.Contains([]evidence.Effect{evidence.Allow, evidence.Ask, evidence.Deny}, r.Effect):
 		return fmt.Errorf("the effect must be allow, ask or deny, not %q", r.Effect)
@@ -186,11 +188,11 @@ func checkOptions(r Rule) error {
 }
 
 func checkName(name string) error {
-	odd := func(r rune) bool { return !unicode.IsGraphic(r) || unicode.IsSpace(r) }
+	invisible := func(r rune) bool { return !unicode.IsGraphic(r) || unicode.IsSpace(r) }
 	switch {
 	case name == "":
 		return errors.New("the name is empty: look for a stray comma")
-	case len(name) > 200 || strings.ContainsFunc(name, odd):
+	case len(name) > 200 || strings.ContainsFunc(name, invisible):
 		return fmt.Errorf("the name %q must be 1 to 200 visible characters, with no spaces", name)
 	}
 	return nil

@@ -66,10 +66,11 @@ type Tool struct {
 	At string `json:"-"`
 
 	exact, loose route
-	rules        []rule
-	oddPath      bool  // of a match: see [OddPathRule]
-	lookalike    *Tool // of a match: the tool that a lenient server would run
-	unmatched    bool  // of a match: only the lookalike matched
+
+	// Match sets these on the copy that it returns.
+	oddPath   bool  // servers disagree on the path's segments: see [OddPathRule]
+	lookalike *Tool // the other tool that a lenient server would run, if any
+	unmatched bool  // only the lookalike matched
 }
 
 // Rule gives an effect to the requests for which its condition holds.
@@ -108,11 +109,13 @@ type Rule struct {
 
 	// Where the rule was written, as file:line, for messages.
 	At string `json:"-"`
+
+	condition *condition // If, compiled; nil always matches
 }
 
 // People is what a policy needs to know of the approvers.
 // An identity.Config is one, and so is an identity.Directory.
 type People interface {
-	// CheckQuorum says why such a requirement could never be met, if so.
+	// CheckQuorum returns an error if such a requirement could never be met.
 	CheckQuorum(approvals int, from []string, notOwner bool) error
 }

@@ -13,10 +13,10 @@ const (
 	costLimit    = 2_000_000
 	bytesPerUnit = 16
 
-	meterName = "#meter" // no condition can spell it
+	meterName = "#meter" // not a valid identifier, so no condition can read it
 )
 
-// meter makes each step of a condition pay for itself. CEL's own cost tracker
+// meter charges each step of a condition to costLimit. CEL's own cost tracker
 // won't do: its bookkeeping is quadratic in the length of a loop, and it counts
 // an operator on dynamic types as one step whatever their size.
 func meter(node interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
@@ -55,7 +55,8 @@ func (m meteredCall) Eval(vars interpreter.Activation) ref.Val {
 func charge(frame *interpreter.ExecutionFrame, result ref.Val) ref.Val {
 	found, _ := frame.ResolveName(meterName)
 	vars := found.(*variables)
-	if vars.cost += 1 + weight(result); vars.cost > costLimit {
+	vars.cost += 1 + weight(result)
+	if vars.cost > costLimit {
 		// This is how CEL ends an evaluation early. Program.Eval recovers it.
 		panic(interpreter.EvalCancelledError{Cause: interpreter.CostLimitExceeded, Message: "the condition passed its cost limit"})
 	}

@@ -19,9 +19,9 @@ const (
 	Ambiguous evidence.Effect = "bad_request"  // a condition read something that has two meanings
 )
 
-// OddPathRule names the verdict on a request that would have needed no person,
-// had servers agreed on its path's segments: it holds ";", an escaped slash, or
-// a segment that is empty or a dot segment but for white space.
+// OddPathRule is the rule name for a request that needs a person only because
+// servers disagree on how to split its path. Such a path has ";", an escaped
+// slash, or a segment that trimming would turn into "", "." or "..".
 const OddPathRule = "odd-path"
 
 // Input is what a policy knows of a request.
@@ -34,7 +34,7 @@ type Input struct {
 	Args        []byte // the body, or for MCP params.arguments; not kept, and not to be changed during Judge
 
 	// Hinted says that the MCP server calls the tool read-only, and that the
-	// gate trusts it. That opens only a tool that is unlisted and not denied.
+	// gate trusts it. It counts only if the tool is unlisted and not denied.
 	Hinted bool
 
 	// BodyUnknown says that only a digest of Args is known.
@@ -97,7 +97,7 @@ func (p *Policy) judge(in Input, steps *[]Step) Verdict {
 
 // stricter returns a verdict that is at least as strict as both.
 func stricter(v, other Verdict) Verdict {
-	// Of two that are alike, one that a rule gave explains more.
+	// If both are equally strict, prefer the one that names a rule.
 	if order := cmp.Compare(other.strictness(), v.strictness()); order > 0 || order == 0 && v.Rule == "" && other.Rule != "" {
 		v, other = other, v
 	}
@@ -147,8 +147,8 @@ func (p *Policy) judgeTool(t *Tool, in Input, steps *[]Step) Verdict {
 
 	v.Tool, v.ReadOnly = cmp.Or(in.Name, t.Name), t.ReadOnly
 	var vars *variables
-	for i := range t.rules {
-		r := &t.rules[i]
+	for i := range t.Rules {
+		r := &t.Rules[i]
 		if t.oddPath && r.Effect == evidence.Allow {
 			v.Rule = OddPathRule
 			continue
@@ -161,7 +161,7 @@ func (p *Policy) judgeTool(t *Tool, in Input, steps *[]Step) Verdict {
 			matched, err = r.condition.eval(vars)
 		}
 		if steps != nil {
-			*steps = append(*steps, Step{r.Rule, matched, err})
+			*steps = append(*steps, Step{*r, matched, err})
 		}
 		switch {
 		case errors.Is(err, errBodyUnknown):
@@ -174,7 +174,7 @@ func (p *Policy) judgeTool(t *Tool, in Input, steps *[]Step) Verdict {
 			v.Rule = r.Name
 			return v.refuse(Failed, fmt.Sprintf("rule %s could not be evaluated: %.300s", r.Name, err))
 		case matched:
-			return v.apply(&r.Rule)
+			return v.apply(r)
 		}
 	}
 	switch {

@@ -88,7 +88,8 @@ func looseSegments(segments, exact []string) []string {
 	for _, segment := range exact {
 		for part := range strings.SplitSeq(strings.ReplaceAll(segment, `\`, "/"), "/") {
 			part, _, _ = strings.Cut(part, ";")
-			switch part = strings.TrimSpace(part); part {
+			part = strings.TrimSpace(part)
+			switch part {
 			case "", ".":
 			case "..":
 				segments = segments[:max(len(segments)-1, 0)]
@@ -116,7 +117,8 @@ func pathRoutes(methods []string, path string) (exact, loose route, err error) {
 		if method != "*" && (method == "" || strings.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_") != "") {
 			return exact, loose, fmt.Errorf("%q is not an HTTP method: write it in capitals, or * for all", method)
 		}
-		if exact.methods = append(exact.methods, method); method == http.MethodGet {
+		exact.methods = append(exact.methods, method)
+		if method == http.MethodGet {
 			exact.methods = append(exact.methods, http.MethodHead)
 		}
 	}
@@ -182,10 +184,11 @@ func glob(pattern, s string) bool {
 	}
 	s, ok := strings.CutPrefix(s, prefix)
 	for ok {
-		var part string
-		if part, pattern, wild = strings.Cut(pattern, "*"); !wild {
+		part, rest, wild := strings.Cut(pattern, "*")
+		if !wild {
 			return strings.HasSuffix(s, part)
 		}
+		pattern = rest
 		_, s, ok = strings.Cut(s, part)
 	}
 	return false

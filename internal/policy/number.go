@@ -12,7 +12,7 @@ import (
 	"cel.dev/cel-go/common/types/ref"
 )
 
-// Exact arithmetic on 1e999999999 would never end.
+// Numbers are bounded, because exact arithmetic on 1e999999999 would never end.
 const (
 	maxNumberLength = 100 // characters
 	maxExponent     = 400 // beyond any float64
@@ -81,17 +81,18 @@ func rational(v ref.Val) *big.Rat {
 	return nil
 }
 
-func compareNumbers(a, b ref.Val) (int, error) {
+// compareNumbers returns whether the order of a and b satisfies holds.
+func compareNumbers(a, b ref.Val, holds func(order int) bool) ref.Val {
 	if a, ok := a.(types.Int); ok {
 		if b, ok := b.(types.Int); ok {
-			return cmp.Compare(a, b), nil
+			return types.Bool(holds(cmp.Compare(a, b)))
 		}
 	}
 	x, y := rational(a), rational(b)
 	if x == nil || y == nil {
-		return 0, errNumberRange
+		return types.WrapErr(errNumberRange)
 	}
-	return x.Cmp(y), nil
+	return types.Bool(holds(x.Cmp(y)))
 }
 
 func calculate(op func(z, x, y *big.Rat) *big.Rat, a, b ref.Val) ref.Val {

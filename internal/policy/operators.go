@@ -53,11 +53,7 @@ func equal(a, b ref.Val) ref.Val {
 	case kindOf(a) != kindOf(b):
 		return mismatch("compare", a, b)
 	case isNumber(a):
-		order, err := compareNumbers(a, b)
-		if err != nil {
-			return types.WrapErr(err)
-		}
-		return types.Bool(order == 0)
+		return compareNumbers(a, b, func(order int) bool { return order == 0 })
 	}
 	switch a := a.(type) {
 	case traits.Lister:
@@ -107,12 +103,9 @@ func notEqual(a, b ref.Val) ref.Val {
 // be compared.
 func contains(container, v ref.Val) ref.Val {
 	switch container := container.(type) {
-	case traits.Mapper:
-		if _, ours := container.(*object); ours {
-			return container.Contains(v)
-		}
-		return anyEqual(container, v)
-	case traits.Lister:
+	case *object:
+		return container.Contains(v)
+	case traits.Iterable:
 		return anyEqual(container, v)
 	}
 	return types.NewErr("in needs a list or an object, not %s", kindOf(container))
@@ -143,11 +136,7 @@ func each(members traits.Iterable) func(func(ref.Val) bool) {
 func ordering(holds func(order int) bool) func(a, b ref.Val) ref.Val {
 	return func(a, b ref.Val) ref.Val {
 		if isNumber(a) && isNumber(b) {
-			order, err := compareNumbers(a, b)
-			if err != nil {
-				return types.WrapErr(err)
-			}
-			return types.Bool(holds(order))
+			return compareNumbers(a, b, holds)
 		}
 		if comparer, ok := a.(traits.Comparer); ok {
 			if order, ok := comparer.Compare(b).(types.Int); ok {

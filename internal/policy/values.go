@@ -55,14 +55,14 @@ type object struct {
 	isQuery  bool
 	unpacked bool
 	members  []member
-	index    map[string]int // by folded key, once there are many members
+	index    map[string]int // of each member, by case-folded key; nil while there are few
 }
 
 type member struct {
 	key, folded string
 	source      body.Value
 	value       ref.Val // nil until it is read
-	twin        bool    // another member has the same folded key
+	duplicate   bool    // another member has the same case-folded key
 }
 
 const indexFrom = 16
@@ -77,7 +77,7 @@ func (o *object) unpack() {
 func (o *object) add(m member) {
 	m.folded = body.FoldCase(m.key)
 	if first := o.lookup(m.folded); first != nil {
-		first.twin, m.twin = true, true
+		first.duplicate, m.duplicate = true, true
 	}
 	o.members = append(o.members, m)
 	switch last := len(o.members) - 1; {
@@ -106,8 +106,8 @@ func (o *object) lookup(folded string) *member {
 	return nil
 }
 
-// Find refuses to answer where a parser that ignores case would find
-// something else: has(args.force) is not false for {"Force":true}.
+// Find fails if a parser that ignores case would find something else. So
+// has(args.force) is an error for {"Force":true}, and not false.
 func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	name, ok := key.(types.String)
 	if !ok {
@@ -121,8 +121,8 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	switch {
 	case m == nil:
 		return nil, false
-	case m.twin:
-		return o.failTwin(m), false
+	case m.duplicate:
+		return o.failDuplicate(m), false
 	case m.key != string(name):
 		return o.vars.fail(fmt.Errorf("it reads %.60q, and the request has %.60q, which differs only in case", string(name), m.key)), false
 	}
@@ -132,7 +132,7 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	return m.value, true
 }
 
-func (o *object) failTwin(m *member) ref.Val {
+func (o *object) failDuplicate(m *member) ref.Val {
 	if o.isQuery {
 		return o.vars.fail(fmt.Errorf("%w query: the parameter %.60q appears more than once", body.ErrAmbiguous, m.key))
 	}
@@ -161,8 +161,9 @@ func (o *object) Iterator() traits.Iterator {
 	}
 	keys := make([]string, len(o.members))
 	for i := range o.members {
-		if keys[i] = o.members[i].key; o.members[i].twin {
-			o.failTwin(&o.members[i])
+		keys[i] = o.members[i].key
+		if o.members[i].duplicate {
+			o.failDuplicate(&o.members[i])
 		}
 	}
 	return types.NewStringList(types.DefaultTypeAdapter, keys).Iterator()

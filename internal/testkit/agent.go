@@ -67,9 +67,7 @@ func (g *Gate) NewRequest(t testing.TB, r Request) *http.Request {
 		url = g.URL + url
 	}
 	req, err := http.NewRequestWithContext(context.Background(), cmp.Or(r.Method, http.MethodPost), url, strings.NewReader(r.Body))
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	if r.Agent != "-" {
 		req.Header.Set("Authorization", "Bearer "+Token(cmp.Or(r.Agent, "bot")))
 	}
@@ -96,9 +94,7 @@ func (g *Gate) NewRequest(t testing.TB, r Request) *http.Request {
 func (g *Gate) Send(t testing.TB, r Request) Reply {
 	t.Helper()
 	reply := Do(g.client, g.NewRequest(t, r))
-	if reply.Err != nil {
-		t.Fatal(reply.Err)
-	}
+	Must(t, reply.Err)
 	return reply
 }
 

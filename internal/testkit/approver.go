@@ -58,9 +58,7 @@ func (g *Gate) Calls(t testing.TB, f api.Filter) (calls []api.Call) {
 	t.Helper()
 	for {
 		page, err := g.Console("audit").Calls(t.Context(), f)
-		if err != nil {
-			t.Fatal(err)
-		}
+		Must(t, err)
 		calls, f.Cursor = append(calls, page.Calls...), page.Next
 		if page.Next == "" {
 			return calls

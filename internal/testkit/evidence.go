@@ -26,14 +26,10 @@ func (g *Gate) Key(t testing.TB) string {
 func (g *Gate) Fetch(t testing.TB, path string) string {
 	t.Helper()
 	body, err := g.Console("audit").Open(t.Context(), http.MethodGet, path, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	defer body.Close()
 	text, err := io.ReadAll(body)
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	return string(text)
 }
 

@@ -99,9 +99,7 @@ func Start(t testing.TB, c Config) *Gate {
 func New(t testing.TB, c Config) *Gate {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "gate") // t.TempDir can be too long for a socket's path
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	g := &Gate{Dir: dir, DataDir: filepath.Join(dir, "data"), owner: t, ports: map[string]int{}, client: NewClient(t)}
 	g.URL = fmt.Sprint("http://127.0.0.1:", g.Port("gate"))
@@ -110,7 +108,7 @@ func New(t testing.TB, c Config) *Gate {
 	return g
 }
 
-// Port returns the port that this gate keeps under a name.
+// Port returns this gate's port with that name, and reserves one on first use.
 func (g *Gate) Port(name string) int {
 	if g.ports[name] == 0 {
 		g.ports[name] = Port(g.owner)
@@ -126,9 +124,7 @@ func (g *Gate) Configure(t testing.TB, c Config) {
 	if err == nil {
 		err = parsed.Execute(&text, g)
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	g.WriteFile(t, "Caddyfile", text.String())
 	g.env = c.Env
 }
@@ -137,9 +133,7 @@ func (g *Gate) Configure(t testing.TB, c Config) {
 func (g *Gate) WriteFile(t testing.TB, name, content string) string {
 	t.Helper()
 	path := filepath.Join(g.Dir, name)
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	Must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -148,9 +142,7 @@ func (g *Gate) Start(t testing.TB, args ...string) {
 	t.Helper()
 	// Caddy dials the pingback address once its config has loaded.
 	pingback, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	defer pingback.Close()
 	loaded := make(chan struct{}, 1)
 	go func() {
@@ -202,7 +194,7 @@ func (g *Gate) Command(t testing.TB, who string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Run runs that command to its end.
+// Run runs a [Gate.Command] and waits for it to end.
 func (g *Gate) Run(t testing.TB, who string, args ...string) Result {
 	t.Helper()
 	return Run(t, g.Command(t, who, args...))

@@ -18,7 +18,7 @@ type Process struct {
 	done   chan struct{}
 }
 
-// Spawn starts cmd, and collects whichever of its outputs has no other place to go.
+// Spawn starts cmd. It collects cmd's Stdout and Stderr, each unless it is already set.
 func Spawn(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{cmd: cmd, done: make(chan struct{})}
@@ -30,9 +30,7 @@ func Spawn(t testing.TB, cmd *exec.Cmd) *Process {
 	}
 	cmd.WaitDelay = time.Second // a grandchild may hold the pipes
 	dieWithParent(cmd)
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
+	Must(t, cmd.Start())
 	go func() {
 		_ = cmd.Wait() // Process.Wait reports the status
 		close(p.done)

@@ -5,7 +5,7 @@ import (
 	"syscall"
 )
 
-// dieWithParent covers a test that times out or panics, and so runs no cleanup.
+// dieWithParent kills cmd if the test process dies, since a timeout or panic runs no cleanup.
 func dieWithParent(cmd *exec.Cmd) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}

@@ -75,9 +75,7 @@ func Need(t testing.TB, program string) string {
 func Binary(t testing.TB) string {
 	t.Helper()
 	path, err := build()
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	return path
 }
 
@@ -93,7 +91,7 @@ var build = sync.OnceValues(func() (string, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return "", err
 	}
-	// One package links; for those that waited, go build finds it up to date.
+	// Test packages build one at a time, so only the first has to link.
 	unlock, err := lockedfile.MutexAt(path + ".lock").Lock()
 	if err != nil {
 		return "", err
@@ -118,8 +116,8 @@ func dependOnSource() {
 
 // Port reserves a loopback port until the test ends, even while nothing listens on it.
 //
-// It is below the range that the system hands out. Test processes keep out of
-// each other's way by each holding a second port, at a fixed distance from it.
+// The port is below the ephemeral range. A listener on a second port, at a fixed
+// distance from it, marks it as taken for other test processes.
 func Port(t testing.TB) int {
 	t.Helper()
 	const first, count = 11000, 10000
@@ -139,6 +137,14 @@ func Port(t testing.TB) int {
 	}
 	t.Fatal("found no free port")
 	return 0
+}
+
+// Must fails the test if err is not nil.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 // Eventually waits until done returns true. what completes "waiting for".

@@ -2,7 +2,6 @@ package testkit
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"net"
@@ -31,6 +30,7 @@ type Tool struct {
 
 	handler  http.Handler
 	server   *http.Server
+	listener net.Listener
 	mu       sync.Mutex
 	received []Received
 }
@@ -49,29 +49,25 @@ func NewTool(t testing.TB, handler http.Handler) *Tool {
 // Up starts the tool again after Down.
 func (tool *Tool) Up(t testing.TB) {
 	t.Helper()
-	// A listener that was just closed lives on in a child that another test has
-	// forked, until that child runs its program.
-	var listener net.Listener
+	// The port may still be bound: a child that another test has forked inherits
+	// the old listener, and holds it until exec.
 	Eventually(t, tool.Addr+" to be free", func() bool {
 		var err error
-		listener, err = net.Listen("tcp", tool.Addr)
+		tool.listener, err = net.Listen("tcp", tool.Addr)
 		return err == nil
 	})
 	server := &http.Server{Handler: tool, Protocols: new(http.Protocols)}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
-	serving := make(chan struct{}) // until then, Close would miss the listener
-	server.BaseContext = func(net.Listener) context.Context {
-		close(serving)
-		return context.Background()
-	}
-	go func() { _ = server.Serve(listener) }()
-	<-serving
 	tool.server = server
+	go func(l net.Listener) { _ = server.Serve(l) }(tool.listener)
 }
 
 // Down closes the tool's port and connections.
-func (tool *Tool) Down() { tool.server.Close() }
+func (tool *Tool) Down() {
+	tool.server.Close()
+	tool.listener.Close() // in case the server has not begun to serve it
+}
 
 // ServeHTTP lets another server, such as one with TLS, record here too.
 func (tool *Tool) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/oauth2-proxy/mockoidc"
+
+	"github.com/countersign-proxy/countersign/internal/testkit"
 )
 
 // The one client that the provider knows.
@@ -39,21 +41,13 @@ type Provider struct {
 func Start(t testing.TB) *Provider {
 	t.Helper()
 	mock, err := mockoidc.NewServer(nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	mock.ClientID, mock.ClientSecret = ClientID, ClientSecret
 	p := &Provider{mock: mock}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := mock.AddMiddleware(p.serialize); err != nil {
-		t.Fatal(err)
-	}
-	if err := mock.Start(listener, nil); err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
+	testkit.Must(t, mock.AddMiddleware(p.serialize))
+	testkit.Must(t, mock.Start(listener, nil))
 	t.Cleanup(func() { _ = mock.Server.Close() })
 	p.Issuer, p.JWKSURL = mock.Issuer(), mock.JWKSEndpoint()
 	return p
@@ -101,9 +95,7 @@ func (p *Provider) JWT(t testing.TB, claims Claims) string {
 	all := jwt.MapClaims{"iss": p.Issuer, "exp": time.Now().Add(time.Hour).Unix()}
 	maps.Copy(all, claims)
 	token, err := p.mock.Keypair.SignJWT(all)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return token
 }
 
@@ -111,9 +103,7 @@ func (p *Provider) JWT(t testing.TB, claims Claims) string {
 func (p *Provider) Rotate(t testing.TB) {
 	t.Helper()
 	key, err := mockoidc.RandomKeypair(2048)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.mock.Keypair = key
