@@ -2,31 +2,43 @@ package caddymodule
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 )
 
 // checkReachable refuses the JSON of an HTTP app in which no request can reach
 // some gate, because a gate or the console before it answers them all. If it
 // can't prove that, it returns nil.
-func checkReachable(httpApp []byte) error {
-	for _, server := range gjson.GetBytes(httpApp, "servers").ForEach {
-		w := routeWalk{named: server.Get("named_routes").Map(), openGroups: map[string]bool{}}
-		w.routes(server.Get("routes"), "")
-		w.routes(server.Get("errors.routes"), "")
-		if w.err != nil {
-			return w.err
+func checkReachable(httpApp json.RawMessage) (err error) {
+	for _, server := range decode[caddyhttp.App](httpApp).Servers {
+		if server == nil {
+			continue
 		}
+		w := routeWalk{named: server.NamedRoutes, openGroups: map[string]bool{}}
+		w.routes(server.Routes, "")
+		if server.Errors != nil {
+			w.routes(server.Errors.Routes, "")
+		}
+		err = cmp.Or(err, w.err)
 	}
-	return nil
+	return err
+}
+
+// decode returns as much of raw as fits a T. Caddy reports what is malformed.
+func decode[T any](raw json.RawMessage) (value T) {
+	_ = json.Unmarshal(raw, &value)
+	return value
 }
 
 // routeWalk follows one server's routes in the order that a request would.
 type routeWalk struct {
-	named      map[string]gjson.Result
+	named      map[string]*caddyhttp.Route
 	openGroups map[string]bool // a request may leave such a group unanswered, and skip its later routes
 	err        error
 }
@@ -34,78 +46,79 @@ type routeWalk struct {
 // An answer says that a handler answers every request that match accepts.
 type answer struct {
 	by    string
-	match gjson.Result
-	group string // if set, this holds only for requests that reach a later route of the group
+	match caddyhttp.RawMatcherSets
+	group string // if set, the answer holds only for later routes of this group
 }
 
-// routes returns the handler that answers whatever would otherwise pass the
-// whole list, or "". If by is not empty, that handler has answered already.
-func (w *routeWalk) routes(list gjson.Result, by string) string {
+// routes returns a handler that leaves no request to pass the whole list, or ""
+// if there is none. If by is not empty, that handler has answered already.
+func (w *routeWalk) routes(list caddyhttp.RouteList, by string) string {
 	var answers []answer
-	answerer := func(route gjson.Result) string {
+	answeredBy := func(route caddyhttp.Route) string {
 		for _, a := range answers {
-			if (a.group == "" || a.group == route.Get("group").Str) && covers(a.match, route.Get("match")) {
+			if (a.group == "" || a.group == route.Group) && covers(a.match, route.MatcherSetsRaw) {
 				return a.by
 			}
 		}
 		return by
 	}
-	for _, route := range list.Array() {
-		a, group := answer{match: route.Get("match")}, route.Get("group").Str
-		if w.openGroups[group] {
-			a.group = group
+	for _, route := range list {
+		a := answer{by: answeredBy(route), match: route.MatcherSetsRaw}
+		if w.openGroups[route.Group] {
+			a.group = route.Group
 		}
-		w.openGroups[group] = true
-		a.by = w.handlers(route.Get("handle"), answerer(route))
+		w.openGroups[route.Group] = true
+		for _, raw := range route.HandlersRaw {
+			a.by = w.handler(raw, a.by)
+		}
 		if a.by == "" {
-			// The route may rewrite a request, which later matchers then see anew.
-			answers = slices.DeleteFunc(answers, func(a answer) bool { return !covers(a.match, gjson.Result{}) })
+			// The route may rewrite a request, so only unconditional answers still hold.
+			answers = slices.DeleteFunc(answers, func(a answer) bool { return !covers(a.match, nil) })
 			continue
 		}
-		w.openGroups[group] = a.group != ""
+		w.openGroups[route.Group] = a.group != ""
 		answers = append(answers, a)
 	}
-	return answerer(gjson.Result{})
+	return answeredBy(caddyhttp.Route{})
 }
 
-// handlers is like routes, for the handlers of one route.
-func (w *routeWalk) handlers(list gjson.Result, by string) string {
-	for _, h := range list.Array() {
-		switch name := h.Get("name").Str; h.Get("handler").Str {
-		case "countersign":
-			if by != "" && by != "gate "+name {
-				w.err = cmp.Or(w.err, fmt.Errorf("no request can reach gate %s, because %s comes first and answers them all: "+
-					"give each its own matcher, handle block or site, as in `countersign /%[1]s/* %[1]s`", name, by))
-			}
-			by = cmp.Or(by, "gate "+name)
-		case "countersign_console":
-			by = cmp.Or(by, "countersign_console")
-		case "subroute":
-			if inner := w.routes(h.Get("routes"), by); !h.Get("errors").Exists() { // error routes may pass a request on
-				by = inner
-			}
-		case "invoke":
-			route := w.named[name]
-			delete(w.named, name) // in case it invokes itself
-			by = w.routes(route, by)
-			w.named[name] = route
+// handler is like routes, for one handler.
+func (w *routeWalk) handler(raw json.RawMessage, by string) string {
+	h := decode[struct {
+		Handler, Name string
+		caddyhttp.Subroute
+	}](raw)
+	switch h.Handler {
+	case "countersign":
+		if by != "" && by != "gate "+h.Name {
+			w.err = cmp.Or(w.err, fmt.Errorf("no request can reach gate %s, because %s comes first and answers them all: "+
+				"give each its own matcher, handle block or site, as in `countersign /%[1]s/* %[1]s`", h.Name, by))
+		}
+		return cmp.Or(by, "gate "+h.Name)
+	case "countersign_console":
+		return cmp.Or(by, h.Handler)
+	case "subroute":
+		if inner := w.routes(h.Routes, by); h.Errors == nil { // error routes may pass a request on
+			return inner
+		}
+	case "invoke":
+		if route := w.named[h.Name]; route != nil {
+			w.named[h.Name] = nil // in case it invokes itself
+			by = w.routes(caddyhttp.RouteList{*route}, by)
+			w.named[h.Name] = route
 		}
 	}
 	return by
 }
 
-// covers reports whether the matcher sets in wide accept every request that
-// those in narrow do. A route with no sets accepts all requests.
-func covers(wide, narrow gjson.Result) bool {
-	sets := func(match gjson.Result) []gjson.Result {
-		if len(match.Array()) == 0 {
-			return []gjson.Result{{}}
-		}
-		return match.Array()
+// covers reports whether the matcher sets in wide accept every request that those in narrow do.
+func covers(wide, narrow caddyhttp.RawMatcherSets) bool {
+	if len(narrow) == 0 {
+		narrow = caddyhttp.RawMatcherSets{nil} // no sets and one empty set both accept all requests
 	}
-	return eachCovered(sets(wide), sets(narrow), func(wide, narrow gjson.Result) bool {
-		for name, matcher := range wide.Map() {
-			if !matcherCovers(name, matcher, narrow.Map()[name]) {
+	return len(wide) == 0 || eachCovered(wide, narrow, func(wide, narrow caddy.ModuleMap) bool {
+		for name := range wide {
+			if !matcherCovers(name, wide[name], narrow[name]) {
 				return false
 			}
 		}
@@ -113,31 +126,31 @@ func covers(wide, narrow gjson.Result) bool {
 	})
 }
 
-func matcherCovers(name string, wide, narrow gjson.Result) bool {
-	same := func(a, b gjson.Result) bool { return a.Get("@ugly").Raw == b.Get("@ugly").Raw }
-	switch name {
-	case "path":
-		if !narrow.Exists() {
-			narrow = gjson.Parse(`["/*"]`)
-		}
-		return eachCovered(wide.Array(), narrow.Array(), func(a, b gjson.Result) bool { return same(a, b) || pathCovers(a.Str, b.Str) })
-	case "host", "method":
-		return narrow.Exists() && eachCovered(wide.Array(), narrow.Array(), same)
+// matcherCovers is like covers, for one kind of matcher. If a set lacks that kind, narrow is nil.
+func matcherCovers(name string, wide, narrow json.RawMessage) bool {
+	wides, narrows := decode[[]string](wide), decode[[]string](narrow)
+	switch {
+	case narrow == nil:
+		return name == "path" && eachCovered(wides, []string{"/*"}, pathCovers)
+	case name == "path":
+		return eachCovered(wides, narrows, pathCovers)
+	case name == "host", name == "method":
+		return eachCovered(wides, narrows, func(a, b string) bool { return a == b })
 	}
-	return same(wide, narrow)
+	return reflect.DeepEqual(decode[any](wide), decode[any](narrow))
 }
 
-// pathCovers reports whether wide is a plain prefix and a *, and narrow begins with that prefix.
+// pathCovers reports whether wide is narrow, or is a plain prefix of it followed by *.
 func pathCovers(wide, narrow string) bool {
 	prefix, wild := strings.CutSuffix(strings.ToLower(wide), "*")
 	plain := !strings.ContainsAny(prefix, `*?[\`) && !strings.ContainsAny(narrow, "%{") && !strings.Contains(narrow, "//")
-	return wild && plain && strings.HasPrefix(strings.ToLower(narrow), prefix)
+	return wide == narrow || wild && plain && strings.HasPrefix(strings.ToLower(narrow), prefix)
 }
 
 // eachCovered reports whether each item of narrow is covered by some item of wide.
-func eachCovered(wide, narrow []gjson.Result, covers func(wide, narrow gjson.Result) bool) bool {
+func eachCovered[T any](wide, narrow []T, covers func(wide, narrow T) bool) bool {
 	for _, n := range narrow {
-		if !slices.ContainsFunc(wide, func(w gjson.Result) bool { return covers(w, n) }) {
+		if !slices.ContainsFunc(wide, func(w T) bool { return covers(w, n) }) {
 			return false
 		}
 	}

@@ -55,6 +55,11 @@ func TestAGateThatNoRequestReachesIsRefused(t *testing.T) {
 		g.Run(t, "", "validate", "--config", "caddy.json").Want(t, 1, "gate second, because gate first")
 		g.Run(t, "", "run", "--config", "caddy.json").Want(t, 1, "gate second, because gate first")
 
+		// Caddy reads keys in any case.
+		g.Configure(t, testkit.Config{Site: gates(tool, "</a first>;<second>")})
+		g.WriteFile(t, "caddy.json", strings.ReplaceAll(g.Run(t, "", "adapt").Want(t, 0).Stdout, `"match"`, `"Match"`))
+		g.Run(t, "", "validate", "--config", "caddy.json").Want(t, 0)
+
 		g.Configure(t, testkit.Config{Site: gates(tool, "<first>")})
 		g.Start(t)
 		g.TryReload(t, bad).Want(t, 1, "gate second, because gate first")

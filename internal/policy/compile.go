@@ -19,6 +19,7 @@ type Policy struct {
 	config Config
 	mcp    bool
 	tools  []*Tool
+	rules  []Rule // of all the tools
 	digest string
 }
 
@@ -48,6 +49,7 @@ func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
 			}
 		}
 		p.tools = append(p.tools, &tool)
+		p.rules = append(p.rules, tool.Rules...)
 	}
 	return p, nil
 }
@@ -77,22 +79,16 @@ func (p *Policy) Digest() string { return p.digest }
 
 // Condition returns the condition of the rule with that name, or "" if it has none.
 func (p *Policy) Condition(name string) string {
-	for _, tool := range p.tools {
-		for _, r := range tool.Rules {
-			if r.Name == name {
-				return r.If
-			}
-		}
+	if i := slices.Index(p.Rules(), name); i >= 0 {
+		return p.rules[i].If
 	}
 	return ""
 }
 
 // Rules returns the names of all rules, in order.
 func (p *Policy) Rules() (names []string) {
-	for _, t := range p.tools {
-		for _, r := range t.Rules {
-			names = append(names, r.Name)
-		}
+	for _, r := range p.rules {
+		names = append(names, r.Name)
 	}
 	return names
 }

@@ -50,60 +50,34 @@ type null struct{ types.Null }
 
 // object is a JSON object, or the query, as a CEL map.
 type object struct {
-	vars     *variables
-	source   body.Value
-	isQuery  bool
-	unpacked bool
-	members  []member
-	index    map[string]int // of each member, by case-folded key; nil while there are few
+	vars    *variables
+	source  body.Value
+	isQuery bool
+	keys    []string           // in order
+	members map[string]*member // by case-folded key; nil until unpacked
 }
 
 type member struct {
-	key, folded string
-	source      body.Value
-	value       ref.Val // nil until it is read
-	duplicate   bool    // another member has the same case-folded key
+	key       string
+	source    body.Value
+	value     ref.Val // nil until it is read
+	duplicate bool    // another member has the same case-folded key
 }
-
-const indexFrom = 16
 
 func (o *object) unpack() {
-	if !o.unpacked {
-		o.unpacked, o.members = true, make([]member, 0, 4)
-		o.vars.unpack(o.source, func(n body.Node) { o.add(member{key: n.Key.ValidText(), source: n.Value}) })
+	if o.members != nil {
+		return
 	}
-}
-
-func (o *object) add(m member) {
-	m.folded = body.FoldCase(m.key)
-	if first := o.lookup(m.folded); first != nil {
-		first.duplicate, m.duplicate = true, true
-	}
-	o.members = append(o.members, m)
-	switch last := len(o.members) - 1; {
-	case last == indexFrom:
-		o.index = make(map[string]int)
-		for i, m := range o.members {
-			o.index[m.folded] = i
+	o.members = map[string]*member{}
+	o.vars.unpack(o.source, func(n body.Node) {
+		key := n.Key.ValidText()
+		o.keys = append(o.keys, key)
+		if folded := body.FoldCase(key); o.members[folded] == nil {
+			o.members[folded] = &member{key: key, source: n.Value}
+		} else {
+			o.members[folded].duplicate = true
 		}
-	case last > indexFrom:
-		o.index[m.folded] = last
-	}
-}
-
-func (o *object) lookup(folded string) *member {
-	if o.index != nil {
-		if i, found := o.index[folded]; found {
-			return &o.members[i]
-		}
-		return nil
-	}
-	for i := range o.members {
-		if o.members[i].folded == folded {
-			return &o.members[i]
-		}
-	}
-	return nil
+	})
 }
 
 // Find fails if a parser that ignores case would find something else. So
@@ -117,7 +91,7 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	if !o.vars.spend(len(name) / 512) {
 		return types.WrapErr(errReadLimit), false
 	}
-	m := o.lookup(body.FoldCase(string(name)))
+	m := o.members[body.FoldCase(string(name))]
 	switch {
 	case m == nil:
 		return nil, false
@@ -156,22 +130,20 @@ func (o *object) Contains(key ref.Val) ref.Val {
 
 func (o *object) Iterator() traits.Iterator {
 	o.unpack()
-	if !o.vars.spend(len(o.members)) {
+	if !o.vars.spend(len(o.keys)) {
 		return types.NewStringList(types.DefaultTypeAdapter, nil).Iterator()
 	}
-	keys := make([]string, len(o.members))
-	for i := range o.members {
-		keys[i] = o.members[i].key
-		if o.members[i].duplicate {
-			o.failDuplicate(&o.members[i])
+	for _, key := range o.keys {
+		if m := o.members[body.FoldCase(key)]; m.duplicate {
+			o.failDuplicate(m)
 		}
 	}
-	return types.NewStringList(types.DefaultTypeAdapter, keys).Iterator()
+	return types.NewStringList(types.DefaultTypeAdapter, o.keys).Iterator()
 }
 
 func (o *object) Size() ref.Val {
 	o.unpack()
-	return types.Int(len(o.members))
+	return types.Int(len(o.keys))
 }
 
 func (o *object) ConvertToNative(reflect.Type) (any, error) { return nil, errNotNative }

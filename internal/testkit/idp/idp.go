@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -33,8 +34,8 @@ type Provider struct {
 
 	mu      sync.Mutex
 	mock    *mockoidc.MockOIDC
-	down    bool
-	fetches int
+	down    atomic.Bool
+	fetches atomic.Int64
 }
 
 // Start runs a provider until the test ends.
@@ -57,11 +58,11 @@ func (p *Provider) serialize(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if p.down {
+		if p.down.Load() {
 			panic(http.ErrAbortHandler)
 		}
 		if r.URL.Path == mockoidc.JWKSEndpoint {
-			p.fetches++
+			p.fetches.Add(1)
 		}
 		next.ServeHTTP(w, r)
 	})
@@ -110,18 +111,10 @@ func (p *Provider) Rotate(t testing.TB) {
 }
 
 // SetDown makes the provider drop every connection, or serve again.
-func (p *Provider) SetDown(down bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.down = down
-}
+func (p *Provider) SetDown(down bool) { p.down.Store(down) }
 
 // Fetches is how often its keys have been fetched.
-func (p *Provider) Fetches() int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.fetches
-}
+func (p *Provider) Fetches() int { return int(p.fetches.Load()) }
 
 type user struct {
 	mockoidc.User
