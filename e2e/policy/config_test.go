@@ -160,7 +160,7 @@ func TestAListThatWouldMatchNothingIsRefused(t *testing.T) {
 
 	t.Run("a name may hold a comma", func(t *testing.T) {
 		g := testkit.New(t, testkit.Config{
-			App:  oidc("allow_group cn=legal,dc=example\nallow \"Doe, Kim\"") + "\nagent bot {\nowner \"Doe, Kim\"\n}",
+			App:  oidc("allow_group cn=legal,dc=example\ngroup cn=other,dc=example\nallow \"Doe, Kim\"") + "\nagent bot {\nowner \"Doe, Kim\"\n}",
 			Site: site(tool, "tool a POST /a {\nask {\nfrom cn=legal,dc=example finance\nnot_owner\n}\n}"),
 		})
 		g.Run(t, "", "validate").Want(t, 0)
