@@ -11,7 +11,10 @@ import (
 
 // LogSize returns how many events have ever been appended.
 func (s *Store) LogSize() (size int64, err error) {
-	err = s.view(func(t *txn) error { size = t.head().tree.Size(); return nil })
+	err = s.view(func(t *txn) error {
+		size = t.head().tree.Size()
+		return nil
+	})
 	return size, err
 }
 
@@ -26,7 +29,7 @@ const activityPage = 4096
 
 // Activity counts the events from since until until, other than those that were pruned.
 func (s *Store) Activity(ctx context.Context, since, until time.Time) (a Activity, err error) {
-	s.settle()
+	s.commitLazy()
 	var from, to int64
 	err = s.view(func(t *txn) (err error) {
 		from, to, err = t.resolve(Range{Since: since, Until: until})
@@ -35,7 +38,7 @@ func (s *Store) Activity(ctx context.Context, since, until time.Time) (a Activit
 	for ; from < to && err == nil; from += activityPage {
 		end := min(to, from+activityPage)
 		err = s.view(func(t *txn) error {
-			t.rows(from, func(seq int64, r row) bool {
+			t.eventRows(from, func(seq int64, r eventRow) bool {
 				if seq >= end {
 					return false
 				}

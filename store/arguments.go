@@ -3,6 +3,7 @@ package store
 import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
+	"github.com/countersign-proxy/countersign/store/internal/row"
 )
 
 // Arguments is what an approver must see of a call's latest revision. It is
@@ -16,15 +17,19 @@ type Arguments struct {
 	Dropped  []string // the names of headers that the tool will not get
 }
 
-func (a *Arguments) code(c *codec) {
+// storedArguments keeps the codec out of the exported type's methods.
+type storedArguments Arguments
+
+func (a *storedArguments) Code(c *row.Codec) {
 	b := &a.Binding
-	c.texts(&b.Agent, &b.Gate, &b.Method, &b.Host, &b.Path, &b.Query)
-	c.digest(&b.SHA256)
-	list(c, &b.Fields, func(c *codec, f *approval.Field) { c.texts(&f.Namespace, &f.Name, &f.Value) })
-	text(c, &a.Body)
-	c.flag(&a.Unseen)
-	text(c, &a.Proposed)
-	list(c, &a.Dropped, text)
+	c.Texts(&b.Agent, &b.Gate, &b.Method, &b.Host, &b.Path, &b.Query)
+	c.Array(b.SHA256[:])
+	row.List(c, &b.Fields, func(c *row.Codec, f *approval.Field) { c.Texts(&f.Namespace, &f.Name, &f.Value) })
+	row.Text(c, &a.Body)
+	c.Flag(&a.Unseen)
+	row.Text(c, &a.Proposed)
+	row.List(c, &a.Dropped, row.Text)
+	c.Rest(new(string)) // arguments are only ever replaced whole
 }
 
 func (a *Arguments) presence() presence {
@@ -37,7 +42,7 @@ func (a *Arguments) presence() presence {
 // Arguments returns a call's arguments. The error is [ErrNotFound] if they are
 // not kept, and [ErrTooLarge] if limit is not zero and they take more bytes.
 func (s *Store) Arguments(ref string, limit int) (*Arguments, error) {
-	s.settle() // an outcome that is still queued may drop them
+	s.commitLazy() // an outcome that is still queued may drop them
 	a, r := new(Arguments), Record{argumentsKind, ref}
 	err := s.view(func(t *txn) error {
 		if limit > 0 && len(t.tx.Get(kv.Records, r.key())) > limit {
@@ -45,7 +50,7 @@ func (s *Store) Arguments(ref string, limit int) (*Arguments, error) {
 		}
 		t.step.Now = s.now()
 		plain := t.record(r)
-		if plain == nil || !t.decoded(kv.Records, r.key(), plain, a) {
+		if plain == nil || !t.decode(kv.Records, r.key(), plain, (*storedArguments)(a)) {
 			return ErrNotFound
 		}
 		return nil
@@ -57,7 +62,7 @@ func (s *Store) Arguments(ref string, limit int) (*Arguments, error) {
 }
 
 func (t *txn) keepArguments(e *entry, a *Arguments) {
-	plain := encode(make([]byte, 0, len(a.Body)+len(a.Proposed)+256), a)
+	plain := t.encode(make([]byte, 0, len(a.Body)+len(a.Proposed)+256), (*storedArguments)(a))
 	t.putRecord(Record{argumentsKind, e.Ref}, plain, forever)
 	e.arguments, e.size, e.touched = a.presence(), int64(len(plain)), true
 }

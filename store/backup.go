@@ -47,13 +47,9 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) error {
 	}
 	defer spool.Close()
 
-	var (
-		signer *evidence.Signer
-		log    evidence.Checkpoint
-		first  int64
-	)
-	err = s.viewSigned(func(t *txn, current *evidence.Signer) error {
-		signer, log, first = current, t.checkpoint(), t.pruned().Size()
+	var first int64
+	signer, log, err := s.viewSigned(func(t *txn) error {
+		first = t.pruned().Size()
 		out := bufio.NewWriterSize(spool, 64<<10)
 		_, _ = out.WriteString(backupFormat) // a bufio.Writer gives the same error again
 		err := t.copyRows(ctx, func(in kv.Table, key, value []byte) error {
@@ -127,7 +123,8 @@ func (t *txn) copyRows(ctx context.Context, each rowFunc, except ...kv.Table) (e
 			continue
 		}
 		t.scan(in, nil, kv.Forward, func(key, value []byte) bool {
-			if err = ctx.Err(); err == nil && (in != kv.Meta || !bytes.Equal(key, movedKey) && !bytes.Equal(key, indexedKey)) {
+			err = ctx.Err()
+			if err == nil && (in != kv.Meta || !bytes.Equal(key, movedKey) && !bytes.Equal(key, indexedKey)) {
 				err = each(in, key, value)
 			}
 			return err == nil
@@ -183,9 +180,11 @@ func readBackup(r io.Reader, each rowFunc) (evidence.Checkpoint, error) {
 	var name, key, value bytes.Buffer
 	var public string
 	for row := []byte{}; ; {
-		if err := readPart(in, &name); err == nil && name.Len() == 0 {
+		err := readPart(in, &name)
+		if err == nil && name.Len() == 0 {
 			break
-		} else if err = cmp.Or(err, readPart(in, &key), readPart(in, &value)); err != nil {
+		}
+		if err := cmp.Or(err, readPart(in, &key), readPart(in, &value)); err != nil {
 			return bad("it is cut short or damaged: " + err.Error())
 		}
 		in, known := kv.TableNamed(name.String())

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"os"
@@ -201,22 +202,21 @@ func TestRestoreInPlaceAfterARollback(t *testing.T) {
 
 func TestRestoreOfADamagedFile(t *testing.T) {
 	site := newSite(t, "")
-	n := site.open(stopFolding)
+	n := site.open(stopApplying)
 	n.approved("a", "1")
 	backup := n.backup()
-	n.fold()
+	check(t, n.Close())
+	n = site.open(stopApplying)
 	n.spend(asked("a", "1"), approval.Go)
 	check(t, n.Close())
 
-	f, err := os.OpenFile(site.path(boltFile), os.O_RDWR, 0)
-	check(t, err)
-	var newest int64
-	first, _ := readBoltMeta(f, 0)
-	if other, _ := readBoltMeta(f, int64(first.PageSize)); other.Commit > first.Commit {
-		newest = int64(first.PageSize)
+	// Each of the first two pages has the number of its commit at byte 64.
+	file, newest := site.read(boltFile), 0
+	if page := os.Getpagesize(); binary.NativeEndian.Uint64(file[page+64:]) > binary.NativeEndian.Uint64(file[64:]) {
+		newest = page
 	}
-	check(t, second(f.WriteAt(make([]byte, 80), newest)))
-	check(t, f.Close())
+	clear(file[newest:][:80])
+	site.write(boltFile, file)
 	r, err := site.restore(nil)
 	check(t, err)
 	equal(t, r.Revoked, 1) // bbolt had fallen back to before the spend
@@ -323,7 +323,7 @@ func TestABackupUnderLoadIsOneMoment(t *testing.T) {
 				}
 			})
 		}
-		eventually(t, "there are several pages of calls", func() bool { return n.tip.Load().Size() > 4*sweepPage })
+		eventually(t, "there are several pages of calls", func() bool { return n.confirmed.Load().Size() > 4*sweepPage })
 		backup := n.backup()
 		stop()
 		agents.Wait()
@@ -373,7 +373,7 @@ func TestMigrate(t *testing.T) {
 
 	log, err := Migrate(t.Context(), to)
 	check(t, err)
-	equal(t, log.Size, n.tip.Load().Size())
+	equal(t, log.Size, n.confirmed.Load().Size())
 
 	// The file is retired, whatever it is named; and a run that was cut short can be repeated.
 	site.opts.Postgres = ""

@@ -12,9 +12,13 @@ import (
 
 // Call returns the call with that ref as it stands now, or [ErrNotFound].
 func (s *Store) Call(ref string) (*approval.Call, error) {
-	s.settle()
+	s.commitLazy()
 	var e *entry
-	if err := s.view(func(t *txn) error { e = t.load(ref); return nil }); err != nil {
+	err := s.view(func(t *txn) error {
+		e = t.load(ref)
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
 	if e == nil {
@@ -29,32 +33,13 @@ func (s *Store) Call(ref string) (*approval.Call, error) {
 	})
 }
 
-// maxTwins bounds the search for an identical call that ran.
-const maxTwins = 16
-
-// Twin returns the last call before c with the same binding that may have
-// reached the tool, or nil. Of calls that a rule allowed, it knows only those
-// that ended unknown.
-func (s *Store) Twin(c *approval.Call) (twin *approval.Call, err error) {
-	err = s.view(func(t *txn) error {
-		for e, n := t.load(c.Twin), 0; e != nil && n < maxTwins; e, n = t.load(e.Twin), n+1 {
-			if e.State.Started() && e.Current.Binding == c.Current.Binding {
-				twin = &e.Call
-				break
-			}
-		}
-		return nil
-	})
-	return twin, err
-}
-
 // Pending returns how many calls are pending, by agent.
 func (s *Store) Pending() (map[string]int, error) {
 	counts := map[string]int{}
 	err := s.view(func(t *txn) error {
 		t.scan(kv.Pending, nil, kv.Forward, func(agent, stored []byte) bool {
-			var b backlog
-			ok := t.decoded(kv.Pending, agent, stored, &b)
+			var b pendingLoad
+			ok := t.decode(kv.Pending, agent, stored, &b)
 			counts[string(agent)] = b.calls
 			return ok
 		})
@@ -82,7 +67,7 @@ func (f *Filter) matches(c *approval.Call) bool {
 
 // Calls returns a page of calls, newest first, and the cursor of the next page if there is one.
 func (s *Store) Calls(ctx context.Context, f Filter) (calls []*approval.Call, next string, err error) {
-	s.settle()
+	s.commitLazy()
 	limit := cmp.Or(f.Limit, 50)
 	low, high := formatRef(refAt(f.Since)), "~"
 	if !f.Until.IsZero() {
@@ -102,7 +87,8 @@ func (s *Store) Calls(ctx context.Context, f Filter) (calls []*approval.Call, ne
 				if ref < low {
 					return false
 				}
-				if read++; read > sweepPage {
+				read++
+				if read > sweepPage {
 					from = ref
 					return false
 				}
@@ -126,7 +112,7 @@ func (t *txn) listed(in kv.Table, ref, stored []byte, state approval.State) *ent
 	if in == kv.Calls {
 		return t.parseEntry(ref, stored)
 	}
-	if open := new(openCall); t.decoded(in, ref, stored, open) && open.state == state {
+	if open := new(openCall); t.decode(in, ref, stored, open) && open.state == state {
 		return t.load(string(ref))
 	}
 	return nil

@@ -3,8 +3,6 @@ package store
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -29,11 +27,15 @@ func (n node) awaitRecovery() {
 	eventually(n.tb, "the store recovers", func() bool { return n.Err() == nil })
 }
 
+func (n node) cluster() *cluster { return n.topology.(*cluster) }
+
+func (n node) beat() error { return n.cluster().probe(n.cluster().evictSilent) }
+
 // beats makes the node look for dead nodes that many times.
 func (n node) beats(times int) {
 	n.tb.Helper()
 	for range times {
-		check(n.tb, n.attend(beat))
+		check(n.tb, n.beat())
 	}
 	check(n.tb, n.sweepCalls())
 }
@@ -65,18 +67,6 @@ func TestOneNodeWakesAnother(t *testing.T) {
 	awaken(t, call, func() bool { return a.Admits("pay", "bot", policyDigest("p1")) == nil })
 	a.wantState(a.run(asked("a", "1")), approval.Responded)
 	b.spend(asked("a", "1"), approval.AlreadyExecuted)
-}
-
-func TestNoticesFitAndKeepEveryTopic(t *testing.T) {
-	topics := slices.Repeat([]string{strings.Repeat("\xff ", maxRecordKey/2), "ref"}, 40)
-	var heard []string
-	for _, payload := range formatNotices("node", topics) {
-		node, some := parseNotice(payload)
-		if heard = append(heard, some...); node != "node" || len(payload) >= 8000 {
-			t.Errorf("%d bytes from %q", len(payload), node)
-		}
-	}
-	equal(t, slices.Equal(heard, topics), true)
 }
 
 func TestOnlyADeadNodesCallsBecomeUnknown(t *testing.T) {
@@ -119,7 +109,7 @@ func TestAnOutageCountsAgainstNobody(t *testing.T) {
 	ref := site.open(quiet).spend(allowed("a", "1"), approval.Go).Call.Ref
 	watcher.beats(deadAfter - 1)
 	link.Cut()
-	is(t, watcher.attend(beat), ErrUnavailable)
+	is(t, watcher.beat(), ErrUnavailable)
 	link.Mend()
 	watcher.beats(deadAfter - 1)
 	watcher.wantState(ref, approval.Running)
@@ -190,7 +180,7 @@ func TestASilentConnectionHangsNobody(t *testing.T) {
 	a.spend(asked("a", "1"), approval.AlreadyExecuted)
 }
 
-func TestAnAmbiguousCommit(t *testing.T) {
+func TestACommitWhoseAnswerIsLost(t *testing.T) {
 	for _, committed := range []bool{false, true} {
 		t.Run(fmt.Sprint("committed ", committed), func(t *testing.T) {
 			t.Parallel()
@@ -217,7 +207,7 @@ func TestAnAmbiguousCommit(t *testing.T) {
 
 			lose(`"forwarded"`, func() {
 				a.Record(evidence.Event{Type: evidence.Forwarded})
-				a.settle()
+				a.commitLazy()
 			})
 			mend()
 			equal(t, len(a.events(evidence.Forwarded)), 1)
@@ -226,7 +216,7 @@ func TestAnAmbiguousCommit(t *testing.T) {
 }
 
 // Two nodes write the very same line at the same place, and only one is committed.
-func TestADoubtNeverUndoesAnotherNodesSpend(t *testing.T) {
+func TestAnInDoubtCommitNeverUndoesAnotherNodesSpend(t *testing.T) {
 	t.Parallel()
 	site, stopped := postgresSite(t), time.Now()
 	site.opts.now = func() time.Time { return stopped }
@@ -255,7 +245,7 @@ func TestANodeNoticesThatTheDatabaseLostCommits(t *testing.T) {
 	other := elsewhere.open()
 	other.propose("b", "1")
 	other.propose("c", "1")
-	is(t, n.attend(probe), ErrBehind)
+	is(t, n.cluster().probe(nothing), ErrBehind)
 }
 
 // withSameKeys returns a data directory for another node.
@@ -271,23 +261,23 @@ func TestALaggingNodeCannotBringBackItsPolicy(t *testing.T) {
 	t.Parallel()
 	site := postgresSite(t)
 	current, old := site.open(), site.open()
-	barred := func(n node) {
+	refused := func(n node) {
 		t.Helper()
 		is(t, second(n.Spend(allowed("", "1"))), ErrPolicyChanged)
 		equal(t, fmt.Sprint(n.Lagging()), "[pay]")
 	}
 	check(t, current.Configure(gates("strict")))
-	barred(old)
+	refused(old)
 	eventually(t, "it says so", func() bool { return site.logged("policy is not the one in force") })
 	nodes, err := current.Nodes()
 	check(t, err)
 	equal(t, fmt.Sprintln(nodes[0].Self, nodes[0].Differs, nodes[1].Self, nodes[1].Differs), "true [] false [pay]\n")
 
 	check(t, old.Configure(gates("p1"))) // a reload
-	barred(old)
+	refused(old)
 	check(t, errors.Join(old.Close(), current.Close()))
 	old = site.open() // a restart, even with no other node left
-	barred(old)
+	refused(old)
 
 	current = site.openBare()
 	check(t, current.Configure(gates("strict")))

@@ -46,7 +46,8 @@ func (t *txn) control() *control {
 		return t.ctl
 	}
 	stored := t.get(kv.Meta, controlKey)
-	if t.ctl = t.store.control.Load(); t.ctl == nil || !bytes.Equal(stored, t.ctl.stored) {
+	t.ctl = t.store.control.Load()
+	if t.ctl == nil || !bytes.Equal(stored, t.ctl.stored) {
 		t.ctl = &control{stored: bytes.Clone(stored)}
 		if stored != nil && json.Unmarshal(stored, t.ctl) != nil {
 			t.damaged(kv.Meta, controlKey)
@@ -59,10 +60,11 @@ func (t *txn) setControl(gates map[string]Gate, freezes []Freeze) {
 	t.ctl = &control{Gates: gates, Freezes: freezes}
 	t.ctl.stored, _ = json.Marshal(t.ctl) // it can't fail
 	t.put(kv.Meta, controlKey, t.ctl.stored)
-	t.topics = append(t.topics, everything)
+	t.topics = append(t.topics, kv.Everything)
 }
 
-func (c *control) admits(gate, agent, policy string) error {
+// check returns an error if a freeze or another policy stops the request.
+func (c *control) check(gate, agent, policy string) error {
 	for _, f := range c.Freezes {
 		if (f.Gate == "" || f.Gate == gate) && (f.Agent == "" || f.Agent == agent) {
 			return ErrFrozen
@@ -80,7 +82,7 @@ func (s *Store) Admits(gate, agent, policy string) error {
 	if err := s.Err(); err != nil {
 		return err
 	}
-	return s.control.Load().admits(gate, agent, policy)
+	return s.control.Load().check(gate, agent, policy)
 }
 
 // Freeze stops a scope until it is unfrozen. Calls already running go on.

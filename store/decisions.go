@@ -1,6 +1,11 @@
 package store
 
-import "github.com/countersign-proxy/countersign/approval"
+import (
+	"errors"
+	"fmt"
+
+	"github.com/countersign-proxy/countersign/approval"
+)
 
 // Transition changes a call through its methods. It runs on the store's
 // writer, so it must be quick and must not call the store.
@@ -61,7 +66,10 @@ func (d Decider) decide(ref string, find func(*txn) *entry, args *Arguments, app
 		if e == nil {
 			return ErrNotFound
 		}
-		refusal = apply(&t.step, &e.Call)
+		refusal = d.store.catchBug(func() error { return apply(&t.step, &e.Call) })
+		if errors.Is(refusal, errBug) {
+			return fmt.Errorf("%w: %w", ErrUnavailable, refusal) // nothing of it is saved
+		}
 		if refusal != nil && e.was == "" {
 			return refusal
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
+	"github.com/countersign-proxy/countersign/store/internal/row"
 )
 
 // An entry is a call and what the store keeps about it.
@@ -18,6 +19,8 @@ type entry struct {
 	refusals  int      // written one by one
 	arguments presence // of its [Arguments]
 	size      int64    // of those, in bytes, when they were last kept
+	countedOn string   // the node under which [duplicates] counts it as running, if it does
+	newer     string   // fields of a newer release
 
 	// As it was loaded; zero for a new call.
 	was         approval.State
@@ -34,72 +37,77 @@ const (
 	whole
 )
 
-func (e *entry) code(c *codec) {
-	text(c, &e.State)
-	c.texts(&e.Agent, &e.CallID, &e.Gate, &e.Tool, &e.Continues, &e.Method, &e.Host, &e.Path, &e.Twin)
-	c.flag(&e.TLS)
-	c.flag(&e.ReadOnly)
-	c.flag(&e.NeedsPerson)
-	number(c, &e.Revision)
+func (e *entry) Code(c *row.Codec) {
+	row.Text(c, &e.State)
+	c.Texts(&e.Agent, &e.CallID, &e.Gate, &e.Tool, &e.Continues, &e.Method, &e.Host, &e.Path, &e.Twin)
+	c.Flag(&e.TLS)
+	c.Flag(&e.ReadOnly)
+	c.Flag(&e.NeedsPerson)
+	row.Number(c, &e.Revision)
 	codeDigests(c, &e.Proposed)
 	if e.Revision > 1 {
 		codeDigests(c, &e.Current)
-	} else if c.reading {
+	} else if c.Decoding() {
 		e.Current = e.Proposed
 	}
 	codeRequirement(c, &e.Requirement)
-	list(c, &e.Votes, func(c *codec, v *approval.Vote) {
+	row.List(c, &e.Votes, func(c *row.Codec, v *approval.Vote) {
 		codePerson(c, &v.Person)
-		c.time(&v.At)
-		c.texts(&v.Reason, &v.Target)
+		c.Time(&v.At)
+		c.Texts(&v.Reason, &v.Target)
 	})
-	list(c, &e.ShownTo, text)
-	c.time(&e.OpenedAt)
-	c.time(&e.ApprovedAt)
-	c.time(&e.StartedAt)
-	c.time(&e.EndedAt)
+	row.List(c, &e.ShownTo, row.Text)
+	c.Time(&e.OpenedAt)
+	c.Time(&e.ApprovedAt)
+	c.Time(&e.StartedAt)
+	c.Time(&e.EndedAt)
 
-	number(c, &e.Attempts)
-	list(c, &e.InFlight, func(c *codec, a *approval.Attempt) {
-		number(c, &a.Number)
-		c.time(&a.Deadline)
-		text(c, &a.Node)
+	row.Number(c, &e.Attempts)
+	row.List(c, &e.InFlight, func(c *row.Codec, a *approval.Attempt) {
+		row.Number(c, &a.Number)
+		c.Time(&a.Deadline)
+		row.Text(c, &a.Node)
 	})
-	text(c, &e.Resume)
-	text(c, &e.Outcome.Result)
-	number(c, &e.Outcome.Status)
-	c.digest(&e.Outcome.SHA256) // even when there is none, so that a finish hardly grows the row
-	c.flag(&e.Outcome.IsError)
-	c.flag(&e.Outcome.Accepted)
-	text(c, &e.Stop.State)
+	row.Text(c, &e.Resume)
+	row.Text(c, &e.Outcome.Result)
+	row.Number(c, &e.Outcome.Status)
+	c.Array(e.Outcome.SHA256[:]) // even when there is none, so that a finish hardly grows the row
+	c.Flag(&e.Outcome.IsError)
+	c.Flag(&e.Outcome.Accepted)
+	row.Text(c, &e.Stop.State)
 	codePerson(c, &e.Stop.Person)
-	text(c, &e.Stop.Reason)
+	row.Text(c, &e.Stop.Reason)
 
-	number(c, &e.lastEvent)
-	number(c, &e.refusals)
-	number(c, &e.arguments)
-	number(c, &e.size)
+	row.Number(c, &e.lastEvent)
+	row.Number(c, &e.refusals)
+	row.Number(c, &e.arguments)
+	row.Number(c, &e.size)
+
+	if c.Tagged(1, e.countedOn != "") {
+		row.Text(c, &e.countedOn)
+	}
+	c.Rest(&e.newer)
 }
 
-func codeDigests(c *codec, d *approval.Digests) {
-	c.digest(&d.SHA256)
-	c.digest(&d.Binding)
+func codeDigests(c *row.Codec, d *approval.Digests) {
+	c.Array(d.SHA256[:])
+	c.Array(d.Binding[:])
 }
 
-func codeRequirement(c *codec, r *approval.Requirement) {
-	text(c, &r.Effect)
-	number(c, &r.Approvals)
-	list(c, &r.From, text)
-	list(c, &r.Notify, text)
-	c.texts(&r.Excluded, &r.Rule)
-	c.flag(&r.Provisional)
-	number(c, &r.PendingTTL)
-	number(c, &r.ApprovalTTL)
+func codeRequirement(c *row.Codec, r *approval.Requirement) {
+	row.Text(c, &r.Effect)
+	row.Number(c, &r.Approvals)
+	row.List(c, &r.From, row.Text)
+	row.List(c, &r.Notify, row.Text)
+	c.Texts(&r.Excluded, &r.Rule)
+	c.Flag(&r.Provisional)
+	row.Number(c, &r.PendingTTL)
+	row.Number(c, &r.ApprovalTTL)
 }
 
-func codePerson(c *codec, p *approval.Person) {
-	c.texts(&p.Name, &p.Source, &p.Delegate)
-	list(c, &p.Claims, text)
+func codePerson(c *row.Codec, p *approval.Person) {
+	c.Texts(&p.Name, &p.Source, &p.Delegate)
+	row.List(c, &p.Claims, row.Text)
 }
 
 // refEncoding sorts as the bytes do, and has no letters that are easily confused.
@@ -135,7 +143,7 @@ func (t *txn) load(ref string) *entry {
 
 func (t *txn) parseEntry(ref, stored []byte) *entry {
 	e := new(entry)
-	if !t.decoded(kv.Calls, ref, stored, e) {
+	if !t.decode(kv.Calls, ref, stored, e) {
 		return nil
 	}
 	e.Ref, e.was, e.wasRevision, e.wasSize = string(ref), e.State, e.Revision, e.size
@@ -147,12 +155,13 @@ func (t *txn) save(e *entry) {
 	for i := range t.step.Events {
 		event := &t.step.Events[i]
 		if event.Type == evidence.Refused && !event.Shadow && event.By == "" {
-			if !t.store.floods.admit(event, e.refusals < maxCallRefusals, t.step.Now) {
+			if !t.store.floods.allow(event, e.refusals < maxCallRefusals, t.step.Now) {
 				continue
 			}
 			e.refusals++
 		}
-		e.lastEvent, e.touched = t.append(event, e.lastEvent), true
+		e.lastEvent = t.append(event, e.lastEvent)
+		e.touched = true
 	}
 	t.step.Events = t.step.Events[:0]
 	if !e.touched && e.State == e.was {
@@ -163,8 +172,7 @@ func (t *txn) save(e *entry) {
 	}
 	t.index(e)
 	t.noteMove(e)
-	t.buf.row = encode(t.buf.row[:0], e)
-	t.put(kv.Calls, []byte(e.Ref), t.buf.row)
+	t.putRow(kv.Calls, []byte(e.Ref), e)
 	if e.was.Unspent() {
 		t.topics = append(t.topics, e.Ref)
 	}

@@ -33,13 +33,8 @@ const exportPage = 512 << 10
 // Export writes a range of the log, signed. It writes nothing if the range is
 // refused, and no checkpoint if it fails later, so a partial export never verifies.
 func (s *Store) Export(ctx context.Context, w io.Writer, r Range) error {
-	var (
-		signer        *evidence.Signer
-		log           evidence.Checkpoint
-		before, after evidence.Tree
-	)
-	err := s.viewSigned(func(t *txn, current *evidence.Signer) error {
-		signer, log = current, t.checkpoint()
+	var before, after evidence.Tree
+	signer, log, err := s.viewSigned(func(t *txn) error {
 		from, to, err := t.resolve(r)
 		if err == nil {
 			before, after = t.treeAt(from), t.treeAt(to)
@@ -60,7 +55,7 @@ func (s *Store) Export(ctx context.Context, w io.Writer, r Range) error {
 		}
 		page, ends = page[:0], ends[:0]
 		err := s.view(func(t *txn) error {
-			t.rows(next, func(seq int64, r row) bool {
+			t.eventRows(next, func(seq int64, r eventRow) bool {
 				if seq != next+int64(len(ends)) {
 					return false
 				}
@@ -95,18 +90,14 @@ func (s *Store) Export(ctx context.Context, w io.Writer, r Range) error {
 
 // Receipt writes the events of one call, each with a proof that the log holds it.
 func (s *Store) Receipt(w io.Writer, ref string) error {
-	var (
-		signer *evidence.Signer
-		log    evidence.Checkpoint
-		events []evidence.Inclusion
-	)
-	err := s.viewSigned(func(t *txn, current *evidence.Signer) (err error) {
-		signer, log = current, t.checkpoint()
+	var events []evidence.Inclusion
+	signer, log, err := s.viewSigned(func(t *txn) (err error) {
+		log := t.checkpoint()
 		e := t.load(ref)
 		if e == nil {
 			return ErrNotFound
 		}
-		t.chain(e.lastEvent, func(seq int64, r row) bool {
+		t.chain(e.lastEvent, func(seq int64, r eventRow) bool {
 			events = append(events, evidence.Inclusion{Seq: seq, Line: slices.Clone(r.line)})
 			return len(events) <= maxTimeline
 		})
@@ -166,7 +157,7 @@ func (t *txn) resolve(r Range) (from, to int64, err error) {
 func (t *txn) seqAt(when time.Time, from, to int64) int64 {
 	return from + int64(sort.Search(int(to-from), func(i int) bool {
 		seq := from + int64(i)
-		r, ok := t.row(seq)
+		r, ok := t.eventRow(seq)
 		if !ok {
 			t.damaged(kv.Events, seqKey(seq))
 			return true

@@ -130,9 +130,9 @@ func TestAnAlteredStoreIsNotSigned(t *testing.T) {
 		n := s.open()
 		ref := n.run(allowed("a", "{}"))
 		n.run(allowed("b", "{}"))
-		rewrite := func(seq int64, change func(stored []byte, r row) []byte) {
+		rewrite := func(seq int64, change func(stored []byte, r eventRow) []byte) {
 			check(t, n.do(func(t *txn) error {
-				r, _ := t.row(seq)
+				r, _ := t.eventRow(seq)
 				t.put(kv.Events, seqKey(seq), change(t.get(kv.Events, seqKey(seq)), r))
 				return nil
 			}))
@@ -143,12 +143,14 @@ func TestAnAlteredStoreIsNotSigned(t *testing.T) {
 			is(t, n.Export(t.Context(), &b, r), ErrDamaged)
 			equal(t, strings.Contains(b.String(), "checkpoint"), false)
 		}
-		rewrite(1, func(stored []byte, _ row) []byte { return bytes.Replace(stored, []byte(`"bot"`), []byte(`"eve"`), 1) })
+		rewrite(1, func(stored []byte, _ eventRow) []byte {
+			return bytes.Replace(stored, []byte(`"bot"`), []byte(`"eve"`), 1)
+		})
 		unsigned(Range{})
 		is(t, n.Receipt(io.Discard, ref), ErrDamaged)
 
 		// Nor if they also mend the hashes that a short range would be compared with.
-		rewrite(0, func(stored []byte, r row) []byte {
+		rewrite(0, func(stored []byte, r eventRow) []byte {
 			line := bytes.Replace(r.line, []byte("enforce"), []byte("shadow"), 1)
 			leaf := new(evidence.Tree).Append(nil, line)[0]
 			return append(append(bytes.Clone(stored[:len(stored)-len(r.line)-len(r.hashes)]), leaf[:]...), line...)

@@ -25,10 +25,11 @@ func (s *Store) Follow(from int64, keep func(line []byte) bool) (p Page, err err
 		p = Page{Next: max(from, t.pruned().Size())}
 		p.Pruned = p.Next - from
 		end := min(size, p.Next+followPage)
-		if p.More = end < size; p.Next >= end {
+		p.More = end < size
+		if p.Next >= end {
 			return nil
 		}
-		t.rows(p.Next, func(seq int64, r row) bool {
+		t.eventRows(p.Next, func(seq int64, r eventRow) bool {
 			if seq != p.Next {
 				return false
 			}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
-	"flag"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,15 +14,15 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
+	"github.com/countersign-proxy/countersign/store/internal/disk"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // testdata/format1 is a backup, and a data directory after a crash, as format 1
 // wrote them. Every later release must read them. Its keys protect nothing.
 const format1 = "testdata/format1"
-
-var writeFormat1 = flag.Bool("write-format1", false, "write "+format1+" again; never once format 1 has been released")
 
 func fixtureSite(t *testing.T) *site {
 	site := newSite(t, "")
@@ -49,55 +48,12 @@ func (n node) describeCalls() []byte {
 	return append(text, '\n')
 }
 
-func makeFormat1(t *testing.T) {
-	site := fixtureSite(t)
-	n := site.open(ring(128), stopFolding)
-	n.run(allowed("pruned", "1"))
-	n.prune(time.Time{})
-	n.run(allowed("responded", "1"))
-	n.approved("approved", "1")
-	n.fold()
-	n.propose("", "1")
-	check(t, n.reject(n.propose("rejected", "2")))
-	edit := asked("edited", "less")
-	check(t, second(n.Update(n.propose("edited", "more"), &edit.Arguments, func(s *approval.Step, c *approval.Call) error {
-		return c.Edit(s, dana, c.Current.Binding, edit.Digests, "too much", &edit.Terms)
-	})))
-	check(t, n.Put(Record{"session", "s"}, []byte("dana"), time.Hour))
-	check(t, n.Freeze(Scope{Agent: "bot2"}, oncall, "drill"))
-	check(t, second(n.RotateKey(oncall)))
-	n.spend(allowed("running", "1"), approval.Go)
-	backup := n.backup()
-	n.abandon()
-	check(t, n.saveCheckpoint())
-
-	check(t, os.MkdirAll(format1, 0o755))
-	zip := func(name string, data []byte) {
-		check(t, replaceFile(filepath.Join(format1, name+".gz"), 0o644, func(w io.Writer) error {
-			zipped := gzip.NewWriter(w)
-			_, _ = zipped.Write(data) // Close gives the error
-			return zipped.Close()
-		}))
-	}
-	for _, name := range zippedFiles {
-		zip(name, site.read(name))
-	}
-	zip("backup", backup)
-	for _, name := range plainFiles {
-		copyFile(t, site.path(name), filepath.Join(format1, name))
-	}
-	check(t, os.WriteFile(filepath.Join(format1, "calls.json"), site.open().describeCalls(), 0o644))
-}
-
 var (
 	plainFiles  = []string{signingKeyFile, publicKeyFile, argumentsKeyFile, checkpointFile}
 	zippedFiles = []string{boltFile, journalFile}
 )
 
 func TestFormat1StillOpens(t *testing.T) {
-	if *writeFormat1 {
-		makeFormat1(t)
-	}
 	read := func(name string) []byte {
 		data, err := os.ReadFile(filepath.Join(format1, name))
 		check(t, err)
@@ -111,7 +67,7 @@ func TestFormat1StillOpens(t *testing.T) {
 		for _, name := range zippedFiles {
 			unzipped, err := gzip.NewReader(bytes.NewReader(read(name + ".gz")))
 			check(t, err)
-			check(t, replaceFile(site.path(name), 0o600, func(w io.Writer) error { return second(io.Copy(w, unzipped)) }))
+			check(t, disk.ReplaceFile(site.path(name), 0o600, func(w io.Writer) error { return second(io.Copy(w, unzipped)) }))
 		}
 		return site
 	}
@@ -144,5 +100,58 @@ func TestFormat1StillOpens(t *testing.T) {
 		n := site.openUnfrozen()
 		n.spend(allowed("responded", "1"), approval.AlreadyExecuted)
 		n.spend(asked("approved", "1"), approval.WasRevoked)
+	})
+}
+
+func (n node) format() (format int) {
+	check(n.tb, n.view(func(t *txn) error {
+		format = t.format()
+		return nil
+	}))
+	return format
+}
+
+func TestNoRowShutsOutANodeThatIsRunning(t *testing.T) {
+	t.Parallel()
+	site := postgresSite(t)
+	n, released := site.open(quiet), []byte("released")
+	check(t, n.do(func(t *txn) error {
+		t.put(kv.Nodes, released, []byte(`{"host":"h","gates":null,"commits":1}`))
+		return nil
+	}))
+	before := n.spend(allowed("", "1"), approval.Go).Call.Ref
+	equal(t, n.format(), formatFirst)
+
+	n.beats(deadAfter + 1)
+	n.run(allowed("has an ID", "1"))
+	equal(t, n.format(), formatFirst)
+	n.spend(allowed("", "1"), approval.Go)
+	equal(t, n.format(), formatTails)
+
+	// A call that was never counted takes nothing from the count.
+	n.Finish(before, 1, responded, Reply{})
+	equal(t, len(n.events(evidence.Finished)), 2)
+	equal(t, n.rows(kv.Duplicates), 1)
+}
+
+func TestFieldsOfANewerReleaseOutlastChanges(t *testing.T) {
+	onBoth(t, func(t *testing.T, site *site) {
+		n := site.open()
+		ref := n.propose("a", "1")
+		equal(t, n.format(), formatFirst)
+		check(t, n.do(func(t *txn) error {
+			e := t.load(ref)
+			e.newer, e.touched = "\x09later", true
+			t.save(e)
+			return nil
+		}))
+		equal(t, n.format(), formatTails)
+		check(t, n.approve(ref))
+		n.run(asked("a", "1"))
+		check(t, n.do(func(tx *txn) error {
+			e := tx.load(ref)
+			equal(t, string(e.State)+e.newer, "responded\x09later")
+			return nil
+		}))
 	})
 }

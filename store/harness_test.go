@@ -16,6 +16,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/testkit"
 	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
+	"github.com/countersign-proxy/countersign/store/internal/kv/bolt"
 )
 
 func TestMain(m *testing.M) {
@@ -201,10 +202,10 @@ func (n node) wantTimeline(ref, want string) {
 // no gap and that its lines hash to its root.
 func (n node) events(types ...evidence.Type) (events []evidence.Event) {
 	n.tb.Helper()
-	n.settle()
+	n.commitLazy()
 	check(n.tb, n.view(func(t *txn) (err error) {
 		tree := t.pruned()
-		t.rows(0, func(seq int64, r row) bool {
+		t.eventRows(0, func(seq int64, r eventRow) bool {
 			e := t.event(seq, r)
 			if seq != tree.Size() || e.Seq != seq {
 				err = fmt.Errorf("event %d is in row %d, after %d events", e.Seq, seq, tree.Size())
@@ -240,10 +241,8 @@ func (n node) abandon() {
 		close(n.stop)
 		n.stopWriting()
 		n.workers.Wait()
-		if file, ok := n.db.(*journaled); ok {
-			file.writer.Lock()
-			file.failure = errCrashed // so that the journal stays
-			file.writer.Unlock()
+		if file, ok := n.db.(*bolt.Logged); ok {
+			file.Fail(errCrashed) // so that the journal stays
 		}
 		if err := n.db.Close(); !errors.Is(err, errCrashed) {
 			check(n.tb, err)

@@ -6,23 +6,9 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
-	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
+	"github.com/countersign-proxy/countersign/store/internal/row"
 )
-
-// twinWindow is how long a rejection, or an unknown outcome, also covers an
-// identical request that has no call ID.
-const twinWindow = 10 * time.Minute
-
-// twins names calls that share a binding. A call that a rule allows is entered
-// only if it ends unknown, which keeps this table's random keys off that path.
-type twins struct {
-	last     string // the latest
-	joinable string // the latest with no call ID that needed a person
-	unknown  string // the latest to end unknown
-}
-
-func (w *twins) code(c *codec) { c.texts(&w.last, &w.joinable, &w.unknown) }
 
 // openCall is what the sweeper needs of a call that has not ended.
 type openCall struct {
@@ -31,10 +17,11 @@ type openCall struct {
 	nodes []string // of its attempts in flight
 }
 
-func (o *openCall) code(c *codec) {
-	text(c, &o.state)
-	c.time(&o.due)
-	list(c, &o.nodes, text)
+func (o *openCall) Code(c *row.Codec) {
+	row.Text(c, &o.state)
+	c.Time(&o.due)
+	row.List(c, &o.nodes, row.Text)
+	c.Rest(new(string)) // each save makes this row anew
 }
 
 // idKey is cut to 128 bits. A collision could only make one call ID pass for
@@ -61,23 +48,20 @@ func (t *txn) byID(agent, callID string) *entry {
 	return e
 }
 
-func (t *txn) twins(binding approval.Digest) (w twins) {
-	t.fetch(kv.Duplicates, binding[:], &w)
-	return w
-}
-
-// A backlog is one agent's pending calls.
-type backlog struct {
+// A pendingLoad is one agent's pending calls.
+type pendingLoad struct {
 	calls int
 	bytes int64 // of their arguments
+	newer string
 }
 
-func (b *backlog) code(c *codec) {
-	number(c, &b.calls)
-	number(c, &b.bytes)
+func (b *pendingLoad) Code(c *row.Codec) {
+	row.Number(c, &b.calls)
+	row.Number(c, &b.bytes)
+	c.Rest(&b.newer)
 }
 
-func (t *txn) pending(agent string) (b backlog) {
+func (t *txn) pending(agent string) (b pendingLoad) {
 	t.fetch(kv.Pending, []byte(agent), &b)
 	return b
 }
@@ -89,13 +73,15 @@ func (t *txn) indexPending(e *entry) {
 	}
 	b := t.pending(e.Agent)
 	if before {
-		b = backlog{b.calls - 1, b.bytes - e.wasSize}
+		b.calls--
+		b.bytes -= e.wasSize
 	}
 	if now {
-		b = backlog{b.calls + 1, b.bytes + e.size}
+		b.calls++
+		b.bytes += e.size
 	}
 	if b.calls > 0 {
-		t.put(kv.Pending, []byte(e.Agent), encode(nil, &b))
+		t.putRow(kv.Pending, []byte(e.Agent), &b)
 	} else {
 		t.delete(kv.Pending, []byte(e.Agent))
 	}
@@ -106,7 +92,8 @@ func (t *txn) index(e *entry) {
 	if e.was == "" {
 		t.enterID(e)
 	}
-	t.indexTwins(e)
+	t.indexDuplicates(e)
+	t.uncountRunning(e)
 	t.indexPending(e)
 
 	if !e.State.Ended() {
@@ -114,29 +101,9 @@ func (t *txn) index(e *entry) {
 		for _, a := range e.InFlight {
 			open.nodes = append(open.nodes, a.Node)
 		}
-		t.buf.row = encode(t.buf.row[:0], &open)
-		t.put(kv.Open, []byte(e.Ref), t.buf.row)
+		t.putRow(kv.Open, []byte(e.Ref), &open)
 		t.due = min(t.due, open.due.UnixNano())
 	} else if !e.was.Ended() {
 		t.delete(kv.Open, []byte(e.Ref))
 	}
-}
-
-func (t *txn) indexTwins(e *entry) {
-	asks := e.Requirement.Effect == evidence.Ask &&
-		(e.Revision != e.wasRevision || e.CallID == "" && e.State == approval.Pending && e.was != approval.Pending)
-	lost := e.State == approval.Unknown && e.was != approval.Unknown
-	if !asks && !lost {
-		return
-	}
-	w := t.twins(e.Current.Binding)
-	if asks && w.last < e.Ref {
-		e.Twin = w.last
-	}
-	if w.last = max(w.last, e.Ref); lost {
-		w.unknown = e.Ref
-	} else if e.CallID == "" {
-		w.joinable = e.Ref
-	}
-	t.put(kv.Duplicates, e.Current.Binding[:], encode(nil, &w))
 }

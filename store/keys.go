@@ -17,6 +17,7 @@ import (
 	"golang.org/x/crypto/chacha20poly1305"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/disk"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
@@ -67,7 +68,8 @@ func loadKeys(dir string, fresh bool) (*keyring, error) {
 	if err != nil {
 		return nil, err
 	}
-	if k.aead, err = parseArgumentsKey(line); err != nil {
+	k.aead, err = parseArgumentsKey(line)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", k.path(argumentsKeyFile), err)
 	}
 	return k, nil
@@ -101,7 +103,7 @@ func (k *keyring) read(name string, create bool, generate func() (string, error)
 	if err != nil {
 		return "", err
 	}
-	return line, writeFile(k.path(name), []byte(line+"\n"), 0o600)
+	return line, disk.WriteFile(k.path(name), []byte(line+"\n"), 0o600)
 }
 
 // publish adds a key to the public key file. The old ones stay: they verify old exports.
@@ -113,7 +115,7 @@ func (k *keyring) publish(public string) error {
 	if strings.Contains(string(known), public) {
 		return nil
 	}
-	return writeFile(k.path(publicKeyFile), []byte(public+"\n"+strings.TrimPrefix(string(known), "\ufeff")), 0o644)
+	return disk.WriteFile(k.path(publicKeyFile), []byte(public+"\n"+strings.TrimPrefix(string(known), "\ufeff")), 0o644)
 }
 
 // newOrigin names a log that the key has never signed.
@@ -129,11 +131,6 @@ func (k *keyring) check(t *txn) error {
 	public := string(t.get(kv.Meta, signerKey))
 	if _, err := k.signerFor(public); err != nil {
 		return err
-	}
-	if !t.store.opts.ReadOnly {
-		if err := k.promote(public); err != nil {
-			return fmt.Errorf("completing a key rotation: %w", err)
-		}
 	}
 	if _, err := k.unseal(t.get(kv.Meta, sealerKey), sealerKey); err != nil {
 		return fmt.Errorf("%s is not the key that this store was encrypted with", k.path(argumentsKeyFile))

@@ -137,7 +137,7 @@ func (n node) contend(id int, random *rand.Rand, record func(operation, func() (
 			}
 			record(operation{id, verb}, func() (string, error) {
 				n.Finish(a.Call.Ref, a.Attempt, outcome, Reply{})
-				n.settle() // other nodes see a finish only once it is committed
+				n.commitLazy() // other nodes see a finish only once it is committed
 				return "ok", nil
 			})
 		case a.Call == nil:

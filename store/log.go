@@ -56,8 +56,8 @@ func (t *txn) pruned() (tree evidence.Tree) {
 // Each event of a call links to the one before, and the call to its last.
 type link uint64
 
-// A row is one stored event.
-type row struct {
+// An eventRow is one stored event.
+type eventRow struct {
 	previous link
 	hashes   []byte // as [evidence.Tree.Append] gave them: the leaf's, then one for each level it completes
 	line     []byte
@@ -88,38 +88,38 @@ func (t *txn) append(e *evidence.Event, previous link) link {
 	return link(e.Seq + 1)
 }
 
-// row returns the event at seq, unless it was pruned or is yet to come.
-func (t *txn) row(seq int64) (row, bool) {
+// eventRow returns the event at seq, unless it was pruned or is yet to come.
+func (t *txn) eventRow(seq int64) (eventRow, bool) {
 	key := seqKey(seq)
 	if stored := t.get(kv.Events, key); stored != nil {
-		return t.parseRow(key, stored)
+		return t.parseEventRow(key, stored)
 	}
-	return row{}, false
+	return eventRow{}, false
 }
 
-// rows visits the events from seq on, until visit returns false.
-func (t *txn) rows(from int64, visit func(seq int64, r row) bool) {
+// eventRows visits the events from seq on, until visit returns false.
+func (t *txn) eventRows(from int64, visit func(seq int64, r eventRow) bool) {
 	t.scan(kv.Events, seqKey(from), kv.Forward, func(key, stored []byte) bool {
-		r, ok := t.parseRow(key, stored)
+		r, ok := t.parseEventRow(key, stored)
 		return ok && visit(int64(binary.BigEndian.Uint64(key)), r)
 	})
 }
 
-func (t *txn) parseRow(key, stored []byte) (row, bool) {
+func (t *txn) parseEventRow(key, stored []byte) (eventRow, bool) {
 	previous, n := binary.Uvarint(stored)
 	end := n + tlog.HashSize*(1+bits.TrailingZeros64(^binary.BigEndian.Uint64(key)))
 	if n <= 0 || end > len(stored) {
 		t.damaged(kv.Events, key)
-		return row{}, false
+		return eventRow{}, false
 	}
-	return row{link(previous), stored[n:end], stored[end:]}, true
+	return eventRow{link(previous), stored[n:end], stored[end:]}, true
 }
 
 // chain visits a call's events from the last to the first that was not pruned.
-func (t *txn) chain(last link, visit func(seq int64, r row) bool) {
+func (t *txn) chain(last link, visit func(seq int64, r eventRow) bool) {
 	for last > 0 {
 		seq := int64(last - 1)
-		r, ok := t.row(seq)
+		r, ok := t.eventRow(seq)
 		if !ok || !visit(seq, r) {
 			return
 		}
@@ -127,7 +127,7 @@ func (t *txn) chain(last link, visit func(seq int64, r row) bool) {
 	}
 }
 
-func (t *txn) event(seq int64, r row) (e evidence.Event) {
+func (t *txn) event(seq int64, r eventRow) (e evidence.Event) {
 	if json.Unmarshal(r.line, &e) != nil {
 		t.damaged(kv.Events, seqKey(seq))
 	}
@@ -147,13 +147,13 @@ const maxTimeline = 2000
 
 // Timeline returns a call's events in order: the last 2,000, if it has more.
 func (s *Store) Timeline(ref string) (events []evidence.Event, err error) {
-	s.settle()
+	s.commitLazy()
 	err = s.view(func(t *txn) error {
 		e := t.load(ref)
 		if e == nil {
 			return ErrNotFound
 		}
-		t.chain(e.lastEvent, func(seq int64, r row) bool {
+		t.chain(e.lastEvent, func(seq int64, r eventRow) bool {
 			events = append(events, t.event(seq, r))
 			return len(events) < maxTimeline
 		})

@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/disk"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
@@ -58,7 +59,7 @@ func Migrate(ctx context.Context, opts Options) (log evidence.Checkpoint, err er
 		return log, err
 	}
 	defer to.disconnect()
-	err = to.alone(func(t *txn) error {
+	err = to.updateNow(func(t *txn) error {
 		if !t.empty() {
 			if marked && t.checkpoint().Origin == log.Origin {
 				return nil // an earlier run was cut short after its commit
@@ -68,7 +69,7 @@ func Migrate(ctx context.Context, opts Options) (log evidence.Checkpoint, err er
 		if err := from.copyTo(ctx, t); err != nil {
 			return err
 		}
-		return from.alone(func(t *txn) error {
+		return from.updateNow(func(t *txn) error {
 			t.put(kv.Meta, movedKey, []byte{1})
 			return nil
 		})
@@ -78,5 +79,5 @@ func Migrate(ctx context.Context, opts Options) (log evidence.Checkpoint, err er
 	}
 	from.disconnect()
 	_ = os.Remove(from.path(journalFile)) // if a crash left one, the bbolt file now has all of it
-	return log, cmp.Or(os.Rename(from.path(boltFile), from.path(movedFile)), syncDir(opts.Dir))
+	return log, cmp.Or(os.Rename(from.path(boltFile), from.path(movedFile)), disk.SyncDir(opts.Dir))
 }

@@ -3,8 +3,6 @@ package store
 import (
 	"bytes"
 	"encoding/json"
-	"maps"
-	"os"
 	"slices"
 	"time"
 
@@ -12,7 +10,7 @@ import (
 )
 
 // deadAfter is how many beats in a row one node must commit, while another
-// commits nothing, to strike that one off. No clocks are compared, and an
+// commits nothing, to evict that one. No clocks are compared, and an
 // outage of the database counts against nobody.
 const deadAfter = 15
 
@@ -31,104 +29,99 @@ type Node struct {
 type nodeRow struct {
 	Node
 	Commits uint64 `json:"commits"` // so that the row changes even if the clock does not
+	Reads   int    `json:"reads"`   // the newest format that it reads; absent means the first
 }
 
-// The roll is the list of living nodes: the nodes table, and what this node has seen of it.
-type roll struct {
-	self   nodeRow
-	left   bool
-	silent map[string]silence
+// membership is this node's row in the nodes table, and what it has seen of the others.
+type membership struct {
+	self         nodeRow
+	left         bool
+	silent       map[string]silence
+	oldestReader int // among the nodes, once the current transaction has looked
 }
 
 type silence struct {
-	row   []byte
-	beats int
+	heartbeat []byte
+	beats     int
 }
 
-func (r *roll) init(now time.Time) {
-	host, _ := os.Hostname() // it is only a label
-	r.self.Host, r.self.Started = host, now
-}
-
-// sign writes this node's row, as each of its commits does: a node that starts
-// a call is on the roll.
-func (r *roll) sign(t *txn, batch []change) {
-	if slices.ContainsFunc(batch, beat.is) {
-		r.strikeOff(t)
-	}
-	if r.left = r.left || slices.ContainsFunc(batch, leave.is); r.left {
+// heartbeat writes this node's row. Every commit does, so a node that starts a call has one.
+func (m *membership) heartbeat(t *txn) {
+	if m.left {
 		t.delete(kv.Nodes, []byte(t.store.node))
 		return
 	}
-	r.self.Seen = t.step.Now
-	r.self.Commits++
-	row, _ := json.Marshal(r.self) // it can't fail
-	t.put(kv.Nodes, []byte(t.store.node), row)
+	m.self.Seen = t.step.Now
+	m.self.Commits++
+	encoded, _ := json.Marshal(m.self) // it can't fail
+	t.put(kv.Nodes, []byte(t.store.node), encoded)
 }
 
-func (r *roll) strikeOff(t *txn) {
+func (m *membership) resign(*txn) error {
+	m.left = true
+	return nil
+}
+
+// evictSilent counts one beat against each node whose row has not changed.
+func (m *membership) evictSilent(t *txn) error {
 	silent := map[string]silence{}
-	t.scan(kv.Nodes, nil, kv.Forward, func(id, row []byte) bool {
-		if was := r.silent[string(id)]; bytes.Equal(was.row, row) {
-			silent[string(id)] = silence{was.row, was.beats + 1}
+	t.scan(kv.Nodes, nil, kv.Forward, func(id, heartbeat []byte) bool {
+		if was := m.silent[string(id)]; bytes.Equal(was.heartbeat, heartbeat) {
+			silent[string(id)] = silence{was.heartbeat, was.beats + 1}
 		} else if string(id) != t.store.node {
-			silent[string(id)] = silence{row: bytes.Clone(row)}
+			silent[string(id)] = silence{heartbeat: bytes.Clone(heartbeat)}
 		}
 		return true
 	})
-	r.silent = silent
+	m.silent = silent
 	for id, s := range silent {
 		if s.beats >= deadAfter {
 			t.store.opts.Logger.Warn("a node has stopped committing, so its running calls become unknown", "node", id)
 			t.delete(kv.Nodes, []byte(id))
 		}
 	}
+	return nil
 }
 
-// gone reports whether that node has stopped. With bbolt, the file's lock says
-// so of every node but this one.
-func (t *txn) gone(node string) bool {
-	return node != t.store.node && (t.store.cluster == nil || t.get(kv.Nodes, []byte(node)) == nil)
+func (*membership) gone(t *txn, node string) bool {
+	return node != t.store.node && t.get(kv.Nodes, []byte(node)) == nil
+}
+
+// allRead reports whether a row of that format would shut no running node out.
+func (m *membership) allRead(t *txn, format int) bool {
+	if t.format() >= format {
+		return true
+	}
+	if m.oldestReader == 0 {
+		m.oldestReader = newestFormat
+		for _, n := range t.nodes() {
+			m.oldestReader = min(m.oldestReader, max(n.Reads, formatFirst))
+		}
+	}
+	return m.oldestReader >= format
+}
+
+func (t *txn) nodes() (nodes []nodeRow) {
+	t.scan(kv.Nodes, nil, kv.Forward, func(id, stored []byte) bool {
+		n := nodeRow{Node: Node{ID: string(id), Self: string(id) == t.store.node}}
+		if json.Unmarshal(stored, &n) != nil {
+			t.damaged(kv.Nodes, id)
+		}
+		nodes = append(nodes, n)
+		return true
+	})
+	return nodes
 }
 
 // Nodes returns the nodes that share the store, oldest first. A bbolt store has none.
 func (s *Store) Nodes() (nodes []Node, err error) {
 	err = s.view(func(t *txn) error {
-		inForce := t.control().Gates
-		t.scan(kv.Nodes, nil, kv.Forward, func(id, row []byte) bool {
-			n := Node{ID: string(id), Self: string(id) == s.node}
-			if json.Unmarshal(row, &n) != nil {
-				t.damaged(kv.Nodes, id)
-			}
-			n.Differs = differing(n.Gates, inForce)
-			nodes = append(nodes, n)
-			return true
-		})
+		for _, n := range t.nodes() {
+			n.Differs = differing(n.Gates, t.control().Gates)
+			nodes = append(nodes, n.Node)
+		}
 		return nil
 	})
 	slices.SortStableFunc(nodes, func(a, b Node) int { return a.Started.Compare(b.Started) })
 	return nodes, err
-}
-
-// Lagging names the gates for which this node's policy is not the one in force.
-// It does not read the back end.
-func (s *Store) Lagging() []string {
-	if gates := s.gates.Load(); gates != nil && s.cluster != nil {
-		return differing(*gates, s.control.Load().Gates)
-	}
-	return nil
-}
-
-func differing(own, inForce map[string]Gate) (names []string) {
-	if own == nil {
-		return nil
-	}
-	all := maps.Clone(own)
-	maps.Copy(all, inForce)
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if own[name] != inForce[name] {
-			names = append(names, name)
-		}
-	}
-	return names
 }

@@ -8,11 +8,22 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
+	"github.com/countersign-proxy/countersign/store/internal/kv/bolt"
+	"github.com/countersign-proxy/countersign/store/internal/kv/postgres"
+)
+
+// The files of a bbolt store.
+const (
+	boltFile    = "countersign.db"
+	journalFile = "countersign.journal" // its write-ahead log
+	movedFile   = boltFile + ".migrated"
+
+	journalBlocks = 2048
 )
 
 // Open opens the store, making it and its keys if there are none. Calls that
@@ -38,7 +49,7 @@ func newStore(opts Options) (*Store, error) {
 	}
 	opts.beat, opts.timeout = cmp.Or(opts.beat, time.Second), cmp.Or(opts.timeout, 10*time.Second)
 	opts.recentCalls, opts.journalBlocks = cmp.Or(opts.recentCalls, recentCalls), cmp.Or(opts.journalBlocks, journalBlocks)
-	opts.foldDelay = cmp.Or(opts.foldDelay, time.Second)
+	opts.applyDelay = cmp.Or(opts.applyDelay, time.Second)
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -48,6 +59,7 @@ func newStore(opts Options) (*Store, error) {
 		}
 	}
 	s := &Store{opts: opts, node: randomName(), stop: make(chan struct{})}
+	s.topology = single{s}
 	s.queue.overdue = s.writeOverdue
 	s.readFailures.Interval = time.Minute
 	return s, nil
@@ -64,31 +76,29 @@ func (s *Store) place() string {
 	return s.opts.Dir
 }
 
-func (s *Store) connect() (err error) {
+func (s *Store) connect() error {
 	switch {
 	case s.opts.Postgres == "":
-		if err := s.checkFileIsThere(); err != nil {
-			return err
-		}
-		err = s.connectFile()
+		return s.connectFile()
 	case s.opts.ReadOnly:
-		err = s.connectAlone()
-	default:
-		s.cluster = &cluster{changed: make(chan struct{}, 1)}
-		s.cluster.init(s.now())
-		s.db, err = openPostgres(s.opts, s.node, s.heard)
+		return s.connectAlone()
 	}
-	return err
+	c := newCluster(s)
+	s.topology = c
+	return s.connectPostgres(s.opts.timeout, c.heard)
 }
 
 func (s *Store) connectFile() error {
-	bolt, err := openBolt(s.path(boltFile), s.opts.ReadOnly)
+	if err := s.checkFileIsThere(); err != nil {
+		return err
+	}
+	file, err := bolt.Open(s.path(boltFile), s.opts.ReadOnly)
 	if err != nil {
 		return err
 	}
-	db, err := withJournal(bolt, s.path(journalFile))
+	db, err := bolt.Recover(file, s.path(journalFile))
 	if err != nil {
-		return errors.Join(err, bolt.Close())
+		return errors.Join(err, file.Close())
 	}
 	s.db = db
 	return nil
@@ -96,10 +106,12 @@ func (s *Store) connectFile() error {
 
 // connectAlone connects to PostgreSQL without becoming a node. No request waits
 // on it and it may copy a whole store, so it is given more time than a node is.
-func (s *Store) connectAlone() error {
-	patient := s.opts
-	patient.timeout *= 12
-	db, err := openPostgres(patient, s.node, nil)
+func (s *Store) connectAlone() error { return s.connectPostgres(12*s.opts.timeout, nil) }
+
+func (s *Store) connectPostgres(timeout time.Duration, heard func(topics []string)) error {
+	db, err := postgres.Open(postgres.Options{
+		DSN: s.opts.Postgres, ReadOnly: s.opts.ReadOnly, Timeout: timeout, Logger: s.opts.Logger, Node: s.node, Heard: heard,
+	})
 	if err == nil {
 		s.db = db
 	}
@@ -111,31 +123,9 @@ func (s *Store) start() error {
 		s.stopWriting()
 		return s.view(s.identify)
 	}
-	err := s.alone(func(t *txn) error {
-		if t.get(kv.Meta, movedKey) != nil {
-			return errMoved
-		}
-		err := s.identify(t)
-		if err == nil && s.cluster == nil {
-			s.loadRecent(t)
-		}
-		return err
-	})
-	if file, ok := s.db.(*journaled); ok && err == nil {
-		// A commit learns of a failed fold, and shuts the store.
-		err = file.begin(s.opts.journalBlocks, s.opts.foldDelay, func() { _ = s.do(nothing) })
-	}
-	if err != nil {
+	if err := s.startWriting(); err != nil {
 		s.stopWriting()
 		return err
-	}
-	if s.cluster != nil {
-		if err := s.attend(probe); err != nil {
-			return err
-		}
-		s.workers.Go(s.follow)
-	} else {
-		s.workers.Go(s.keepIndexing)
 	}
 	if err := errors.Join(s.sweepCalls(), s.saveCheckpoint()); err != nil {
 		return err
@@ -145,15 +135,24 @@ func (s *Store) start() error {
 	return nil
 }
 
-// alone commits one transaction of a store whose writer is not running.
-func (s *Store) alone(fn func(*txn) error) error {
-	return s.db.Update(func(tx kv.Tx) error {
-		t := s.begin(tx)
-		t.step.Now = s.now()
-		err := fn(t)
-		t.saveHead()
-		return cmp.Or(t.err(), err)
+func (s *Store) startWriting() error {
+	var log *evidence.Tree
+	err := s.updateNow(func(t *txn) error {
+		if t.get(kv.Meta, movedKey) != nil {
+			return errMoved
+		}
+		log = &t.head().tree
+		return s.identify(t)
 	})
+	if err != nil {
+		return err
+	}
+	s.confirmed.Store(log)
+	// This destroys the old key, so it waits until the rotation is confirmed.
+	if err := s.keys.promote(s.keys.signer.Load().PublicKey()); err != nil {
+		return fmt.Errorf("completing a key rotation: %w", err)
+	}
+	return s.topology.start()
 }
 
 // identify checks the store's format, log and keys, or sets up a new store.
@@ -175,14 +174,14 @@ func (s *Store) identify(t *txn) error {
 	}
 	s.origin = string(t.get(kv.Meta, originKey))
 	s.control.Store(t.control())
-	s.tip.Store(&t.head().tree)
 	if !s.opts.ReadOnly {
 		if err := s.checkCurrent(t); err != nil {
 			return err
 		}
 	}
 	var err error
-	if s.keys, err = loadKeys(s.opts.Dir, false); err != nil {
+	s.keys, err = loadKeys(s.opts.Dir, false)
+	if err != nil {
 		return err
 	}
 	return s.keys.check(t)
@@ -202,18 +201,8 @@ func (s *Store) create(t *txn) error {
 	if keyIsOld { // it may have signed another log
 		origin = keys.newOrigin()
 	}
-	t.put(kv.Meta, formatKey, []byte(strconv.Itoa(format)))
+	t.requireReader(formatFirst)
 	t.put(kv.Meta, originKey, []byte(origin))
 	keys.claim(t)
-	return nil
-}
-
-func (t *txn) checkFormat() error {
-	switch stored := t.get(kv.Meta, formatKey); {
-	case stored == nil:
-		return fmt.Errorf("%w: it has no format version", ErrDamaged)
-	case string(stored) != strconv.Itoa(format):
-		return fmt.Errorf("it has format %s, %w; this one reads format %d, so upgrade it", stored, ErrNewer, format)
-	}
 	return nil
 }

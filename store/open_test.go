@@ -32,7 +32,7 @@ func (s *site) snapshot() (rollBack func()) {
 		save += fmt.Sprintf("CREATE TABLE saved_%[1]s AS TABLE countersign_%[1]s;", name)
 		back += fmt.Sprintf("DELETE FROM countersign_%[1]s; INSERT INTO countersign_%[1]s TABLE saved_%[1]s;", name)
 	}
-	lock := fmt.Sprintf("SELECT pg_advisory_xact_lock(%d, 'countersign_meta'::regclass::oid::int4);", pgLockClass)
+	lock := "SELECT pg_advisory_xact_lock(x'4353474e'::int4, 'countersign_meta'::regclass::oid::int4);"
 	check(s.tb, pgtest.Exec(s.opts.Postgres, lock+save))
 	return func() { check(s.tb, pgtest.Exec(s.opts.Postgres, lock+back)) }
 }
@@ -146,12 +146,12 @@ func TestAnotherStoreIsNotTakenForThisOne(t *testing.T) {
 func TestWhatIsNewerIsRefused(t *testing.T) {
 	onBoth(t, func(t *testing.T, site *site) {
 		n := site.open()
-		check(t, n.do(func(t *txn) error { t.put(kv.Meta, formatKey, []byte("2")); return nil }))
+		check(t, n.do(func(t *txn) error { t.put(kv.Meta, formatKey, []byte("3")); return nil }))
 		if site.opts.Postgres != "" { // another node has upgraded it
 			is(t, second(n.Spend(allowed("a", "1"))), ErrNewer)
 		}
 		check(t, n.Close())
-		site.refuses(ErrNewer, "format 2")
+		site.refuses(ErrNewer, "format 3")
 		if site.opts.Postgres != "" {
 			check(t, pgtest.Exec(site.opts.Postgres, "UPDATE countersign_schema SET version = 99"))
 			site.refuses(ErrNewer, "version 99")

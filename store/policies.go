@@ -24,23 +24,29 @@ const maxSuperseded = 1000
 func (s *Store) Configure(gates map[string]Gate) error {
 	own := map[string]Gate{}
 	maps.Copy(own, gates)
-	err := s.do(func(t *txn) error {
-		c := s.cluster
-		if c == nil {
-			t.enforce(own, approval.Person{})
-			return nil
-		}
-		before := s.gates.Load()
+	return s.topology.configure(own)
+}
+
+func (s single) configure(gates map[string]Gate) error {
+	return s.do(func(t *txn) error {
+		t.enforce(gates, approval.Person{})
+		return nil
+	})
+}
+
+func (c *cluster) configure(gates map[string]Gate) error {
+	err := c.do(func(t *txn) error {
+		before := c.gates.Load()
 		upToDate := before != nil && maps.Equal(*before, t.control().Gates)
-		if upToDate || !slices.Contains(t.superseded(), fingerprint(own)) {
-			t.enforce(own, approval.Person{})
+		if upToDate || !slices.Contains(t.superseded(), fingerprint(gates)) {
+			t.supersede(gates, approval.Person{})
 		}
-		c.self.Gates = own
+		c.self.Gates = gates
 		return nil
 	})
 	if err == nil {
-		s.gates.Store(&own)
-		s.reportLag()
+		c.gates.Store(&gates)
+		c.reportLag()
 	}
 	return err
 }
@@ -52,7 +58,7 @@ func (s *Store) Enforce(node string, by approval.Person) error {
 		if json.Unmarshal(t.get(kv.Nodes, []byte(node)), &n) != nil || n.Gates == nil {
 			return ErrNotFound
 		}
-		t.enforce(n.Gates, by)
+		t.supersede(n.Gates, by)
 		return nil
 	})
 }
@@ -68,15 +74,22 @@ func (t *txn) enforce(gates map[string]Gate, by approval.Person) {
 		}
 	}
 	t.setControl(gates, was.Freezes)
-	if t.store.cluster != nil && len(was.Gates) > 0 {
-		now := fingerprint(gates)
-		past := append(slices.DeleteFunc(t.superseded(), func(d approval.Digest) bool { return d == now }), fingerprint(was.Gates))
-		var row []byte
-		for _, digest := range past[max(0, len(past)-maxSuperseded):] {
-			row = append(row, digest[:]...)
-		}
-		t.put(kv.Meta, supersededKey, row)
+}
+
+// supersede is enforce for a shared store, which remembers the gates that it replaces.
+func (t *txn) supersede(gates map[string]Gate, by approval.Person) {
+	was := t.control().Gates
+	t.enforce(gates, by)
+	if len(was) == 0 || maps.Equal(was, gates) {
+		return
 	}
+	now := fingerprint(gates)
+	past := append(slices.DeleteFunc(t.superseded(), func(d approval.Digest) bool { return d == now }), fingerprint(was))
+	var stored []byte
+	for _, digest := range past[max(0, len(past)-maxSuperseded):] {
+		stored = append(stored, digest[:]...)
+	}
+	t.put(kv.Meta, supersededKey, stored)
 }
 
 func (g Gate) event(name string, by approval.Person) *evidence.Event {
@@ -92,20 +105,45 @@ func fingerprint(gates map[string]Gate) approval.Digest {
 }
 
 func (t *txn) superseded() (past []approval.Digest) {
-	for row := t.get(kv.Meta, supersededKey); len(row) >= sha256.Size; row = row[sha256.Size:] {
-		past = append(past, approval.Digest(row))
+	for digest := range slices.Chunk(t.get(kv.Meta, supersededKey), sha256.Size) {
+		past = append(past, approval.Digest(digest))
 	}
 	return past
 }
 
+// Lagging names the gates for which this node's policy is not the one in force.
+// It does not read the back end.
+func (s *Store) Lagging() []string { return s.topology.lagging() }
+
+func (c *cluster) lagging() []string {
+	if gates := c.gates.Load(); gates != nil {
+		return differing(*gates, c.control.Load().Gates)
+	}
+	return nil
+}
+
+func differing(own, inForce map[string]Gate) (names []string) {
+	if own == nil {
+		return nil
+	}
+	all := maps.Clone(own)
+	maps.Copy(all, inForce)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if own[name] != inForce[name] {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // reportLag logs when this node falls behind the policy in force, and when it catches up.
-func (s *Store) reportLag() {
-	gates := s.Lagging()
-	switch was := s.lagging.Swap(len(gates) > 0); {
+func (c *cluster) reportLag() {
+	gates := c.lagging()
+	switch was := c.wasLagging.Swap(len(gates) > 0); {
 	case !was && len(gates) > 0:
-		s.opts.Logger.Warn("this node's policy is not the one in force, so it refuses calls to these gates: "+
-			"give it the current configuration, or see `countersign nodes`", "gates", gates, "node", s.node)
+		c.opts.Logger.Warn("this node's policy is not the one in force, so it refuses calls to these gates: "+
+			"give it the current configuration, or see `countersign nodes`", "gates", gates, "node", c.node)
 	case was && len(gates) == 0:
-		s.opts.Logger.Info("this node's policy is the one in force again", "node", s.node)
+		c.opts.Logger.Info("this node's policy is the one in force again", "node", c.node)
 	}
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"math/bits"
+	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -19,7 +20,7 @@ func (t *txn) checkpoint() evidence.Checkpoint {
 // row of its last event holds it, or else the frontier of what was pruned.
 func (t *txn) subtree(level int, n int64) tlog.Hash {
 	end := (n + 1) << level
-	if r, ok := t.row(end - 1); ok {
+	if r, ok := t.eventRow(end - 1); ok {
 		return tlog.Hash(r.hashes[level*tlog.HashSize:])
 	}
 	if pruned := t.pruned(); n&1 == 0 && pruned.Size()>>level == n+1 {
@@ -61,4 +62,19 @@ func (t *txn) checkExtends(earlier evidence.Tree) {
 	if err != nil || tlog.CheckTree(proof, head.Size(), head.Root(), earlier.Size(), earlier.Root()) != nil {
 		t.damaged(kv.Events, seqKey(earlier.Size()-1))
 	}
+}
+
+// extends reports whether the log is that tree or has grown from it. Comparing
+// the last event is enough, since each event carries its position and its time.
+func (t *txn) extends(tree *evidence.Tree) bool {
+	if tree.Size() > t.head().tree.Size() {
+		return false
+	}
+	if tree.Size() <= t.pruned().Size() {
+		return true
+	}
+	frontier := tree.Frontier()
+	last := frontier[len(frontier)-1]
+	r, ok := t.eventRow(tree.Size() - 1)
+	return ok && slices.Equal(r.hashes[len(r.hashes)-len(last):], last[:])
 }

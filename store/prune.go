@@ -28,7 +28,7 @@ type Prunable struct {
 // Prunable returns the events that come before that time, if it is not zero,
 // and before the oldest open call. Export them, and give Prune the proof.
 func (s *Store) Prunable(until time.Time) (p Prunable, err error) {
-	s.settle()
+	s.commitLazy()
 	err = s.view(func(t *txn) error {
 		p = t.prunable(until)
 		return nil
@@ -42,9 +42,12 @@ func (t *txn) prunable(until time.Time) Prunable {
 		p.Before = t.seqAt(until, p.From, p.Before)
 	}
 	var oldest string // refs grow as the log does
-	t.scan(kv.Open, nil, kv.Forward, func(ref, _ []byte) bool { oldest = string(ref); return false })
+	t.scan(kv.Open, nil, kv.Forward, func(ref, _ []byte) bool {
+		oldest = string(ref)
+		return false
+	})
 	if e := t.load(oldest); e != nil {
-		t.chain(e.lastEvent, func(seq int64, _ row) bool {
+		t.chain(e.lastEvent, func(seq int64, _ eventRow) bool {
 			if seq < p.Before {
 				p.Before, p.HeldBy = seq, oldest
 			}
@@ -70,7 +73,8 @@ type Pruned struct {
 func (s *Store) Prune(ctx context.Context, header, checkpoint string, by approval.Person) (p Pruned, err error) {
 	var cut int64
 	err = s.do(func(t *txn) (err error) {
-		if cut, err = t.exported(header, checkpoint); err == nil {
+		cut, err = t.exported(header, checkpoint)
+		if err == nil {
 			t.append(&evidence.Event{Type: evidence.Pruned, By: by.Name, IdentitySource: by.Source, Checkpoint: checkpoint}, 0)
 		}
 		return err
@@ -161,20 +165,13 @@ func (s *Store) forgetCalls(ctx context.Context, cut int64) (forgotten int, err 
 				}
 			}
 			for _, e := range calls {
-				t.forget(e)
+				t.delete(kv.Calls, []byte(e.Ref))
+				t.forgetDuplicates(e.Proposed.Binding)
+				t.forgetDuplicates(e.Current.Binding)
 			}
 			forgotten += len(calls)
 			return nil
 		})
 	}
 	return forgotten, err
-}
-
-func (t *txn) forget(e *entry) {
-	t.delete(kv.Calls, []byte(e.Ref))
-	for _, binding := range []approval.Digest{e.Proposed.Binding, e.Current.Binding} {
-		if w := t.twins(binding); w.last != "" && t.load(w.last) == nil && t.load(w.joinable) == nil && t.load(w.unknown) == nil {
-			t.delete(kv.Duplicates, binding[:])
-		}
-	}
 }

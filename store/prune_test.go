@@ -40,7 +40,7 @@ func TestPruneKeepsTheLogVerifiableAndIDsSpent(t *testing.T) {
 		for range 2*sweepPage + 5 {
 			n.Record(evidence.Event{Type: evidence.Forwarded, ReadOnly: true})
 		}
-		n.settle()
+		n.commitLazy()
 		site.pass(25 * time.Hour)
 		recent := n.run(allowed("", "3"))
 		open := n.approved("b", "1")

@@ -55,7 +55,8 @@ func (q *queue) hurry() (writer bool) {
 }
 
 func (q *queue) urge() (writer bool) {
-	if q.urgent = true; q.busy {
+	q.urgent = true
+	if q.busy {
 		return false
 	}
 	q.busy = true
@@ -77,7 +78,8 @@ func (q *queue) release(taken []change) (writer bool) {
 	clear(taken)
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.spare, q.busy = taken[:0], q.urgent; !q.busy {
+	q.spare, q.busy = taken[:0], q.urgent
+	if !q.busy {
 		q.writing.Done()
 	}
 	return q.busy

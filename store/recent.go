@@ -38,18 +38,17 @@ func (r *recentIDs) add(e *entry) {
 	if e.CallID != "" {
 		r.young[idDigest(idKey(e.Agent, e.CallID))] = refBytes([]byte(e.Ref))
 	}
-	if r.calls++; r.calls >= r.limit {
-		select {
-		case r.full <- struct{}{}:
-		default:
-		}
+	r.calls++
+	if r.calls >= r.limit {
+		nudge(r.full)
 	}
 }
 
 func (r *recentIDs) find(key []byte) (ref refBytes, ok bool) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if ref, ok = r.young[idDigest(key)]; !ok {
+	ref, ok = r.young[idDigest(key)]
+	if !ok {
 		ref, ok = r.entering[idDigest(key)]
 	}
 	return ref, ok
@@ -85,7 +84,7 @@ func (t *txn) unindexed(visit func(*entry) bool) {
 }
 
 // loadRecent starts to keep IDs back, beginning with those that already were.
-func (s *Store) loadRecent(t *txn) {
+func (s *Store) loadRecent(t *txn) error {
 	s.recent = &recentIDs{young: map[idDigest]refBytes{}, limit: s.opts.recentCalls, full: make(chan struct{}, 1)}
 	if t.get(kv.Meta, indexedKey) == nil {
 		t.put(kv.Meta, indexedKey, []byte(formatRef(t.head().lastRef)))
@@ -94,6 +93,7 @@ func (s *Store) loadRecent(t *txn) {
 		s.recent.add(e)
 		return true
 	})
+	return nil
 }
 
 // keepIndexing runs until the store closes or can't write.

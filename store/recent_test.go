@@ -40,7 +40,7 @@ func TestAnIDStaysSpentWhereverItIsKept(t *testing.T) {
 	if entered := n.rows(kv.IDs); entered > each*workers {
 		t.Fatalf("%d IDs are in the table, so none is only recent", entered)
 	}
-	n.settle()
+	n.commitLazy()
 	n.abandon()
 	n = s.open()
 	forAll(again)
@@ -70,5 +70,5 @@ func (n node) awaitEntered(id string) {
 		return !kept
 	})
 	n.Record(evidence.Event{Type: evidence.Forwarded})
-	n.settle() // the commit that dropped it from memory is over
+	n.commitLazy() // the commit that dropped it from memory is over
 }

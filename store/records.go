@@ -36,7 +36,8 @@ func (r Record) key() []byte { return []byte(r.Topic()) }
 func (s *Store) Get(r Record) (value []byte, err error) {
 	err = s.view(func(t *txn) error {
 		t.step.Now = s.now()
-		if value = t.record(r); value == nil {
+		value = t.record(r)
+		if value == nil {
 			return ErrNotFound
 		}
 		return nil
@@ -52,7 +53,8 @@ func (s *Store) Put(r Record, value []byte, ttl time.Duration) error {
 // Take returns a record and deletes it, so that only one caller gets it.
 func (s *Store) Take(r Record) (value []byte, err error) {
 	err = s.Swap(r, 0, func(old []byte) ([]byte, error) {
-		if value = old; old == nil {
+		value = old
+		if old == nil {
 			return nil, ErrNotFound
 		}
 		return nil, nil
@@ -72,7 +74,11 @@ func (s *Store) Swap(r Record, ttl time.Duration, change func(old []byte) ([]byt
 	}
 	return s.do(func(t *txn) error {
 		old := t.record(r)
-		value, err := change(old)
+		var value []byte
+		err := s.catchBug(func() (err error) {
+			value, err = change(old)
+			return err
+		})
 		switch {
 		case err != nil, value == nil && old == nil:
 			return err

@@ -27,8 +27,8 @@ type floods struct {
 
 type flood struct{ agent, gate, code string }
 
-// admit reports whether a refusal gets its own line, and counts it if not.
-func (f *floods) admit(e *evidence.Event, room bool, now time.Time) bool {
+// allow reports whether a refusal gets its own line, and counts it if not.
+func (f *floods) allow(e *evidence.Event, room bool, now time.Time) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.allowances == nil {
@@ -50,13 +50,15 @@ func (f *floods) admit(e *evidence.Event, room bool, now time.Time) bool {
 
 // Refuse records a refusal that reached no call, with the next commit.
 func (s *Store) Refuse(e evidence.Event) {
-	if e.Type = evidence.Refused; s.floods.admit(&e, true, s.now()) {
+	e.Type = evidence.Refused
+	if s.floods.allow(&e, true, s.now()) {
 		s.Record(e)
 	}
 }
 
 func (t *txn) refuse(e *evidence.Event) {
-	if e.Type = evidence.Refused; t.store.floods.admit(e, true, t.step.Now) {
+	e.Type = evidence.Refused
+	if t.store.floods.allow(e, true, t.step.Now) {
 		t.append(e, 0)
 	}
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
@@ -25,7 +26,7 @@ type Request struct {
 // Answer is what became of a request.
 type Answer struct {
 	Code    approval.Code
-	Call    *approval.Call // nil if the policy barred a request that named no call
+	Call    *approval.Call // nil if the policy refused a request that named no call
 	Attempt int            // not zero if the request may be sent
 	Reply   []byte         // the stored reply, if it is to be replayed
 }
@@ -36,7 +37,7 @@ func (s *Store) Arrive(r *Request) (a Answer, err error) {
 	// Nothing rests on this snapshot: Spend decides again.
 	err = s.view(func(t *txn) error {
 		t.step.Now = s.now()
-		if e, _ := t.find(r); e != nil && e.State == approval.Approved {
+		if e, _ := t.find(r); e != nil && e.State == approval.Approved && e.Gate == r.Subject.Gate {
 			if e.Answer(&t.step, &r.Request) == approval.Go && len(t.step.Events) == 0 {
 				a = Answer{Code: approval.Go, Call: &e.Call}
 			}
@@ -53,13 +54,17 @@ func (s *Store) Arrive(r *Request) (a Answer, err error) {
 // returns an attempt, the start is durable: send the request, then call Finish.
 func (s *Store) Spend(r *Request) (Answer, error) { return s.serve(r, true) }
 
-func (s *Store) serve(r *Request, spend bool) (Answer, error) {
-	var a Answer
-	err := s.submit(change{request: r, run: func(t *txn) (err error) {
-		a, err = t.serve(r, spend)
-		if a.Attempt != 0 && s.cluster != nil {
-			t.starts = append(t.starts, start{a.Call.Ref, a.Attempt})
-		}
+// A visit is a request on its way through the writer.
+type visit struct {
+	*Request
+	spend bool
+	peers livenessCheck
+}
+
+func (s *Store) serve(r *Request, spend bool) (a Answer, err error) {
+	v := &visit{Request: r, spend: spend}
+	err = s.topology.submitVisit(v, change{request: r, run: func(t *txn) (err error) {
+		a, err = t.serve(v)
 		return err
 	}})
 	if err != nil {
@@ -68,12 +73,15 @@ func (s *Store) serve(r *Request, spend bool) (Answer, error) {
 	return a, nil
 }
 
-func (t *txn) serve(r *Request, spend bool) (Answer, error) {
-	control := t.control()
-	if err := control.admits(r.Subject.Gate, r.Subject.Agent, r.Terms.Policy); err != nil {
+func (t *txn) serve(v *visit) (Answer, error) {
+	r, control := v.Request, t.control()
+	if err := control.check(r.Subject.Gate, r.Subject.Agent, r.Terms.Policy); err != nil {
 		return Answer{}, err
 	}
 	e, needsPerson := t.find(r)
+	if e != nil && e.Gate != r.Subject.Gate {
+		r, e = r.atOtherGate(e)
+	}
 	if e == nil && r.Barred != "" && !r.Shadow {
 		t.refuse(&evidence.Event{
 			Agent: r.Subject.Agent, CallID: r.Subject.CallID, Gate: r.Subject.Gate, Tool: r.Subject.Tool,
@@ -82,24 +90,29 @@ func (t *txn) serve(r *Request, spend bool) (Answer, error) {
 		return Answer{Code: r.Barred}, nil
 	}
 	if e == nil {
+		lost, err := t.store.topology.mayHaveLost(t, v)
+		if err != nil {
+			return Answer{}, err
+		}
 		e = t.open(&approval.Proposal{
-			Subject: r.Subject, Digests: r.Digests, AgentSource: r.AgentSource, TraceID: r.TraceID, NeedsPerson: needsPerson,
+			Subject: r.Subject, Digests: r.Digests, AgentSource: r.AgentSource, TraceID: r.TraceID, NeedsPerson: needsPerson || lost,
 		}, r.Terms.Requirement)
 		if e.State == approval.Pending && !r.Shadow && !r.fits(t.pending(e.Agent)) {
 			return Answer{}, ErrTooManyPending
 		}
 	}
 
-	a := Answer{Call: &e.Call}
-	if r.Replay && e.State == approval.Responded {
-		a.Reply = t.record(Record{replyKind, e.Ref})
-	}
-	if a.Reply != nil && e.Replay(&t.step, &r.Request) {
+	a := Answer{Call: &e.Call, Reply: t.replay(e, r)}
+	switch {
+	case a.Reply != nil:
 		a.Code = approval.AlreadyExecuted
-	} else if a.Reply = nil; spend {
+	case v.spend:
 		a.Code, a.Attempt = e.Spend(&t.step, &r.Request, t.store.node, t.step.Now.Add(r.Timeout))
-	} else {
+	default:
 		a.Code = e.Answer(&t.step, &r.Request)
+	}
+	if a.Attempt != 0 {
+		t.store.topology.started(t, e)
 	}
 
 	wanted := e.State == approval.Pending || !e.State.Ended() && control.Gates[e.Gate].Keep > 0
@@ -110,8 +123,33 @@ func (t *txn) serve(r *Request, spend bool) (Answer, error) {
 	return a, nil
 }
 
+// atOtherGate keeps a request from spending or replaying the call of another gate,
+// whose ID it carries. An enforcing gate gets that call's refusal. A shadow gate
+// forwards even what it would refuse, so it gets a call of its own, with no ID.
+func (r *Request) atOtherGate(others *entry) (*Request, *entry) {
+	refused := *r
+	refused.Barred = cmp.Or(r.Barred, approval.BindingMismatch)
+	if !r.Shadow {
+		return &refused, others
+	}
+	refused.Subject.CallID = ""
+	return &refused, nil
+}
+
+// replay returns the call's stored reply, if there is one and the request may have it.
+func (t *txn) replay(e *entry, r *Request) []byte {
+	if !r.Replay || e.State != approval.Responded {
+		return nil
+	}
+	reply := t.record(Record{replyKind, e.Ref})
+	if reply == nil || !e.Replay(&t.step, &r.Request) {
+		return nil
+	}
+	return reply
+}
+
 // fits reports whether the agent has room for one more pending call.
-func (r *Request) fits(b backlog) bool {
+func (r *Request) fits(b pendingLoad) bool {
 	return (r.MaxPending == 0 || b.calls < r.MaxPending) &&
 		(r.MaxPendingBytes == 0 || b.bytes+int64(len(r.Arguments.Body)) <= r.MaxPendingBytes)
 }
@@ -120,7 +158,8 @@ func (r *Request) fits(b backlog) bool {
 // whether a new one needs a person whatever the rules are.
 func (t *txn) find(r *Request) (e *entry, needsPerson bool) {
 	if r.Ref != "" {
-		if e = t.load(r.Ref); e == nil {
+		e = t.load(r.Ref)
+		if e == nil {
 			t.damaged(kv.Calls, []byte(r.Ref))
 		}
 		return e, false
@@ -128,17 +167,7 @@ func (t *txn) find(r *Request) (e *entry, needsPerson bool) {
 	if r.Subject.CallID != "" {
 		return t.byID(r.Subject.Agent, r.Subject.CallID), false
 	}
-	recently := func(e *entry, state approval.State) bool {
-		return e != nil && e.State == state && t.step.Now.Sub(e.EndedAt) < twinWindow
-	}
-	w := t.twins(r.Binding)
-	e = t.load(w.joinable)
-	if e != nil && (r.Binding == e.Proposed.Binding || r.Binding == e.Current.Binding) {
-		if e.State.Unspent() && t.step.Now.Before(e.Due()) || recently(e, approval.Rejected) {
-			return e, false
-		}
-	}
-	return nil, recently(t.load(w.unknown), approval.Unknown)
+	return t.findDuplicate(r.Binding)
 }
 
 // open makes a call that exists only once it is saved.

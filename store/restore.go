@@ -14,7 +14,10 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/disk"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
+	"github.com/countersign-proxy/countersign/store/internal/kv/bolt"
+	"github.com/countersign-proxy/countersign/store/internal/kv/wal"
 )
 
 // Restoration says what to restore from.
@@ -67,19 +70,19 @@ func Restore(ctx context.Context, opts Options, from Restoration) (*Restored, er
 	if err != nil {
 		return nil, err
 	}
-	draft, err := target.draft()
+	r, err := newRestore(opts, from)
 	if err != nil {
 		return nil, err
 	}
-	defer os.Remove(draft.path(draftFile))
-	defer draft.disconnect()
+	defer os.Remove(r.path(draftFile))
+	defer r.disconnect()
 
-	r := &restore{Store: draft, from: from}
 	var replaced []byte // the head of the store in place, if that is the source
 	if from.Backup != nil {
 		err = r.fill(func(each rowFunc) error { return second(readBackup(from.Backup, each)) })
 	} else {
 		r.done.Damage = damage
+		var log evidence.Tree
 		err = target.view(func(t *txn) error {
 			if t.get(kv.Meta, movedKey) != nil {
 				return errMoved
@@ -87,9 +90,12 @@ func Restore(ctx context.Context, opts Options, from Restoration) (*Restored, er
 			if t.empty() {
 				return fmt.Errorf("there is no store in %s: name a backup to restore", target.place())
 			}
-			replaced = bytes.Clone(t.get(kv.Meta, headKey))
+			replaced, log = bytes.Clone(t.get(kv.Meta, headKey)), t.head().tree
 			return r.fill(func(each rowFunc) error { return t.copyRows(ctx, each) })
 		})
+		if err == nil {
+			err = target.confirm(log) // the archive will be signed
+		}
 	}
 	for _, step := range []func(context.Context) error{r.adoptKeys, r.learn, r.archive, r.beginLog} {
 		if err == nil {
@@ -118,6 +124,8 @@ func second[T any](_ T, err error) error { return err }
 // A restore works on a draft of the store, in a bbolt file of its own.
 type restore struct {
 	*Store
+	file    *bolt.DB
+	sync    func() error
 	done    Restored
 	from    Restoration
 	trusted evidence.Keys
@@ -137,17 +145,19 @@ func (s *Store) connectToReplace(isSource bool) (damage string, err error) {
 		}
 		return "", s.view(func(t *txn) error { return t.checkReplaceable(false, nil) })
 	}
-	if err = checkBoltFile(s.path(boltFile)); errors.Is(err, errMetaPage) {
+	err = bolt.CheckFile(s.path(boltFile))
+	if errors.Is(err, bolt.ErrMetaPage) {
 		damage, err = boltFile+" had an invalid meta page", nil
 	}
+	var file *bolt.DB
 	if err == nil {
-		var bolt *boltBackend
-		if bolt, err = openBoltUnchecked(s.path(boltFile), false); err == nil {
-			s.db, err = withJournal(bolt, s.path(journalFile))
-		}
+		file, err = bolt.OpenUnchecked(s.path(boltFile), false)
 	}
-	if fault, ok := errors.AsType[*journalFault](err); ok {
-		return cmp.Or(damage, fault.what), nil
+	if err == nil {
+		s.db, err = bolt.Recover(file, s.path(journalFile))
+	}
+	if loss, ok := errors.AsType[*wal.Loss](err); ok {
+		return cmp.Or(damage, loss.What), nil
 	}
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && isSource:
@@ -176,21 +186,21 @@ func (s *Store) disconnect() {
 	}
 }
 
-func (s *Store) draft() (*Store, error) {
-	draft, err := newStore(s.opts)
+// newRestore makes an empty draft in the data directory.
+func newRestore(opts Options, from Restoration) (*restore, error) {
+	draft, err := newStore(opts)
 	if err != nil {
 		return nil, err
 	}
-	if err := os.Remove(s.path(draftFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(draft.path(draftFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	db, err := openBoltUnchecked(s.path(draftFile), false)
+	file, err := bolt.OpenUnchecked(draft.path(draftFile), false)
 	if err != nil {
 		return nil, err
 	}
-	db.db.NoSync = true // until it is installed
-	draft.db = db
-	return draft, nil
+	draft.db = file
+	return &restore{Store: draft, file: file, sync: file.DeferSync(), from: from}, nil
 }
 
 // fill writes into the draft all the rows that source gives.
@@ -203,7 +213,7 @@ func (r *restore) fill(source func(rowFunc) error) error {
 	var size int
 	flush := func() error {
 		defer func() { rows, size = rows[:0], 0 }()
-		return r.alone(func(t *txn) error {
+		return r.updateNow(func(t *txn) error {
 			for _, row := range rows {
 				t.put(row.in, row.key, row.value)
 			}
@@ -212,7 +222,8 @@ func (r *restore) fill(source func(rowFunc) error) error {
 	}
 	err := source(func(in kv.Table, key, value []byte) error {
 		rows = append(rows, pendingRow{in, bytes.Clone(key), bytes.Clone(value)})
-		if size += len(key) + len(value); size > 8<<20 || len(rows) == 8*sweepPage {
+		size += len(key) + len(value)
+		if size > 8<<20 || len(rows) == 8*sweepPage {
 			return flush()
 		}
 		return nil
@@ -226,7 +237,7 @@ func (r *restore) fill(source func(rowFunc) error) error {
 // adoptKeys ties the draft to the keys in the data directory. The signing key
 // need not be the backup's, since a rotation destroys the one before.
 func (r *restore) adoptKeys(context.Context) error {
-	return r.alone(func(t *txn) (err error) {
+	return r.updateNow(func(t *txn) (err error) {
 		if err := t.checkFormat(); err != nil {
 			return err
 		}
@@ -239,7 +250,8 @@ func (r *restore) adoptKeys(context.Context) error {
 			r.origins = append(r.origins, last.Origin)
 		}
 
-		if r.keys, err = loadKeys(r.opts.Dir, r.from.NewKeys); err != nil {
+		r.keys, err = loadKeys(r.opts.Dir, r.from.NewKeys)
+		if err != nil {
 			return fmt.Errorf("%w; if it is lost for good, add --new-keys", err)
 		}
 		if err := r.keys.promote(signer); err != nil {
@@ -257,7 +269,8 @@ func (r *restore) adoptKeys(context.Context) error {
 		case unsealErr != nil:
 			return fmt.Errorf("%s is not the key that the store was encrypted with: bring that one, or add --new-keys", r.path(argumentsKeyFile))
 		}
-		if r.trusted, err = evidence.ReadKeys(strings.NewReader(string(known) + "\n" + signer + "\n" + r.done.PublicKey)); err != nil {
+		r.trusted, err = evidence.ReadKeys(strings.NewReader(string(known) + "\n" + signer + "\n" + r.done.PublicKey))
+		if err != nil {
 			return fmt.Errorf("%s: %w", r.path(publicKeyFile), err)
 		}
 		t.forgetRecords(unsealErr == nil)
@@ -287,7 +300,7 @@ func (r *restore) archive(ctx context.Context) error {
 	if _, err := os.Stat(r.done.Archive); err == nil {
 		r.done.Archive = strings.TrimSuffix(r.done.Archive, ".jsonl") + "-" + randomName() + ".jsonl"
 	}
-	if err := replaceFile(r.done.Archive, 0o600, func(w io.Writer) error { return r.Export(ctx, w, Range{}) }); err != nil {
+	if err := disk.ReplaceFile(r.done.Archive, 0o600, func(w io.Writer) error { return r.Export(ctx, w, Range{}) }); err != nil {
 		return fmt.Errorf("exporting the old log: %w", err)
 	}
 	f, err := os.Open(r.done.Archive)
@@ -300,7 +313,7 @@ func (r *restore) archive(ctx context.Context) error {
 }
 
 func (r *restore) installInPostgres(ctx context.Context, target *Store, head []byte) error {
-	return target.alone(func(to *txn) error {
+	return target.updateNow(func(to *txn) error {
 		if err := to.checkReplaceable(r.from.Backup == nil, head); err != nil {
 			return err
 		}
@@ -332,7 +345,7 @@ func (s *Store) copyTo(ctx context.Context, to *txn) error {
 }
 
 func (r *restore) installFile(target *Store) error {
-	if err := r.db.(*boltBackend).db.Sync(); err != nil {
+	if err := r.sync(); err != nil {
 		return err
 	}
 	r.disconnect()
@@ -348,7 +361,7 @@ func (r *restore) installFile(target *Store) error {
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := cmp.Or(os.Rename(r.path(draftFile), r.path(boltFile)), syncDir(r.opts.Dir)); err != nil {
+	if err := cmp.Or(os.Rename(r.path(draftFile), r.path(boltFile)), disk.SyncDir(r.opts.Dir)); err != nil {
 		return err
 	}
 	_ = os.Rename(r.path(journalFile), r.path(journalFile+suffix)) // if there is one; the new store takes no notice of it

@@ -44,8 +44,9 @@ func (r *restore) learnFrom(ctx context.Context, export Export) (evidence.Range,
 	var events []evidence.Event
 	var failure error
 	flush := func() {
-		if failure = cmp.Or(failure, ctx.Err()); failure == nil {
-			failure = r.alone(func(t *txn) error {
+		failure = cmp.Or(failure, ctx.Err())
+		if failure == nil {
+			failure = r.updateNow(func(t *txn) error {
 				for i := range events {
 					r.replay(t, &events[i])
 				}
@@ -55,7 +56,8 @@ func (r *restore) learnFrom(ctx context.Context, export Export) (evidence.Range,
 		events = events[:0]
 	}
 	report, err := evidence.Check(export, evidence.Options{Keys: r.trusted, Each: func(_ int, e *evidence.Event) {
-		if events = append(events, *e); len(events) == sweepPage {
+		events = append(events, *e)
+		if len(events) == sweepPage {
 			flush()
 		}
 	}})
@@ -128,8 +130,10 @@ const (
 func (r *restore) beginLog(ctx context.Context) error {
 	r.origin = r.keys.newOrigin()
 	r.done.Origin = r.origin
-	err := r.alone(func(t *txn) error {
-		t.tx.(*boltTx).drop(kv.Events)
+	if err := r.file.Drop(kv.Events); err != nil {
+		return err
+	}
+	err := r.updateNow(func(t *txn) error {
 		t.delete(kv.Meta, prunedKey)
 		t.put(kv.Meta, originKey, []byte(r.origin))
 		t.put(kv.Meta, replacesKey, []byte(strings.Join(slices.Compact(slices.Sorted(slices.Values(r.origins))), "\n")))
@@ -149,7 +153,7 @@ func (r *restore) beginLog(ctx context.Context) error {
 		return nil
 	})
 	for from := []byte{}; from != nil && err == nil; {
-		err = r.alone(func(t *txn) error {
+		err = r.updateNow(func(t *txn) error {
 			var calls []*entry
 			from = t.page(kv.Calls, from, func(ref, stored []byte) {
 				if e := t.parseEntry(ref, stored); e != nil {
@@ -159,7 +163,7 @@ func (r *restore) beginLog(ctx context.Context) error {
 			for _, e := range calls {
 				r.carryOver(t, e)
 			}
-			r.tip.Store(&t.head().tree)
+			r.confirmed.Store(&t.head().tree)
 			return ctx.Err()
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/disk"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
@@ -43,18 +44,18 @@ func (s *Store) keepCheckpoint() {
 
 // saveCheckpoint writes the file if the log has grown.
 func (s *Store) saveCheckpoint() error {
-	tip := s.tip.Load()
-	if saved := s.checkpointed.Load(); saved != nil && saved.Size() == tip.Size() {
+	log := s.confirmed.Load()
+	if saved := s.checkpointed.Load(); saved != nil && saved.Size() == log.Size() {
 		return nil
 	}
-	signed, err := s.keys.signer.Load().Sign(evidence.Checkpoint{Origin: s.origin, Size: tip.Size(), Root: tip.Root()})
+	signed, err := s.keys.signer.Load().Sign(evidence.Checkpoint{Origin: s.origin, Size: log.Size(), Root: log.Root()})
 	if err == nil {
-		err = writeFile(s.path(checkpointFile), []byte(signed), 0o644)
+		err = disk.WriteFile(s.path(checkpointFile), []byte(signed), 0o644)
 	}
 	if err != nil {
 		return fmt.Errorf("saving the checkpoint: %w", err)
 	}
-	s.checkpointed.Store(tip)
+	s.checkpointed.Store(log)
 	return nil
 }
 

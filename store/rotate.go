@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/store/internal/disk"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
@@ -45,7 +46,8 @@ func (s *Store) RotateKey(by approval.Person) (r Rotation, err error) {
 	if s.opts.ReadOnly {
 		return r, errClosed
 	}
-	if r.Previous, err = s.PublicKey(); err != nil {
+	r.Previous, err = s.PublicKey()
+	if err != nil {
 		return r, err
 	}
 	old, err := k.signerFor(r.Previous)
@@ -64,7 +66,7 @@ func (s *Store) RotateKey(by approval.Person) (r Rotation, err error) {
 	if err != nil {
 		return r, err
 	}
-	if err := writeFile(k.path(nextKeyFile), []byte(private+"\n"), 0o600); err != nil {
+	if err := disk.WriteFile(k.path(nextKeyFile), []byte(private+"\n"), 0o600); err != nil {
 		return r, fmt.Errorf("saving the new key: %w", err)
 	}
 	err = s.do(func(t *txn) error {
@@ -91,18 +93,25 @@ func (s *Store) RotateKey(by approval.Person) (r Rotation, err error) {
 	return r, nil
 }
 
-// viewSigned is view with all that has been answered, and with the key that signs that snapshot.
-func (s *Store) viewSigned(fn func(*txn, *evidence.Signer) error) error {
-	s.settle()
+// viewSigned is view with all that has been answered, for a caller that will sign
+// what it read. If it returns nil, the snapshot is durable, and signer is its key.
+func (s *Store) viewSigned(fn func(*txn) error) (signer *evidence.Signer, log evidence.Checkpoint, err error) {
+	s.commitLazy()
 	s.keys.rotating.RLock()
 	defer s.keys.rotating.RUnlock()
-	return s.view(func(t *txn) error {
-		signer, err := s.keys.signerFor(string(t.get(kv.Meta, signerKey)))
+	var tree evidence.Tree
+	err = s.view(func(t *txn) (err error) {
+		tree, log = t.head().tree, t.checkpoint()
+		signer, err = s.keys.signerFor(string(t.get(kv.Meta, signerKey)))
 		if err != nil {
 			return err
 		}
-		return fn(t, signer)
+		return fn(t)
 	})
+	if err == nil {
+		err = s.confirm(tree)
+	}
+	return signer, log, err
 }
 
 // signerFor returns the private half of the log's key. If that is not the one in
@@ -142,5 +151,5 @@ func (k *keyring) promote(public string) error {
 	if err := os.Rename(k.path(nextKeyFile), k.path(signingKeyFile)); err != nil {
 		return err
 	}
-	return syncDir(k.dir)
+	return disk.SyncDir(k.dir)
 }

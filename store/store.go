@@ -11,9 +11,9 @@
 //     leaves a started call unknown.
 //   - After an I/O error a bbolt store stays shut until it is opened again,
 //     because a failed commit may still be visible. A PostgreSQL store finds
-//     out what became of that commit, and opens again by itself.
+//     out what became of that in-doubt commit, and opens again by itself.
 //   - A bbolt store is two files while it is open, and after a crash: its last
-//     commits are only in a journal.
+//     commits are only in the write-ahead log, the file countersign.journal.
 //   - Deleted arguments stay in the back end's free space, encrypted.
 package store
 
@@ -48,9 +48,6 @@ var (
 	ErrTooManyPending = errors.New("the agent has too many pending calls")
 )
 
-// format is the version of everything that the back end holds.
-const format = 1
-
 // Options says where a store is and how to open it.
 type Options struct {
 	Dir      string       // holds the keys and the bbolt file; made if missing
@@ -63,7 +60,7 @@ type Options struct {
 	now           func() time.Time
 	recentCalls   int
 	journalBlocks uint64
-	foldDelay     time.Duration
+	applyDelay    time.Duration
 	beat          time.Duration // how often a node of a shared store commits when it has nothing else to
 	timeout       time.Duration // of each exchange with the database
 }
@@ -75,20 +72,18 @@ type Store struct {
 	keys *keyring
 	node string // this opening of the store, as named in the attempts it starts
 
-	origin  string     // names the log
-	recent  *recentIDs // nil if each ID is entered at once
-	cluster *cluster   // nil unless other nodes write too
+	origin   string     // names the log
+	recent   *recentIDs // nil if each ID is entered at once
+	topology topology
 
 	queue        queue
 	watchers     watchers
 	floods       floods
-	control      atomic.Pointer[control]         // as last committed
-	tip          atomic.Pointer[evidence.Tree]   // the log, as of the last commit that read it
-	checkpointed atomic.Pointer[evidence.Tree]   // the log, as the checkpoint file has it
-	gates        atomic.Pointer[map[string]Gate] // as this node was last configured
-	lagging      atomic.Bool                     // as last logged
-	failure      atomic.Pointer[error]           // of the last commit
-	nextDue      atomic.Int64                    // no open call changes by itself before this Unix nanosecond
+	control      atomic.Pointer[control]       // as last committed
+	confirmed    atomic.Pointer[evidence.Tree] // the log, as of this node's last confirmed commit that read it
+	checkpointed atomic.Pointer[evidence.Tree] // the log, as the checkpoint file has it
+	failure      atomic.Pointer[error]         // of the last commit
+	nextDue      atomic.Int64                  // no open call changes by itself before this Unix nanosecond
 
 	// Only the writer touches these.
 	answers [maxBatch]error
@@ -115,9 +110,7 @@ func (s *Store) Close() (err error) {
 	s.closing.Do(func() {
 		close(s.stop)
 		s.flushRefusals()
-		if s.cluster != nil {
-			_ = s.attend(leave) // if this fails, the others strike the node off
-		}
+		s.topology.leave()
 		s.stopWriting()
 		s.workers.Wait()
 		if s.checkpointed.Load() != nil {

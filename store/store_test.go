@@ -249,7 +249,7 @@ func TestADamagedRowLetsNothingOut(t *testing.T) {
 				site.opts.recentCalls = 1
 				n := site.open()
 				ref := n.run(allowed("a", "1"))
-				n.settle()
+				n.commitLazy()
 				n.awaitEntered("a")
 				n.tamper(damage.in, damage.key(ref), damage.change)
 				a, err := n.Spend(allowed("a", "1"))

@@ -48,14 +48,15 @@ func (s *Store) expect(due int64) {
 // sweepCalls ends the calls that are past their time or whose node is gone.
 func (s *Store) sweepCalls() (err error) {
 	now := s.now()
-	if now.UnixNano() < s.nextDue.Load() && s.cluster == nil {
+	if !s.topology.mayBeDue(now) {
 		return nil
 	}
 	s.nextDue.Store(never)
 	for from := []byte{}; from != nil && err == nil; {
 		var due []string
-		if due, from, err = s.dueCalls(from, now); err == nil && len(due) > 0 {
-			err = s.do(func(t *txn) error { t.tick(due); return nil })
+		due, from, err = s.dueCalls(from, now)
+		if err == nil && len(due) > 0 {
+			err = s.do(func(t *txn) error { return t.tick(due) })
 		}
 	}
 	if err != nil {
@@ -69,7 +70,7 @@ func (s *Store) dueCalls(from []byte, now time.Time) (due []string, next []byte,
 	err = s.view(func(t *txn) error {
 		next = t.page(kv.Open, from, func(ref, stored []byte) {
 			var open openCall
-			if !t.decoded(kv.Open, ref, stored, &open) {
+			if !t.decode(kv.Open, ref, stored, &open) {
 				return
 			}
 			if now.Before(open.due) && !slices.ContainsFunc(open.nodes, t.gone) {
@@ -83,7 +84,9 @@ func (s *Store) dueCalls(from []byte, now time.Time) (due []string, next []byte,
 	return due, next, err
 }
 
-func (t *txn) tick(refs []string) {
+func (t *txn) gone(node string) bool { return t.store.topology.gone(t, node) }
+
+func (t *txn) tick(refs []string) error {
 	for _, ref := range refs {
 		if e := t.load(ref); e != nil {
 			e.Abandon(&t.step, func(a approval.Attempt) bool { return t.gone(a.Node) })
@@ -91,6 +94,7 @@ func (t *txn) tick(refs []string) {
 			t.save(e)
 		}
 	}
+	return nil
 }
 
 func (s *Store) sweepRecords() error {

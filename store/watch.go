@@ -3,10 +3,9 @@ package store
 import (
 	"slices"
 	"sync"
-)
 
-// everything is the topic that wakes every watcher: a freeze or a new policy.
-const everything = "*"
+	"github.com/countersign-proxy/countersign/store/internal/kv"
+)
 
 // A Watch is told when something may have changed, on any node. Start it
 // before reading what it guards, and read again each time C is ready.
@@ -51,7 +50,8 @@ func (w *Watch) Stop() {
 	w.in.mu.Lock()
 	defer w.in.mu.Unlock()
 	for _, topic := range w.topics {
-		if delete(w.in.byTopic[topic], w); len(w.in.byTopic[topic]) == 0 {
+		delete(w.in.byTopic[topic], w)
+		if len(w.in.byTopic[topic]) == 0 {
 			delete(w.in.byTopic, topic)
 		}
 	}
@@ -61,7 +61,7 @@ func (w *Watch) Stop() {
 func (ws *watchers) wake(topics []string) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if slices.Contains(topics, everything) {
+	if slices.Contains(topics, kv.Everything) {
 		for _, watches := range ws.byTopic {
 			signal(watches)
 		}
@@ -73,13 +73,18 @@ func (ws *watchers) wake(topics []string) {
 	}
 }
 
-func (ws *watchers) wakeAll() { ws.wake([]string{everything}) }
+func (ws *watchers) wakeAll() { ws.wake([]string{kv.Everything}) }
 
 func signal(watches map[*Watch]struct{}) {
 	for w := range watches {
-		select {
-		case w.c <- struct{}{}:
-		default:
-		}
+		nudge(w.c)
+	}
+}
+
+// nudge makes a channel with room for one ready, and never blocks.
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }

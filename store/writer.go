@@ -16,33 +16,24 @@ var (
 	errUnchanged = errors.New("nothing to commit")
 )
 
-// A change runs on the writer. Its own error is an answer to its caller and
-// undoes nothing; a failure of the transaction fails every change in it. Only a
-// lazy change is ever run again, in a shared store, if it was not committed.
+// A change runs on the writer. If run returns an error, its caller gets that
+// error and its writes are still committed: this differs from bbolt's Update. If
+// the transaction fails, every change in it fails.
+//
+// Nobody waits for a lazy change. A shared store runs it again if its commit fails.
 type change struct {
 	run  func(*txn) error
 	done chan error // nil for a lazy change
 
 	// For a shared store:
-	purpose purpose
+	probe   bool     // it is tried even during an outage, to find the end of that
 	ref     string   // the call that it will read, if that is known
 	request *Request // or the request whose call it will look for
 }
 
-// A purpose marks a change that a node makes for its own sake.
-type purpose uint8
-
-const (
-	probe purpose = iota + 1 // tried even during an outage, to find its end
-	beat                     // a probe that also looks for dead nodes
-	leave                    // the last: it takes the node off the roll
-)
-
-func (p purpose) is(c change) bool { return c.purpose == p }
-
 func (c change) waits() bool { return c.done != nil }
 
-func (c change) probes() bool { return c.purpose != 0 }
+func (c change) probes() bool { return c.probe }
 
 func nothing(*txn) error { return nil }
 
@@ -57,11 +48,11 @@ func (s *Store) submit(c change) error {
 	}
 	c.done = doneChannels.Get().(chan error)
 	defer doneChannels.Put(c.done)
-	switch writer, ok := s.queue.push(c); {
-	case !ok:
+	writer, ok := s.queue.push(c)
+	if !ok {
 		return errClosed
-	case !writer:
-	case s.cluster != nil || s.write(): // a lone caller is spared two hand-overs, which only bbolt is quick enough to show
+	}
+	if writer && s.write() { // a lone caller writes for itself, which spares two hand-overs
 		go s.writeAll()
 	}
 	return <-c.done
@@ -79,9 +70,9 @@ func (s *Store) later(ref string, run func(*txn) error) {
 	}
 }
 
-// settle commits lazy changes, so that a read sees all that has been answered.
+// commitLazy commits lazy changes, so that a read sees all that has been answered.
 // Reads go on if that fails: what was committed is still worth showing.
-func (s *Store) settle() {
+func (s *Store) commitLazy() {
 	s.flushRefusals()
 	if s.queue.lazy.Load() > 0 {
 		_ = s.do(nothing)
@@ -135,54 +126,61 @@ func (s *Store) answer(batch []change, answers []error, failure error) {
 	}
 }
 
+// commit runs a batch in one transaction, and puts each change's own error in answers.
 func (s *Store) commit(batch []change, answers []error) error {
 	if err := s.Err(); err != nil && !slices.ContainsFunc(batch, change.probes) {
 		return s.fail(nil, batch, err)
 	}
 	var t *txn
-	var news bool
 	began := time.Now()
-	err := s.db.Update(func(tx kv.Tx) error {
-		t = s.begin(tx)
-		t.buf, t.step.Events = s.buffers, s.buffers.events
-		defer func() { s.buffers, s.buffers.events = t.buf, t.step.Events[:0] }()
-		if s.cluster == nil {
-			t.step.Now = s.now()
-		} else if s.cluster.begin(t, batch); t.err() != nil {
-			return t.err()
-		}
-		for i, c := range batch {
-			t.step.Events = t.step.Events[:0]
-			answers[i] = c.run(t)
-		}
-		t.saveHead()
-		if news = t.dirty; s.cluster != nil {
-			s.cluster.sign(t, batch)
-		}
-		if err := t.err(); err != nil {
-			return err
-		}
-		if !t.dirty {
-			return errUnchanged
-		}
-		if t.committing = true; news {
-			tx.Announce(t.topics)
-		}
-		return nil
+	err := s.catchBug(func() error {
+		return s.db.Update(func(tx kv.Tx) error {
+			t = s.begin(tx)
+			return t.run(batch, answers)
+		})
 	})
 	if err != nil && !errors.Is(err, errUnchanged) {
 		return s.fail(t, batch, fmt.Errorf("%w: %w", ErrUnavailable, err))
 	}
-	if s.publish(t, news); news && s.opts.OnCommit != nil {
+	s.publish(t)
+	if t.news && s.opts.OnCommit != nil {
 		s.opts.OnCommit(Commit{time.Since(began), t.moves})
 	}
 	return nil
 }
 
-func (s *Store) fail(t *txn, batch []change, failure error) error {
-	if s.cluster != nil {
-		s.cluster.failed(t, batch, failure)
+// run returns nil if there is something to commit.
+func (t *txn) run(batch []change, answers []error) error {
+	s := t.store
+	t.buf, t.step.Events = s.buffers, s.buffers.events
+	defer func() { s.buffers, s.buffers.events = t.buf, t.step.Events[:0] }()
+	s.topology.beforeBatch(t, batch)
+	if err := t.err(); err != nil {
+		return err
 	}
+	for i, c := range batch {
+		answers[i] = t.apply(c)
+	}
+	t.saveHead()
+	t.news = t.dirty
+	s.topology.afterBatch(t)
+	if err := t.err(); err != nil {
+		return err
+	}
+	if !t.dirty {
+		return errUnchanged
+	}
+	t.committing = true
+	return nil
+}
+
+func (t *txn) apply(c change) error {
+	t.step.Events = t.step.Events[:0]
+	return c.run(t)
+}
+
+func (s *Store) fail(t *txn, batch []change, failure error) error {
+	s.topology.failed(t, batch, failure)
 	if was := s.failure.Swap(&failure); was == nil || errors.Is(failure, ErrBehind) && !errors.Is(*was, ErrBehind) {
 		s.opts.Logger.Error("the store can't write, so no call goes out", "error", failure)
 		s.watchers.wakeAll()
@@ -191,24 +189,22 @@ func (s *Store) fail(t *txn, batch []change, failure error) error {
 }
 
 // publish tells the rest of the process what a commit did, and what it learned of other nodes.
-func (s *Store) publish(t *txn, news bool) {
+func (s *Store) publish(t *txn) {
 	if t.log != nil {
-		s.tip.Store(&t.log.tree)
+		s.confirmed.Store(&t.log.tree)
 	}
-	if s.cluster != nil {
-		s.cluster.backlog = nil
-	}
-	controlled := t.ctl != nil && s.control.Swap(t.ctl) != t.ctl
+	s.topology.committed()
+	controlChanged := t.ctl != nil && s.control.Swap(t.ctl) != t.ctl
 	recovered := s.failure.Swap(nil) != nil
 	if recovered {
 		s.opts.Logger.Info("the store can write again")
 	}
-	if news {
+	if t.news {
 		s.expect(t.due)
 	}
-	if controlled || recovered {
+	if controlChanged || recovered {
 		s.watchers.wakeAll()
-	} else if news {
+	} else if t.news {
 		s.watchers.wake(t.topics)
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -183,10 +182,7 @@ func TestALaggingNodeIsReportedAndSpendsNothing(t *testing.T) {
 
 func TestNodesDieAndTheDatabaseRestarts(t *testing.T) {
 	t.Parallel()
-	release := make(chan struct{})
-	answer := sync.OnceFunc(func() { close(release) })
-	defer answer()
-	tool := testkit.NewTool(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-release }))
+	tool, answer := holding(t)
 	database := pgtest.Start(t)
 	config := payments(tool, database.DSN(t), "")
 	live := testkit.Start(t, config)

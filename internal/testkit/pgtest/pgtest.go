@@ -45,7 +45,8 @@ func newServer(settings ...string) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{bin: bin, dir: dir, settings: settings}
-	if s.owner, err = owner(dir); err != nil {
+	s.owner, err = owner(dir)
+	if err != nil {
 		return nil, errors.Join(err, s.remove())
 	}
 	initdb := s.command("initdb", "--username=countersign", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
@@ -179,7 +180,8 @@ func (s *Server) Start() error {
 	}()
 
 	for deadline := time.Now().Add(patience); ; {
-		if err = Exec(s.dsn("public"), "SELECT 1"); err == nil || time.Now().After(deadline) {
+		err = Exec(s.dsn("public"), "SELECT 1")
+		if err == nil || time.Now().After(deadline) {
 			return err
 		}
 		select {

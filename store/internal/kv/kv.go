@@ -18,12 +18,16 @@ var (
 // MaxKey is the length of the longest key that every back end can index.
 const MaxKey = 2048
 
+// Everything is the topic that stands for all others.
+const Everything = "*"
+
 // A Backend is safe for concurrent use.
 type Backend interface {
 	// View runs fn on one consistent snapshot.
 	View(fn func(Tx) error) error
 	// Update runs fn as the only writer of any node. If fn returns nil, its
-	// writes are committed durably. If it returns an error or panics, none is.
+	// writes are committed. If it returns an error or panics, none is. If Update
+	// returns nil, all that fn read or wrote is durable.
 	Update(fn func(Tx) error) error
 	Close() error
 }

@@ -1,4 +1,4 @@
-package store
+package postgres
 
 import (
 	"context"
@@ -9,14 +9,16 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
-const (
-	maxNotice      = 7900 // PostgreSQL takes a payload of less than 8,000 bytes
-	reconnectEvery = 250 * time.Millisecond
-)
+// ReconnectEvery is how often to try a server that has failed.
+const ReconnectEvery = 250 * time.Millisecond
 
-func (p *pgBackend) channel() string { return fmt.Sprintf("countersign_%d", uint32(p.id)) }
+const maxNotice = 7900 // PostgreSQL takes a payload of less than 8,000 bytes
+
+func (p *DB) channel() string { return fmt.Sprintf("countersign_%d", uint32(p.id)) }
 
 // formatNotices returns at least one payload. Each is the sender's name and
 // then some of the topics in base64, with spaces between.
@@ -24,7 +26,8 @@ func formatNotices(node string, topics []string) (payloads []string) {
 	payload := []byte(node)
 	for _, topic := range topics {
 		if len(payload)+1+base64.RawStdEncoding.EncodedLen(len(topic)) > maxNotice {
-			payloads, payload = append(payloads, string(payload)), payload[:len(node)]
+			payloads = append(payloads, string(payload))
+			payload = payload[:len(node)]
 		}
 		payload = base64.RawStdEncoding.AppendEncode(append(payload, ' '), []byte(topic))
 	}
@@ -36,7 +39,7 @@ func parseNotice(payload string) (node string, topics []string) {
 	for field := range strings.FieldsSeq(rest) {
 		topic, err := base64.RawStdEncoding.DecodeString(field)
 		if err != nil {
-			return node, []string{everything}
+			return node, []string{kv.Everything}
 		}
 		topics = append(topics, string(topic))
 	}
@@ -44,19 +47,19 @@ func parseNotice(payload string) (node string, topics []string) {
 }
 
 // listen passes on what other nodes announce, until ctx ends.
-func (p *pgBackend) listen(ctx context.Context, config *pgx.ConnConfig, heard func([]string)) {
+func (p *DB) listen(ctx context.Context, config *pgx.ConnConfig) {
 	for {
-		p.listenOnce(ctx, config, heard)
+		p.listenOnce(ctx, config)
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(reconnectEvery):
+		case <-time.After(ReconnectEvery):
 		}
 	}
 }
 
 // listenOnce returns when its connection fails. The writer is the one to report an outage.
-func (p *pgBackend) listenOnce(ctx context.Context, config *pgx.ConnConfig, heard func([]string)) {
+func (p *DB) listenOnce(ctx context.Context, config *pgx.ConnConfig) {
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return
@@ -66,7 +69,7 @@ func (p *pgBackend) listenOnce(ctx context.Context, config *pgx.ConnConfig, hear
 		defer cancel()
 		return fn(ctx)
 	}
-	defer func() { _ = within(p.timeout, conn.Close) }()
+	defer func() { _ = within(p.opts.Timeout, conn.Close) }()
 
 	subscribe := func(ctx context.Context) error {
 		_, err := conn.Exec(ctx, "LISTEN "+p.channel())
@@ -75,18 +78,20 @@ func (p *pgBackend) listenOnce(ctx context.Context, config *pgx.ConnConfig, hear
 	next := func(ctx context.Context) error {
 		notice, err := conn.WaitForNotification(ctx)
 		if notice != nil {
-			if node, topics := parseNotice(notice.Payload); node != p.node {
-				heard(topics)
+			if node, topics := parseNotice(notice.Payload); node != p.opts.Node {
+				p.opts.Heard(topics)
 			}
 		}
 		return err
 	}
-	if err = within(p.timeout, subscribe); err == nil {
-		heard([]string{everything}) // anything may have been missed
+	err = within(p.opts.Timeout, subscribe)
+	if err == nil {
+		p.opts.Heard([]string{kv.Everything}) // anything may have been missed
 	}
 	for err == nil && ctx.Err() == nil {
-		if err = within(p.timeout/2, next); pgconn.Timeout(err) {
-			err = within(p.timeout/2, conn.Ping) // silence may be a dead connection
+		err = within(p.opts.Timeout/2, next)
+		if pgconn.Timeout(err) {
+			err = within(p.opts.Timeout/2, conn.Ping) // silence may be a dead connection
 		}
 	}
 }

@@ -2,16 +2,17 @@ package store
 
 import (
 	"bytes"
-	"encoding/binary"
+	"cmp"
 	"errors"
 	"fmt"
-	"hash/crc32"
+	"runtime/debug"
 
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
+	"github.com/countersign-proxy/countersign/store/internal/row"
 )
 
 // What the tables hold:
@@ -20,14 +21,14 @@ import (
 //	events      seq → link, hashes and line
 //	calls       ref → entry
 //	ids         digest of agent and call ID → ref
-//	duplicates  binding → the calls that an identical request would meet
+//	duplicates  binding → duplicates
 //	open        ref → openCall, for each call that has not ended
-//	pending     agent → backlog
+//	pending     agent → pendingLoad
 //	records     kind and name → expiry and sealed value
 //	expiry      expiry and record key → nothing
 //	nodes       node → nodeRow, in a shared store
 var (
-	formatKey  = []byte("format")
+	formatKey  = []byte("format") // the minimum reader version
 	originKey  = []byte("origin")
 	headKey    = []byte("head")
 	prunedKey  = []byte("pruned") // the tree of the events that were dropped
@@ -41,8 +42,9 @@ var (
 	movedKey      = []byte("moved")      // present in a bbolt file that was migrated
 )
 
-// A txn is a tx that checksums every value: bbolt does not notice a flipped
-// byte, and one in the wrong place could revive a spent approval.
+// A txn is a [kv.Tx] that checksums every value: bbolt does not notice a flipped
+// byte, and one in the wrong place could revive a spent approval. If a row is
+// damaged, the whole transaction fails.
 type txn struct {
 	store   *Store
 	tx      kv.Tx
@@ -58,10 +60,8 @@ type txn struct {
 	moves  []Move
 	due    int64 // the earliest Unix nanosecond at which a call written here is due
 
-	// For writers of a shared store, so that a failure can be made good:
-	starts     []start
-	caughtUp   bool // the backlog was run
-	committing bool // all was run, and the commit was asked for
+	news       bool // it changed more than this node's heartbeat
+	committing bool // every change has run, and the commit was asked for
 }
 
 // buffers pass from each of the writer's transactions to the next.
@@ -77,10 +77,12 @@ func (s *Store) begin(tx kv.Tx) *txn { return &txn{store: s, tx: tx, due: never}
 // view runs fn on a snapshot. Keep it short: a long read stalls bbolt's writer.
 func (s *Store) view(fn func(*txn) error) error {
 	var refusal error
-	err := s.db.View(func(tx kv.Tx) error {
-		t := s.begin(tx)
-		refusal = fn(t)
-		return t.err()
+	err := s.catchBug(func() error {
+		return s.db.View(func(tx kv.Tx) error {
+			t := s.begin(tx)
+			refusal = fn(t)
+			return t.err()
+		})
 	})
 	if err != nil {
 		s.readFailures.Do(func() { s.opts.Logger.Error("the store can't be read", "error", err) })
@@ -89,19 +91,29 @@ func (s *Store) view(fn func(*txn) error) error {
 	return refusal
 }
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-func checksum(key, value []byte) uint32 {
-	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
+// updateNow commits one transaction without the queue. Only a store whose writer
+// is not running may write through it.
+func (s *Store) updateNow(fn func(*txn) error) error {
+	return s.db.Update(func(tx kv.Tx) error {
+		t := s.begin(tx)
+		t.step.Now = s.now()
+		err := fn(t)
+		t.saveHead()
+		return cmp.Or(t.err(), err)
+	})
 }
 
-// cutChecksum returns a stored value without its checksum, if that is right.
-func cutChecksum(key, stored []byte) (value []byte, intact bool) {
-	n := len(stored) - crc32.Size
-	if n < 0 || binary.BigEndian.Uint32(stored[n:]) != checksum(key, stored[:n]) {
-		return nil, false
-	}
-	return stored[:n:n], true
+var errBug = errors.New("a bug in Countersign stopped this, so please report it with the stack in the gate's log")
+
+// catchBug runs fn. If fn panics, it logs the stack and returns errBug.
+func (s *Store) catchBug(fn func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.opts.Logger.Error("a bug stopped a transaction", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			err = errBug
+		}
+	}()
+	return fn()
 }
 
 func (t *txn) get(in kv.Table, key []byte) []byte {
@@ -122,7 +134,8 @@ func (t *txn) scan(in kv.Table, from []byte, dir kv.Direction, visit func(key, v
 func (t *txn) page(in kv.Table, from []byte, visit func(key, value []byte)) (next []byte) {
 	read := 0
 	t.scan(in, from, kv.Forward, func(key, value []byte) bool {
-		if read++; read > sweepPage {
+		read++
+		if read > sweepPage {
 			next = bytes.Clone(key)
 			return false
 		}
@@ -133,7 +146,7 @@ func (t *txn) page(in kv.Table, from []byte, visit func(key, value []byte)) (nex
 }
 
 func (t *txn) verified(in kv.Table, key, stored []byte) []byte {
-	value, intact := cutChecksum(key, stored)
+	value, intact := row.CutChecksum(key, stored)
 	if !intact {
 		t.damaged(in, key)
 	}
@@ -142,15 +155,42 @@ func (t *txn) verified(in kv.Table, key, stored []byte) []byte {
 
 // put copies key and value, so callers may use their buffers again.
 func (t *txn) put(in kv.Table, key, value []byte) {
-	size := len(key) + len(value) + crc32.Size
+	size := len(key) + len(value) + row.ChecksumSize
 	if cap(t.buf.arena)-len(t.buf.arena) < size {
 		t.buf.arena = make([]byte, 0, max(size, min(2*cap(t.buf.arena), 64<<10), 2<<10))
 	}
-	row := append(append(t.buf.arena[len(t.buf.arena):], key...), value...)
-	row = binary.BigEndian.AppendUint32(row, checksum(key, value))
+	both := append(append(t.buf.arena[len(t.buf.arena):], key...), value...)
 	t.buf.arena = t.buf.arena[:len(t.buf.arena)+size]
-	t.tx.Put(in, row[:len(key):len(key)], row[len(key):size:size])
+	t.tx.Put(in, both[:len(key):len(key)], row.AppendChecksum(key, both[len(key):len(both):size]))
 	t.dirty = true
+}
+
+// fetch decodes a row into v, and reports whether there was one.
+func (t *txn) fetch(in kv.Table, key []byte, v row.Value) bool {
+	stored := t.get(in, key)
+	return stored != nil && t.decode(in, key, stored, v)
+}
+
+func (t *txn) decode(in kv.Table, key, stored []byte, v row.Value) bool {
+	ok := row.Decode(stored, v)
+	if !ok {
+		t.damaged(in, key)
+	}
+	return ok
+}
+
+// encode appends v to dst. If the row has a tail, older readers are shut out first.
+func (t *txn) encode(dst []byte, v row.Value) []byte {
+	encoded, hasTail := row.Encode(dst, v)
+	if hasTail {
+		t.requireReader(formatTails)
+	}
+	return encoded
+}
+
+func (t *txn) putRow(in kv.Table, key []byte, v row.Value) {
+	t.buf.row = t.encode(t.buf.row[:0], v)
+	t.put(in, key, t.buf.row)
 }
 
 func (t *txn) delete(in kv.Table, key []byte) {
@@ -161,7 +201,10 @@ func (t *txn) delete(in kv.Table, key []byte) {
 func (t *txn) empty() bool {
 	empty := true
 	for in := range kv.TableCount {
-		t.tx.Scan(in, nil, kv.Forward, func(_, _ []byte) bool { empty = false; return false })
+		t.tx.Scan(in, nil, kv.Forward, func(_, _ []byte) bool {
+			empty = false
+			return false
+		})
 	}
 	return empty
 }

@@ -1,4 +1,4 @@
-package store
+package postgres
 
 import (
 	"context"
@@ -12,36 +12,37 @@ import (
 )
 
 const (
-	pgMaxBuffered = 8 << 20 // bytes of writes that are held back
-	pgFirstPage   = 16      // rows of a scan; each further page is four times as many
-	pgMaxPage     = 1024
+	maxBuffered = 8 << 20 // bytes of writes that are held back
+	firstPage   = 16      // rows of a scan; each further page is four times as many
+	maxPage     = 1024
 )
 
-// A pgTx goes to the server only when it must: for a row that it has not seen,
+// A tx goes to the server only when it must: for a row that it has not seen,
 // for a page of a scan, and to commit. Each trip carries all that has queued.
-type pgTx struct {
-	backend *pgBackend
+type tx struct {
+	db      *DB
 	pool    *pgxpool.Pool
 	conn    *pgxpool.Conn // from the first trip
 	failure error
 
-	statements []pgStatement
+	statements []statement
 	known      [kv.TableCount]map[string][]byte // nil for a row that does not exist
 	written    [kv.TableCount]map[string][]byte // not yet queued; nil deletes
 	wanted     [kv.TableCount][][]byte
 	buffered   int
+	wrote      bool
 }
 
-type pgStatement struct {
+type statement struct {
 	sql  string
 	args []any
 	row  func(key, value []byte) // nil if it returns none
 }
 
-func pgTable(in kv.Table) string { return "countersign_" + in.String() }
+func tableName(in kv.Table) string { return "countersign_" + in.String() }
 
-func (t *pgTx) queue(sql string, args ...any) {
-	t.statements = append(t.statements, pgStatement{sql: sql, args: args})
+func (t *tx) queue(sql string, args ...any) {
+	t.statements = append(t.statements, statement{sql: sql, args: args})
 }
 
 func remember(rows *map[string][]byte, key, value []byte) {
@@ -51,13 +52,13 @@ func remember(rows *map[string][]byte, key, value []byte) {
 	(*rows)[string(key)] = value
 }
 
-func (t *pgTx) Prefetch(in kv.Table, key []byte) {
+func (t *tx) Prefetch(in kv.Table, key []byte) {
 	if _, ok := t.known[in][string(key)]; !ok {
 		t.wanted[in] = append(t.wanted[in], key)
 	}
 }
 
-func (t *pgTx) Get(in kv.Table, key []byte) []byte {
+func (t *tx) Get(in kv.Table, key []byte) []byte {
 	if _, ok := t.known[in][string(key)]; !ok {
 		t.Prefetch(in, key)
 		t.send()
@@ -68,19 +69,19 @@ func (t *pgTx) Get(in kv.Table, key []byte) []byte {
 	return t.known[in][string(key)]
 }
 
-func (t *pgTx) Scan(in kv.Table, from []byte, dir kv.Direction, visit func(key, value []byte) bool) {
+func (t *tx) Scan(in kv.Table, from []byte, dir kv.Direction, visit func(key, value []byte) bool) {
 	compare, order := ">", "ASC"
 	if dir == kv.Backward {
 		compare, order = "<", "DESC"
 	}
-	for bound, size := compare+"=", pgFirstPage; ; bound = compare {
+	for bound, size := compare+"=", firstPage; ; bound = compare {
 		var page [][2][]byte
-		query := pgStatement{row: func(key, value []byte) { page = append(page, [2][]byte{key, value}) }}
+		query := statement{row: func(key, value []byte) { page = append(page, [2][]byte{key, value}) }}
 		where := ""
 		if from != nil {
 			where, query.args = "WHERE key "+bound+" $1", []any{from}
 		}
-		query.sql = fmt.Sprintf("SELECT key, value FROM %s %s ORDER BY key %s LIMIT %d", pgTable(in), where, order, size)
+		query.sql = fmt.Sprintf("SELECT key, value FROM %s %s ORDER BY key %s LIMIT %d", tableName(in), where, order, size)
 		t.queueWrites()
 		t.statements = append(t.statements, query)
 		t.send()
@@ -92,33 +93,36 @@ func (t *pgTx) Scan(in kv.Table, from []byte, dir kv.Direction, visit func(key, 
 		if len(page) < size {
 			return
 		}
-		if from = page[size-1][0]; !in.LargeValues() {
-			size = min(4*size, pgMaxPage)
+		from = page[size-1][0]
+		if !in.LargeValues() {
+			size = min(4*size, maxPage)
 		}
 	}
 }
 
-func (t *pgTx) Put(in kv.Table, key, value []byte) {
+func (t *tx) Put(in kv.Table, key, value []byte) {
 	remember(&t.known[in], key, value)
 	remember(&t.written[in], key, value)
-	if t.buffered += len(key) + len(value); t.buffered > pgMaxBuffered {
+	t.wrote = true
+	t.buffered += len(key) + len(value)
+	if t.buffered > maxBuffered {
 		t.queueWrites()
 		t.send()
 		clear(t.known[:])
 	}
 }
 
-func (t *pgTx) Delete(in kv.Table, key []byte) { t.Put(in, key, nil) }
+func (t *tx) Delete(in kv.Table, key []byte) { t.Put(in, key, nil) }
 
-func (t *pgTx) Announce(topics []string) {
-	for _, payload := range formatNotices(t.backend.node, topics) {
-		t.queue("SELECT pg_notify($1, $2)", t.backend.channel(), payload)
+func (t *tx) Announce(topics []string) {
+	for _, payload := range formatNotices(t.db.opts.Node, topics) {
+		t.queue("SELECT pg_notify($1, $2)", t.db.channel(), payload)
 	}
 }
 
-func (t *pgTx) Err() error { return t.failure }
+func (t *tx) Err() error { return t.failure }
 
-func (t *pgTx) queueWrites() {
+func (t *tx) queueWrites() {
 	for in := range kv.TableCount {
 		var keys, values, deleted [][]byte
 		for key, value := range t.written[in] {
@@ -129,10 +133,10 @@ func (t *pgTx) queueWrites() {
 			}
 		}
 		if deleted != nil {
-			t.queue("DELETE FROM "+pgTable(in)+" WHERE key = ANY($1)", deleted)
+			t.queue("DELETE FROM "+tableName(in)+" WHERE key = ANY($1)", deleted)
 		}
 		if keys != nil {
-			t.queue("INSERT INTO "+pgTable(in)+" SELECT * FROM unnest($1::bytea[], $2::bytea[])"+
+			t.queue("INSERT INTO "+tableName(in)+" SELECT * FROM unnest($1::bytea[], $2::bytea[])"+
 				" ON CONFLICT (key) DO UPDATE SET value = excluded.value", keys, values)
 		}
 	}
@@ -140,7 +144,7 @@ func (t *pgTx) queueWrites() {
 	t.buffered = 0
 }
 
-func (t *pgTx) queueReads() {
+func (t *tx) queueReads() {
 	for in := range kv.TableCount {
 		// A row that was written after it was wanted is no longer the server's to tell.
 		keys := slices.DeleteFunc(t.wanted[in], func(key []byte) bool {
@@ -151,8 +155,8 @@ func (t *pgTx) queueReads() {
 			return ok
 		})
 		if len(keys) > 0 {
-			t.statements = append(t.statements, pgStatement{
-				"SELECT key, value FROM " + pgTable(in) + " WHERE key = ANY($1)", []any{keys},
+			t.statements = append(t.statements, statement{
+				"SELECT key, value FROM " + tableName(in) + " WHERE key = ANY($1)", []any{keys},
 				func(key, value []byte) { t.known[in][string(key)] = value },
 			})
 		}
@@ -161,17 +165,19 @@ func (t *pgTx) queueReads() {
 }
 
 // send makes one round trip.
-func (t *pgTx) send() {
+func (t *tx) send() {
 	t.queueReads()
 	statements := t.statements
-	if t.statements = nil; t.failure != nil {
+	t.statements = nil
+	if t.failure != nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), t.backend.timeout)
+	ctx, cancel := context.WithTimeout(context.Background(), t.db.opts.Timeout)
 	defer cancel()
 	first := t.conn == nil
 	answered, err := t.exchange(ctx, statements)
-	if t.failure = err; err != nil && first && !answered && t.conn != nil && t.conn.Conn().IsClosed() && ctx.Err() == nil {
+	t.failure = err
+	if err != nil && first && !answered && t.conn != nil && t.conn.Conn().IsClosed() && ctx.Err() == nil {
 		// The connection died in the pool, and probably the others too. Nothing has
 		// been read or committed, so a new one can begin again.
 		t.conn.Release()
@@ -182,9 +188,10 @@ func (t *pgTx) send() {
 }
 
 // exchange also reports whether any row came back.
-func (t *pgTx) exchange(ctx context.Context, statements []pgStatement) (answered bool, err error) {
+func (t *tx) exchange(ctx context.Context, statements []statement) (answered bool, err error) {
 	if t.conn == nil {
-		if t.conn, err = t.pool.Acquire(ctx); err != nil {
+		t.conn, err = t.pool.Acquire(ctx)
+		if err != nil {
 			return false, err
 		}
 	}
@@ -207,24 +214,44 @@ func (t *pgTx) exchange(ctx context.Context, statements []pgStatement) (answered
 	return answered, err
 }
 
-func (t *pgTx) commit() error {
+// commit returns nil only if all that the transaction read or wrote is durable.
+func (t *tx) commit() error {
 	if t.conn == nil {
 		t.send() // the first trip may be repeated, so it must not be the one that commits
 	}
 	clear(t.wanted[:])
 	t.queueWrites()
+	if !t.wrote {
+		t.queue(t.db.touchSQL())
+	}
+	// If the wait for a standby is cancelled, COMMIT succeeds with only a warning.
+	// Its text depends on the server's language, so any warning from COMMIT counts.
+	forgetEarlier := func(_, _ []byte) { t.db.warning.Store(nil) }
+	t.statements = append(t.statements, statement{sql: "SELECT ''::bytea, ''::bytea", row: forgetEarlier})
 	t.queue("COMMIT")
 	t.send()
+	if w := t.db.warning.Swap(nil); w != nil && t.failure == nil {
+		t.failure = fmt.Errorf("a commit is in doubt, so check the synchronous standby: PostgreSQL warned %q", w.Message)
+	}
 	return t.failure
 }
 
+// touchSQL adds to the server's own log and changes no data. Without that, a
+// COMMIT would not wait until the standby has the commits before it.
+func (p *DB) touchSQL() string {
+	if p.opts.ReadOnly {
+		return "SELECT pg_logical_emit_message(true, 'countersign', '') WHERE NOT pg_is_in_recovery()"
+	}
+	return "UPDATE countersign_schema SET version = version"
+}
+
 // end rolls back whatever was not committed.
-func (t *pgTx) end() {
+func (t *tx) end() {
 	if t.conn == nil {
 		return
 	}
 	if t.failure == nil && t.conn.Conn().PgConn().TxStatus() != 'I' {
-		ctx, cancel := context.WithTimeout(context.Background(), t.backend.timeout)
+		ctx, cancel := context.WithTimeout(context.Background(), t.db.opts.Timeout)
 		defer cancel()
 		_, _ = t.conn.Exec(ctx, "ROLLBACK") // the pool closes a connection that is still in a transaction
 	}

@@ -1,4 +1,10 @@
-package store
+// Package postgres is the back end that several nodes share.
+//
+// An advisory lock makes each Update the only writer. A commit counts only if the
+// server's disk and every synchronous standby have confirmed it. If Update fails
+// once it has asked for the commit, the commit is in doubt: its writes may be
+// visible now, and gone after a failover.
+package postgres
 
 import (
 	"cmp"
@@ -7,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -16,56 +23,76 @@ import (
 	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
-// pgReaders is the size of the readers' pool, unless the connection string has pool_max_conns.
-const pgReaders = 4
+// defaultReaders is the size of the readers' pool, unless the connection string has pool_max_conns.
+const defaultReaders = 4
 
-type pgBackend struct {
+// Options say how to connect.
+type Options struct {
+	DSN      string
+	ReadOnly bool
+	Timeout  time.Duration // of each exchange with the server
+	Logger   *slog.Logger
+
+	Node  string                // names this process in what it announces
+	Heard func(topics []string) // given what other nodes announce; nil does not listen
+}
+
+// A DB is a [kv.Backend] in one schema of a database.
+type DB struct {
+	opts    Options
 	writer  *pgxpool.Pool // of one connection, so that readers can't starve the writer
 	readers *pgxpool.Pool
-	timeout time.Duration
-	node    string
 	id      int32 // tells this store's lock and channel from those of one in another schema
+
+	warning atomic.Pointer[pgconn.Notice] // the last that the writer's connection was sent
 
 	hangUp    context.CancelFunc
 	listening sync.WaitGroup
 }
 
-// openPostgres connects, and makes the tables if there are none. Heard is given
-// the topics that other nodes announce.
-func openPostgres(opts Options, node string, heard func(topics []string)) (*pgBackend, error) {
-	config, err := pgConfig(opts.Postgres, opts.ReadOnly, opts.timeout)
+// Open connects, and makes the tables if there are none.
+func Open(opts Options) (*DB, error) {
+	config, err := parseConfig(opts.DSN, opts.ReadOnly, opts.Timeout)
 	if err != nil {
 		return nil, err
 	}
 	ctx, hangUp := context.WithCancel(context.Background())
-	p := &pgBackend{timeout: opts.timeout, node: node, hangUp: hangUp}
-	if p.readers, err = pgxpool.NewWithConfig(ctx, config.Copy()); err != nil {
+	p := &DB{opts: opts, hangUp: hangUp}
+	p.readers, err = pgxpool.NewWithConfig(ctx, config.Copy())
+	if err != nil {
 		hangUp()
 		return nil, err
 	}
-	config.MaxConns, config.MinConns, config.MinIdleConns = 1, 0, 0
-	if p.writer, err = pgxpool.NewWithConfig(ctx, config); err != nil {
+	writer := config.Copy()
+	writer.MaxConns, writer.MinConns, writer.MinIdleConns = 1, 0, 0
+	writer.ConnConfig.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) {
+		if n.SeverityUnlocalized == "WARNING" {
+			p.warning.Store(n)
+		}
+	}
+	p.writer, err = pgxpool.NewWithConfig(ctx, writer)
+	if err != nil {
 		hangUp()
 		p.readers.Close()
 		return nil, err
 	}
-	if err := p.prepare(ctx, opts.ReadOnly, opts.Logger); err != nil {
+	if err := p.prepare(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the store in PostgreSQL: %w", err), p.Close())
 	}
-	if heard != nil {
-		p.listening.Go(func() { p.listen(ctx, config.ConnConfig, heard) })
+	if opts.Heard != nil {
+		p.listening.Go(func() { p.listen(ctx, config.ConnConfig) })
 	}
 	return p, nil
 }
 
-func pgConfig(dsn string, readOnly bool, timeout time.Duration) (*pgxpool.Config, error) {
+func parseConfig(dsn string, readOnly bool, timeout time.Duration) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(dsn)
 	if err != nil {
 		// The parser's own words may quote the password.
 		return nil, errors.New("the PostgreSQL connection string is malformed, or names a file that can't be read: expected postgres://USER:PASSWORD@HOST/DATABASE")
 	}
 	if plain, err := pgconn.ParseConfig(dsn); err == nil && plain.RuntimeParams["pool_max_conns"] == "" {
-		config.MaxConns = pgReaders
+		config.MaxConns = defaultReaders
 	}
 	conn := config.ConnConfig
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, timeout/2)
@@ -108,35 +135,40 @@ func checkSettings(ctx context.Context, t pgx.Tx, log *slog.Logger) error {
 	return nil
 }
 
-// pgLock makes a transaction the only writer. The server ends the session of a
+// lockSQL makes a transaction the only writer. The server ends the session of a
 // node that stalls while it holds the lock, before the others give up waiting.
-// A commit always waits for the disk and for any synchronous standby.
-const pgLock = `SELECT pg_advisory_xact_lock($1::int4, $2::int4),
+// Whatever the server's settings, a commit waits for the disk and for any
+// synchronous standby, and its warnings reach us.
+const lockSQL = `SELECT pg_advisory_xact_lock($1::int4, $2::int4),
 	set_config('idle_in_transaction_session_timeout', $3, true),
+	set_config('client_min_messages', 'warning', true),
 	set_config('synchronous_commit', CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, true)`
 
-// pgLockClass is the first half of each advisory lock's key: "CSGN".
-const pgLockClass = 0x4353474e
+// lockClass is the first half of each advisory lock's key: "CSGN".
+const lockClass = 0x4353474e
 
-func (p *pgBackend) View(fn func(kv.Tx) error) error {
-	t := &pgTx{backend: p, pool: p.readers}
+// View implements [kv.Backend].
+func (p *DB) View(fn func(kv.Tx) error) error {
+	t := &tx{db: p, pool: p.readers}
 	defer t.end()
 	t.queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 	return fn(t)
 }
 
-func (p *pgBackend) Update(fn func(kv.Tx) error) error {
-	t := &pgTx{backend: p, pool: p.writer}
+// Update implements [kv.Backend].
+func (p *DB) Update(fn func(kv.Tx) error) error {
+	t := &tx{db: p, pool: p.writer}
 	defer t.end()
 	t.queue("BEGIN ISOLATION LEVEL READ COMMITTED") // what follows the lock must see the commit before it
-	t.queue(pgLock, pgLockClass, p.id, fmt.Sprint((p.timeout / 2).Milliseconds()))
+	t.queue(lockSQL, lockClass, p.id, fmt.Sprint((p.opts.Timeout / 2).Milliseconds()))
 	if err := fn(t); err != nil {
 		return err
 	}
 	return t.commit()
 }
 
-func (p *pgBackend) Close() error {
+// Close implements [kv.Backend].
+func (p *DB) Close() error {
 	p.hangUp()
 	p.listening.Wait()
 	var closing sync.WaitGroup

@@ -1,17 +1,18 @@
-package store
+package postgres
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
-// pgMigrations[n] takes the schema from version n to the next. One that has
+// migrations[n] takes the schema from version n to the next. One that has
 // been released is never changed.
-var pgMigrations = []string{`
+var migrations = []string{`
 	CREATE TABLE countersign_schema (version integer NOT NULL);
 	INSERT INTO countersign_schema VALUES (0);
 	CREATE TABLE countersign_meta    (key bytea PRIMARY KEY, value bytea NOT NULL) WITH (fillfactor = 20);
@@ -29,28 +30,28 @@ var pgMigrations = []string{`
 
 // prepare checks the server and brings the schema up to date. Nodes that start
 // together take turns.
-func (p *pgBackend) prepare(ctx context.Context, readOnly bool, log *slog.Logger) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*p.timeout)
+func (p *DB) prepare(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*p.opts.Timeout)
 	defer cancel()
 	return pgx.BeginTxFunc(ctx, p.writer, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(t pgx.Tx) error {
-		if _, err := t.Exec(ctx, `SELECT pg_advisory_xact_lock($1, 0)`, pgLockClass); err != nil {
+		if _, err := t.Exec(ctx, `SELECT pg_advisory_xact_lock($1, 0)`, lockClass); err != nil {
 			return err
 		}
 		version, err := schemaVersion(ctx, t)
 		switch {
 		case err != nil:
 			return err
-		case version > len(pgMigrations):
-			return fmt.Errorf("its schema has version %d, %w; this one knows version %d, so upgrade it", version, ErrNewer, len(pgMigrations))
-		case readOnly && version < len(pgMigrations):
+		case version > len(migrations):
+			return fmt.Errorf("its schema has version %d, %w; this one knows version %d, so upgrade it", version, kv.ErrNewer, len(migrations))
+		case p.opts.ReadOnly && version < len(migrations):
 			return errors.New("there is no store of this version in that database")
-		case !readOnly:
-			if err := checkSettings(ctx, t, log); err != nil {
+		case !p.opts.ReadOnly:
+			if err := checkSettings(ctx, t, p.opts.Logger); err != nil {
 				return err
 			}
 		}
-		for ; version < len(pgMigrations); version++ {
-			if _, err := t.Exec(ctx, pgMigrations[version]+"UPDATE countersign_schema SET version = version + 1"); err != nil {
+		for ; version < len(migrations); version++ {
+			if _, err := t.Exec(ctx, migrations[version]+"UPDATE countersign_schema SET version = version + 1"); err != nil {
 				return fmt.Errorf("making version %d of the schema: %w", version+1, err)
 			}
 		}

@@ -1,12 +1,12 @@
-package store
+package disk
 
 import (
 	"os"
 	"syscall"
 )
 
-// syncData leaves out the file's times, which would cost a second flush.
-func syncData(f *os.File) error {
+// SyncData flushes a file, but not its times, which would cost a second flush.
+func SyncData(f *os.File) error {
 	for {
 		if err := syscall.Fdatasync(int(f.Fd())); err != syscall.EINTR {
 			return os.NewSyscallError("fdatasync", err)

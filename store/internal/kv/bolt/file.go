@@ -1,4 +1,4 @@
-package store
+package bolt
 
 import (
 	"encoding/binary"
@@ -7,14 +7,16 @@ import (
 	"hash/fnv"
 	"io"
 	"os"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
-// errMetaPage marks a file that bbolt can read, but perhaps without its last commit.
-var errMetaPage = errors.New("one of its two meta pages is invalid, so its last commit may be lost")
+// ErrMetaPage marks a file that bbolt can read, but perhaps without its last commit.
+var ErrMetaPage = errors.New("one of its two meta pages is invalid, so its last commit may be lost")
 
-// boltMeta is the start of one of the two pages with which a bbolt file begins.
+// meta is the start of one of the two pages with which a bbolt file begins.
 // Commits write them in turn.
-type boltMeta struct {
+type meta struct {
 	PageHeader                      [16]byte
 	Magic, Version, PageSize, Flags uint32
 	Root, Sequence, Freelist        uint64
@@ -22,7 +24,7 @@ type boltMeta struct {
 	Checksum                        uint64 // of the fields from Magic to Commit
 }
 
-func readBoltMeta(f io.ReaderAt, offset int64) (m boltMeta, valid bool) {
+func readMeta(f io.ReaderAt, offset int64) (m meta, valid bool) {
 	raw := make([]byte, binary.Size(m))
 	if _, err := f.ReadAt(raw, offset); err != nil {
 		return m, false
@@ -33,10 +35,10 @@ func readBoltMeta(f io.ReaderAt, offset int64) (m boltMeta, valid bool) {
 	return m, sum.Sum64() == m.Checksum
 }
 
-// checkBoltFile finds the damage that bbolt would pass over or crash on. It takes
+// CheckFile finds the damage that bbolt would pass over or crash on. bbolt takes
 // an empty file for a new store, and falls back silently to the older meta page:
 // either would bring spent approvals back.
-func checkBoltFile(path string) error {
+func CheckFile(path string) error {
 	f, err := os.Open(path)
 	if err != nil {
 		return err
@@ -47,26 +49,26 @@ func checkBoltFile(path string) error {
 		return err
 	}
 	if info.Size() == 0 {
-		return fmt.Errorf("%w: %s is empty; restore a backup with `countersign restore FILE`", ErrDamaged, path)
+		return fmt.Errorf("%w: %s is empty; restore a backup with `countersign restore FILE`", kv.ErrDamaged, path)
 	}
 
-	first, firstValid := readBoltMeta(f, 0)
+	first, firstValid := readMeta(f, 0)
 	pageSize := int64(os.Getpagesize())
 	if firstValid {
 		pageSize = int64(first.PageSize)
 	}
-	second, secondValid := readBoltMeta(f, pageSize)
+	second, secondValid := readMeta(f, pageSize)
 	newest := first
 	if !firstValid || secondValid && second.Commit > first.Commit {
 		newest = second
 	}
 	switch need := int64(newest.Pages) * pageSize; {
 	case !firstValid && !secondValid:
-		return fmt.Errorf("%w: %s has no valid meta page; restore a backup with `countersign restore FILE`", ErrDamaged, path)
+		return fmt.Errorf("%w: %s has no valid meta page; restore a backup with `countersign restore FILE`", kv.ErrDamaged, path)
 	case info.Size() < need:
-		return fmt.Errorf("%w: %s is truncated, to %d of %d bytes; restore a backup with `countersign restore FILE`", ErrDamaged, path, info.Size(), need)
+		return fmt.Errorf("%w: %s is truncated, to %d of %d bytes; restore a backup with `countersign restore FILE`", kv.ErrDamaged, path, info.Size(), need)
 	case !firstValid || !secondValid:
-		return fmt.Errorf("%w: %s: %w; run `countersign restore --in-place` to go on from what is left", ErrDamaged, path, errMetaPage)
+		return fmt.Errorf("%w: %s: %w; run `countersign restore --in-place` to go on from what is left", kv.ErrDamaged, path, ErrMetaPage)
 	}
 	return nil
 }

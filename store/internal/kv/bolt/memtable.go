@@ -1,4 +1,4 @@
-package store
+package bolt
 
 import (
 	"bytes"
@@ -18,31 +18,34 @@ type write struct {
 
 type pair struct{ key, value []byte }
 
-// A layer is the last write to each of some rows, in order of key. A table that
-// has none is nil. A layer that readers can see is never changed.
-type layer [kv.TableCount]*btree.BTreeG[pair]
+// A memtable is the last write to each of some rows, in order of key. A table that
+// has none is nil. A memtable that readers can see is never changed.
+type memtable [kv.TableCount]*btree.BTreeG[pair]
 
-func (l *layer) set(w write) {
-	if l[w.in] == nil {
+func (m *memtable) set(w write) {
+	if m[w.in] == nil {
 		byKey := func(a, b pair) bool { return bytes.Compare(a.key, b.key) < 0 }
-		l[w.in] = btree.NewBTreeGOptions(byKey, btree.Options{Degree: 8, NoLocks: true}) // small nodes are cheap to copy
+		m[w.in] = btree.NewBTreeGOptions(byKey, btree.Options{Degree: 8, NoLocks: true}) // small nodes are cheap to copy
 	}
-	l[w.in].Set(w.pair)
+	m[w.in].Set(w.pair)
 }
 
-func (l *layer) writes(yield func(write) bool) {
+func (m *memtable) writes(yield func(write) bool) {
 	more := true
-	for in, rows := range l {
+	for in, rows := range m {
 		if rows != nil && more {
-			rows.Scan(func(p pair) bool { more = yield(write{kv.Table(in), p}); return more })
+			rows.Scan(func(p pair) bool {
+				more = yield(write{kv.Table(in), p})
+				return more
+			})
 		}
 	}
 }
 
-// An overlay reads a layer as if it had been written to the tx beneath.
+// An overlay reads a memtable as if it had been written to the tx beneath.
 type overlay struct {
 	kv.Tx
-	rows layer
+	rows memtable
 }
 
 func (o *overlay) Get(in kv.Table, key []byte) []byte {
@@ -73,7 +76,8 @@ func (o *overlay) Scan(in kv.Table, from []byte, dir kv.Direction, visit func(ke
 	more := true
 	visitOwn := func() {
 		p := own.Item()
-		more, left = p.value == nil || visit(p.key, p.value), next()
+		more = p.value == nil || visit(p.key, p.value)
+		left = next()
 	}
 	o.Tx.Scan(in, from, dir, func(key, value []byte) bool {
 		for more && left && sign*bytes.Compare(own.Item().key, key) < 0 {
@@ -91,7 +95,7 @@ func (o *overlay) Scan(in kv.Table, from []byte, dir kv.Direction, visit func(ke
 	}
 }
 
-// A draftTx is an overlay that takes writes, into its own copy of the layer.
+// A draftTx is an overlay that takes writes, into its own copy of the memtable.
 type draftTx struct {
 	overlay
 	copied  [kv.TableCount]bool
@@ -101,7 +105,7 @@ type draftTx struct {
 
 func (d *draftTx) Put(in kv.Table, key, value []byte) {
 	if len(key) == 0 || len(key) > bbolt.MaxKeySize {
-		// In the journal, it would fail each fold, and so each start.
+		// Once in the log, it would fail each apply, and so each start.
 		d.failure = fmt.Errorf("a key of %d bytes can't be stored", len(key))
 	}
 	if d.failure != nil {

@@ -1,0 +1,70 @@
+package store
+
+import (
+	"time"
+
+	"github.com/countersign-proxy/countersign/store/internal/kv/bolt"
+)
+
+// A topology is all that depends on whether other nodes write to the store too.
+// It is a [single] or a [cluster]. The methods that take a txn run on the writer.
+type topology interface {
+	// start runs once the store has been identified, and leave before it closes.
+	start() error
+	leave()
+
+	// beforeBatch sets the transaction's time. If it fails the transaction, no change runs.
+	beforeBatch(t *txn, batch []change)
+	afterBatch(t *txn)
+	// Either committed or failed follows each batch. If no transaction began, t is nil.
+	committed()
+	failed(t *txn, batch []change, err error)
+
+	// submitVisit submits the change that serves a request, as often as mayHaveLost needs.
+	submitVisit(v *visit, c change) error
+	// mayHaveLost reports whether a call identical to the request may have been in
+	// flight on a node that has died. The request has found no call of its own.
+	mayHaveLost(t *txn, v *visit) (bool, error)
+	// started follows a spend.
+	started(t *txn, e *entry)
+
+	// gone reports whether that node has stopped, so that it will finish no attempt.
+	gone(t *txn, node string) bool
+	// mayBeDue reports whether any open call could have changed by itself.
+	mayBeDue(now time.Time) bool
+
+	// configure takes this node's gates, and lagging names those that are not in force.
+	configure(gates map[string]Gate) error
+	lagging() []string
+}
+
+// single is the topology of a bbolt store, whose file lock keeps other processes
+// out. A store that is only read, restored or migrated has it too, unstarted.
+type single struct{ *Store }
+
+func (s single) start() error {
+	if err := s.updateNow(s.loadRecent); err != nil {
+		return err
+	}
+	err := s.db.(*bolt.Logged).StartLog(bolt.LogOptions{
+		Blocks: s.opts.journalBlocks, Delay: s.opts.applyDelay,
+		Failed: func() { _ = s.do(nothing) }, // a commit meets the failure, and shuts the store
+	})
+	if err == nil {
+		s.workers.Go(s.keepIndexing)
+	}
+	return err
+}
+
+func (s single) beforeBatch(t *txn, _ []change)       { t.step.Now = s.now() }
+func (s single) submitVisit(_ *visit, c change) error { return s.submit(c) }
+func (s single) gone(_ *txn, node string) bool        { return node != s.node }
+func (s single) mayBeDue(now time.Time) bool          { return now.UnixNano() >= s.nextDue.Load() }
+
+func (single) mayHaveLost(*txn, *visit) (bool, error) { return false, nil }
+func (single) lagging() []string                      { return nil }
+func (single) leave()                                 {}
+func (single) afterBatch(*txn)                        {}
+func (single) committed()                             {}
+func (single) failed(*txn, []change, error)           {}
+func (single) started(*txn, *entry)                   {}
