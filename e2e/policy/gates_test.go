@@ -36,5 +36,5 @@ func TestNoGateSpendsOrReplaysAnothersCall(t *testing.T) {
 	tool.Want(t, "/shadow", `{}`, `{}`)
 
 	receipt := g.WriteFile(t, "receipt.jsonl", g.Fetch(t, "/evidence?call="+ref))
-	g.Run(t, "", "check", receipt, "--key", g.WriteFile(t, "key", g.Key(t))).Want(t, 0)
+	g.Run(t, "", "check", receipt, "--key", g.WriteFile(t, "key", g.Key(t))).Want(t, 3, "3 PASS, 0 FAIL")
 }
