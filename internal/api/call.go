@@ -92,7 +92,7 @@ func (c *Call) computeBinding() string {
 type Vote struct {
 	Approver       string    `json:"approver"`
 	IdentitySource string    `json:"identity_source,omitempty"`
-	Delegate       string    `json:"delegate,omitempty"` // the app whose word Approver is
+	Delegate       string    `json:"delegate,omitempty"` // the app that reported this vote for Approver
 	Reason         string    `json:"reason,omitempty"`
 	At             time.Time `json:"at"`
 }

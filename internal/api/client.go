@@ -38,12 +38,7 @@ type Filter struct {
 
 // Calls returns one page of calls.
 func (c *Client) Calls(ctx context.Context, f Filter) (CallList, error) {
-	query := url.Values{}
-	for name, value := range map[string]string{"state": f.State, "agent": f.Agent, "tool": f.Tool, "cursor": f.Cursor} {
-		if value != "" {
-			query.Set(name, value)
-		}
-	}
+	query := url.Values{"state": {f.State}, "agent": {f.Agent}, "tool": {f.Tool}, "cursor": {f.Cursor}}
 	var list CallList
 	err := c.Do(ctx, http.MethodGet, "/calls?"+query.Encode(), nil, &list)
 	if err == nil && list.Calls == nil {
@@ -75,6 +70,15 @@ func (c *Client) Revoke(ctx context.Context, ref string, r Revocation) (Call, er
 // DecideFirst records a decision before the agent calls.
 func (c *Client) DecideFirst(ctx context.Context, a Approval) (Call, error) {
 	return c.call(ctx, http.MethodPost, "/approvals", a)
+}
+
+// SignInLink returns a whole URL that signs one browser in with the client's token.
+func (c *Client) SignInLink(ctx context.Context) (link SignInLink, err error) {
+	err = c.Do(ctx, http.MethodPost, "/sign-in-links", struct{}{}, &link)
+	if strings.HasPrefix(link.URL, "/") {
+		link.URL = strings.TrimRight(c.URL, "/") + link.URL
+	}
+	return link, err
 }
 
 func callPath(ref string) string { return "/calls/" + url.PathEscape(ref) }
@@ -139,7 +143,8 @@ func (c *Client) Open(ctx context.Context, method, path string, in any) (io.Read
 		}
 		return nil, fmt.Errorf("no answer from the console at %s: %w", c.URL, err)
 	}
-	res.Body = watchedBody{w, res.Body}
+	w.body = res.Body
+	res.Body = w
 	if res.StatusCode/100 == 2 {
 		return res.Body, nil
 	}

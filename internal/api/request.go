@@ -76,3 +76,9 @@ type Freeze struct {
 type FreezeList struct {
 	Freezes []Freeze `json:"freezes"`
 }
+
+// SignInLink is the answer of POST /sign-in-links.
+type SignInLink struct {
+	URL       string    `json:"url"` // only a path, if the console has no console_url
+	ExpiresAt time.Time `json:"expires_at"`
+}

@@ -17,6 +17,7 @@ type watch struct {
 	ctx    context.Context // of the request
 	cancel context.CancelCauseFunc
 	limit  time.Duration // zero for none
+	body   io.ReadCloser // of the answer, once it has begun
 }
 
 // during runs one wait for the console.
@@ -31,16 +32,11 @@ func during[T any](w watch, wait func() (T, error)) (T, error) {
 	return v, err
 }
 
-type watchedBody struct {
-	watch
-	body io.ReadCloser
+func (w watch) Read(p []byte) (int, error) {
+	return during(w, func() (int, error) { return w.body.Read(p) })
 }
 
-func (b watchedBody) Read(p []byte) (int, error) {
-	return during(b.watch, func() (int, error) { return b.body.Read(p) })
-}
-
-func (b watchedBody) Close() error {
-	defer b.cancel(nil)
-	return b.body.Close()
+func (w watch) Close() error {
+	defer w.cancel(nil)
+	return w.body.Close()
 }

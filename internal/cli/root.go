@@ -115,8 +115,8 @@ func (e *exitError) Error() string {
 
 // Execute runs root with args and returns the exit status.
 func Execute(ctx context.Context, root *cobra.Command, args []string) int {
-	// Cobra checks flags and arguments before it gets here, so an earlier
-	// error is a mistake in the command line.
+	// Cobra parses flags and arguments before PersistentPreRunE, so if an error
+	// comes while parsed is false, it is a mistake in the command line.
 	parsed := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())

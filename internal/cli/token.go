@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/text"
 )
@@ -30,6 +31,21 @@ digest in the config, which then holds no secret:
 	}
 	jsonFlag(cmd)
 	return cmd
+}
+
+func signInCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "sign-in",
+		Short: "Print a link that signs a browser in to the console, once",
+		Args:  cobra.NoArgs,
+	}
+	return remoteCommand(cmd, usualTimeout, func(client *api.Client, _ []string) error {
+		link, err := client.SignInLink(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return printResult(cmd, link, "%s\n", text.Line(link.URL))
+	})
 }
 
 // readToken reads a file that holds one token, however an editor saved it.

@@ -47,7 +47,7 @@ func (s *Service) advance(p approval.Person, a *api.Approval) (*approval.Call, e
 	return s.Store.Under(g.Name, v.Terms.Policy).Advance(&v.Proposal, v.Terms.Requirement, v.Arguments, func(step *approval.Step, c *approval.Call) error {
 		seen := v.Proposal.Binding
 		if c.Current == decided {
-			seen = decided.Binding // there is no edit, or it is on record
+			seen = decided.Binding // there is no edit, or the call already has it
 		}
 		if a.Decision == api.Reject {
 			return c.Reject(step, p, seen, a.Reason)

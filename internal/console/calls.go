@@ -79,7 +79,7 @@ func (s *Service) Status(ref string) (api.Call, error) {
 	return s.detail(c)
 }
 
-// detail is describe, with what a list leaves out.
+// detail adds to describe what takes more reads: the call's history and related calls.
 func (s *Service) detail(c *approval.Call) (api.Call, error) {
 	out := s.describe(c)
 	if err := errors.Join(s.addDuplicate(&out, c), s.addEarlierRound(&out)); err != nil {

@@ -67,7 +67,7 @@ func (s *Service) CheckEdit(who identity.Principal, ref, binding string, body []
 	if err != nil {
 		return err
 	}
-	seen, _ := approval.ParseDigest(binding) // a malformed one is not the call's
+	seen, _ := approval.ParseDigest(binding) // if it is malformed, undecided refuses it as stale
 	c, args, err := s.undecided(ref, seen)
 	if err != nil {
 		return s.refused(c, err)

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -69,4 +70,18 @@ func (a *API) enforce(r *request) (api.NodeList, error) {
 		return api.NodeList{}, err
 	}
 	return a.nodes(r)
+}
+
+// Health answers for as long as the process serves. It needs no sign-in.
+func (s *Service) Health(w http.ResponseWriter, _ *http.Request) { writeHealth(w, "") }
+
+// Readiness says whether this node should be sent calls. It needs no sign-in.
+func (s *Service) Readiness(w http.ResponseWriter, _ *http.Request) { writeHealth(w, s.Unready()) }
+
+func writeHealth(w http.ResponseWriter, trouble string) {
+	status := http.StatusOK
+	if trouble != "" {
+		status = http.StatusServiceUnavailable
+	}
+	api.JSON(status, "application/json", map[string]string{"status": cmp.Or(trouble, "ok")}).Write(w)
 }

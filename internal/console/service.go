@@ -52,7 +52,8 @@ func require(who identity.Principal, roles []identity.Role) error {
 		strings.Join(names, " or "), who.Name, who.Role)
 }
 
-// decider returns the person whose decision who is recording.
+// decider returns the person that a decision is recorded under: who or, if who
+// is a delegate, the approver that it reports for.
 func (s *Service) decider(who identity.Principal, onBehalfOf, reason string) (approval.Person, error) {
 	if err := require(who, deciders); err != nil {
 		return approval.Person{}, err

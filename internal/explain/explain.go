@@ -205,7 +205,7 @@ func (c *Config) Explain(r Request) (Answer, error) {
 	return a, nil
 }
 
-// describe puts a request as an advance approval would, which a gate can bind.
+// describe turns a request into an advance approval, which a gate can bind with no HTTP request.
 func (c *Config) describe(r Request) (*loaded, *api.Approval, error) {
 	names := slices.Sorted(maps.Keys(c.gates))
 	if len(names) == 1 {

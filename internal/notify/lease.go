@@ -26,7 +26,7 @@ func (w *worker) leased(ctx context.Context, work func(context.Context) error) e
 			return value, nil
 		})
 	}
-	// Work stops well before the term ends, counted from before the store was asked.
+	// If the lease is not renewed within two thirds of its term, work stops, before another node can take it.
 	var until time.Time
 	hold := func() error {
 		until = time.Now().Add(term * 2 / 3)

@@ -17,7 +17,7 @@ import (
 	"github.com/countersign-proxy/countersign/store"
 )
 
-// timing is set otherwise only by tests.
+// timing is a worker's intervals. Only tests change them.
 type timing struct {
 	batch      time.Duration // the least time between reads of a log that has been read to its end
 	save       time.Duration // how often a cursor that only skips is stored
@@ -82,14 +82,14 @@ func (n *Notifier) Install(targets Targets) {
 	}
 	for _, t := range targets {
 		old := n.workers[t.Name]
-		if old != nil && !old.stopped && reflect.DeepEqual(old.Target, t) {
+		if old != nil && old.ctx.Err() == nil && reflect.DeepEqual(old.Target, t) {
 			continue
 		}
 		if old != nil {
 			old.stop()
 		}
 		ctx, cancel := context.WithCancel(context.Background())
-		w := &worker{Notifier: n, Target: t, cancel: cancel, done: make(chan struct{})}
+		w := &worker{Notifier: n, Target: t, ctx: ctx, stop: cancel, done: make(chan struct{})}
 		n.workers[t.Name] = w
 		go func() {
 			defer close(w.done)

@@ -29,7 +29,7 @@ const (
 type failure struct {
 	cause   string        // fit for a log: it holds nothing of the URL
 	refused bool          // the target objects to this notification, and may take others
-	quiet   time.Duration // how long it asked to be left alone
+	quiet   time.Duration // how long the target asked us to wait
 }
 
 // slackCode is the form of Slack's errors, such as channel_is_archived.

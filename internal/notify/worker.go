@@ -21,19 +21,14 @@ type worker struct {
 	*Notifier
 	Target
 
-	cancel  context.CancelFunc
-	stopped bool // guarded by the notifier's mu
-	done    chan struct{}
+	ctx  context.Context // ends with stop
+	stop context.CancelFunc
+	done chan struct{}
 
 	at, saved cursor
 	savedAt   time.Time
 	nextSend  time.Time
 	late      int // notifications given up and not yet logged
-}
-
-func (w *worker) stop() {
-	w.stopped = true
-	w.cancel()
 }
 
 func (w *worker) run(ctx context.Context) {

@@ -10,7 +10,6 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
-	"github.com/countersign-proxy/countersign/internal/console"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/internal/text/wording"
@@ -19,9 +18,8 @@ import (
 type callData struct {
 	*api.Call
 	onScreen
-	Back      link
-	Unspent   bool
-	MaxReason int
+	Back    link
+	Unspent bool
 
 	// The request. It is drawn once, and never refreshed.
 	Warnings  wording.Warnings
@@ -66,7 +64,7 @@ func (h *Handler) callPage(r *request) error {
 	if err != nil {
 		return err
 	}
-	d := &callData{Call: &c, Unspent: approval.State(c.State).Unspent(), MaxReason: console.MaxReason, Verdict: wording.Verdict(&c), Refused: refused(&c)}
+	d := &callData{Call: &c, Unspent: approval.State(c.State).Unspent(), Verdict: wording.Verdict(&c), Refused: refused(&c)}
 	if refresh {
 		_ = json.Unmarshal([]byte(r.FormValue("shown")), &d.onScreen) // if this fails, the page counts as stale
 	} else {

@@ -70,7 +70,7 @@ func (h *Handler) note(r *request) error {
 	return act(h, r, h.service.Note, api.Note{Text: r.words("text")})
 }
 
-// act does something to the call, and then shows where that leaves it.
+// act calls do on the call that the path names and, if that succeeds, redirects to the call's page.
 func act[In any](h *Handler, r *request, do func(identity.Principal, string, In) (api.Call, error), in In) error {
 	c, err := do(r.who, r.PathValue("ref"), in)
 	if err != nil {

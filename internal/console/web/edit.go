@@ -15,7 +15,6 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
-	"github.com/countersign-proxy/countersign/internal/console"
 	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
@@ -93,7 +92,7 @@ type editData struct {
 	Inputs []input
 }
 
-// editing loads the call whose page the visitor came from, and the form for it.
+// editing returns the edit form and the body, if the call is as the visitor saw it and can be edited.
 func (h *Handler) editing(r *request) (*editData, body.Body, error) {
 	c, err := h.displayed(r)
 	switch {
@@ -205,10 +204,10 @@ func (h *Handler) reviewEdit(r *request) error {
 		Changes         []changeView
 		Typed           map[string][]string
 		Encoded, Digest string
-		Size, MaxReason int
+		Size            int
 	}{
 		d.Call, found, viewChanges(b, after, maxEditable), kept,
-		base64.StdEncoding.EncodeToString(edited), approval.Sum(edited).String(), len(edited), console.MaxReason,
+		base64.StdEncoding.EncodeToString(edited), approval.Sum(edited).String(), len(edited),
 	}})
 }
 
@@ -227,7 +226,7 @@ func viewChanges(from, to body.Body, room int) []changeView {
 	changes := body.Diff(from, to)
 	oldRoom, newRoom := room, room
 	for i, c := range changes {
-		// The bytes on either side stop short of the next change, so both lines are true.
+		// The context stops at the neighbouring changes, so that it is the same before and after the edit.
 		start, end := max(0, c.Start-context), min(len(from.Bytes), c.End+context)
 		if i > 0 {
 			start = max(start, changes[i-1].End)

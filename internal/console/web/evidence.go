@@ -8,7 +8,6 @@ import (
 
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/console"
 	"github.com/countersign-proxy/countersign/internal/identity"
 )
 
@@ -20,7 +19,6 @@ type evidenceData struct {
 
 	CanFreeze bool
 	Gates     []string
-	MaxReason int
 
 	Since, Until string // as typed
 	Report       *evidence.Report
@@ -56,7 +54,7 @@ func (h *Handler) renderEvidence(r *request, report *evidence.Report) error {
 	d := evidenceData{
 		Period: periods[1], Report: report, Since: r.FormValue("since"), Until: r.FormValue("until"),
 		CanFreeze: r.who.Role == identity.Operator,
-		Gates:     slices.Sorted(maps.Keys(h.service.Config().Gates)), MaxReason: console.MaxReason,
+		Gates:     slices.Sorted(maps.Keys(h.service.Config().Gates)),
 	}
 	if i := slices.IndexFunc(periods, func(p period) bool { return p.Key == r.FormValue("period") }); i >= 0 {
 		d.Period = periods[i]

@@ -9,7 +9,7 @@ import (
 // value is the size of the log when the page was last drawn.
 const seenHeader = "Countersign-Seen"
 
-// maxQuiet bounds the wait, since an agent that hangs up leaves nothing in the log.
+// maxQuiet bounds the wait, since some changes, such as an agent hanging up, add nothing to the log.
 const maxQuiet = 4 * time.Second
 
 func (r *request) live() bool { return r.Header.Get(seenHeader) != "" }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/console"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/internal/text/wording"
@@ -110,9 +111,10 @@ func (h *Handler) fail(r *request, err error) {
 func (h *Handler) parseTemplates() map[string]*template.Template {
 	shared := []string{"templates/layout.html", "templates/parts.html"}
 	base := template.Must(template.New("").Funcs(template.FuncMap{
-		"root":  h.root,
-		"asset": func(name string) string { return h.root() + "/static/" + assetVersion + "-" + name },
-		"icon":  icon, "text": visibleHTML, "clip": text.Clip, "ago": ago, "left": left, "stamp": stamp, "routeBeside": routeBeside,
+		"root":      h.root,
+		"maxReason": func() int { return console.MaxReason },
+		"asset":     func(name string) string { return h.root() + "/static/" + assetVersion + "-" + name },
+		"icon":      icon, "text": visibleHTML, "clip": text.Clip, "ago": ago, "left": left, "stamp": stamp, "routeBeside": routeBeside,
 		"count": wording.Count, "plural": wording.Plural, "label": wording.Label, "capitalize": wording.Capitalize, "tone": wording.Tone,
 		"callName": wording.Name, "decidedBy": wording.DecidedBy, "person": wording.Person, "scope": wording.Scope,
 		"duplicate": wording.Duplicate, "earlierRound": wording.EarlierRound,

@@ -25,7 +25,7 @@ func Route(c *api.Call) string {
 	return c.Method + " " + path
 }
 
-// Person names who acted, and the delegate whose word that is, if there is one.
+// Person names who acted, and the delegate that reported it, if there is one.
 func Person(name, delegate string) string {
 	if delegate == "" {
 		return name

@@ -143,7 +143,7 @@ func Body(c *api.Call, data []byte) body.Body {
 
 // Query reads the query of the call's URL.
 func Query(c *api.Call) body.Body {
-	_, query, _ := strings.Cut(c.URL, "?")
+	_, _, query := c.Target()
 	return body.Query(query)
 }
 
