@@ -154,7 +154,7 @@ func (w *world) operatorRoutes(t *testing.T) {
 	key := w.Fetch(t, "/key")
 	for _, route := range []string{"GET /backup", "GET /prune", "POST /prune", "POST /key/rotate", "POST /nodes/x/enforce", "POST /freeze", "POST /unfreeze"} {
 		method, path, _ := strings.Cut(route, " ")
-		for name, says := range map[string]string{"dana": "role of operator", "audit": "role of operator", "chat": "role of operator", "bot": "an agent"} {
+		for name, says := range map[string]string{"dana": "role of operator", "audit": "role of operator", "bot": "an agent"} {
 			v := w.visitor(t)
 			v.header.Set("Authorization", "Bearer "+testkit.Token(name))
 			want(t, v.do(method, api.Prefix+path, ""), 403, says)

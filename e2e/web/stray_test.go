@@ -92,6 +92,7 @@ func TestOnlyADeliberatePressDecides(t *testing.T) {
 		{"news leaves the buttons in place", both, scene.newsOnACall},
 		{"a button that takes another's place", both, scene.replacedButton},
 		{"news leaves the rows in place", both, scene.newsInTheInbox},
+		{"approving after the page's times have changed", both, scene.approveAfterATick},
 		{"approving by Tab and space", desktop, scene.approveByTab},
 	} {
 		for _, device := range c.on {
@@ -321,6 +322,18 @@ func (s scene) newsInTheInbox() {
 	s.sees("#call-"+arrived, "refund")
 	s.lacks("#call-" + leaving)
 	s.undecided()
+}
+
+// A change that moves no button must not start the wait again.
+func (s scene) approveAfterATick() {
+	s.atOnce(func() {
+		s.open("/calls/" + s.ref)
+		run(s.tab, chromedp.Evaluate[chromedp.Void](`document.getElementById("approve").getAnimations().forEach((a) => a.finish())`))
+		before := s.text("time.ago")
+		testkit.Eventually(s.t, "the call's age to change", func() bool { return s.text("time.ago") != before })
+		s.pressLink("#approve")
+	})
+	s.runs()
 }
 
 func (s scene) approveByTab() {

@@ -23,7 +23,7 @@ func TestWarnings(t *testing.T) {
 		{"/a?to=%1B", "", "", `Control characters in "to".`},
 		{"/a", json, "{\r\"to\":1}", `Control characters in "body".`},
 		{"/a", json, `{"to":"\nж"}`, "mixes alphabets"},
-		{"/a?to=%FF", "", "", "not valid text"},
+		{"/a%FF", "", "", "not valid text"},
 		{"/a", "text/plain; charset=utf-7", "+ADw-", "another character set"},
 	} {
 		got := warnings(api.Call{
@@ -33,6 +33,10 @@ func TestWarnings(t *testing.T) {
 		if len(got) != min(len(c.want), 1) || !strings.Contains(strings.Join(got, ""), c.want) {
 			t.Errorf("%s %s: got %q, want %q", c.target, c.body, got, c.want)
 		}
+	}
+	if got := warnings(api.Call{URL: "https://tools.example.com/a?to=%FF"}); len(got) != 2 ||
+		!strings.Contains(got[0], "parsers read in different ways") || !strings.Contains(got[1], `not valid text in "to"`) {
+		t.Errorf("a query that is not UTF-8: got %q", got)
 	}
 	if got := warnings(api.Call{CallID: "a\u200b"}); len(got) != 1 {
 		t.Errorf("call ID: got %q", got)
