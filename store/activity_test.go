@@ -7,10 +7,12 @@ import (
 	"github.com/countersign-proxy/countersign/evidence"
 )
 
+const several = 3 * eventPage / 100 // events, which take several pages
+
 func TestActivityCountsEachEventInItsOwnStretch(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
 		n, start := s.open(), time.Now().Add(-time.Minute)
-		for range activityPage {
+		for range several {
 			n.Record(evidence.Event{Type: evidence.Refused})
 		}
 		n.approved("first", "{}")
@@ -19,7 +21,7 @@ func TestActivityCountsEachEventInItsOwnStretch(t *testing.T) {
 		n.propose("second", "{}")
 		n.propose("third", "{}")
 
-		for hour, want := range []Activity{{Calls: 1, Refusals: activityPage}, {Calls: 2, Refusals: 7}, {}} {
+		for hour, want := range []Activity{{Calls: 1, Refusals: several}, {Calls: 2, Refusals: 7}, {}} {
 			since := start.Add(time.Duration(hour) * time.Hour)
 			got, err := n.Activity(t.Context(), since, since.Add(time.Hour))
 			check(t, err)

@@ -48,7 +48,6 @@ func (s *Store) Arguments(ref string, limit int) (*Arguments, error) {
 		if limit > 0 && len(t.tx.Get(kv.Records, r.key())) > limit {
 			return ErrTooLarge
 		}
-		t.step.Now = s.now()
 		plain := t.record(r)
 		if plain == nil || !t.decode(kv.Records, r.key(), plain, (*storedArguments)(a)) {
 			return ErrNotFound

@@ -53,27 +53,26 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) error {
 		out := bufio.NewWriterSize(spool, 64<<10)
 		_, _ = out.WriteString(backupFormat) // a bufio.Writer gives the same error again
 		err := t.copyRows(ctx, func(in kv.Table, key, value []byte) error {
-			_, err := out.Write(appendRow(out.AvailableBuffer(), in, key, value))
-			return err
+			return second(out.Write(appendRow(out.AvailableBuffer(), in, key, value)))
 		}, kv.Events)
-		return errors.Join(err, out.Flush())
+		return cmp.Or(err, out.Flush(), second(spool.Seek(0, io.SeekStart)))
 	})
 	if err != nil {
 		return err
 	}
 
 	digest := sha256.New()
-	out := io.MultiWriter(w, digest)
-	if _, err := spool.Seek(0, io.SeekStart); err != nil {
+	out := bufio.NewWriterSize(io.MultiWriter(w, digest), 64<<10)
+	if _, err := spool.WriteTo(out); err != nil {
 		return err
 	}
-	if _, err := io.Copy(out, spool); err != nil {
+	err = s.eachEvent(ctx, first, log.Size, func(seq int64, r eventRow) error { // which never change, so need no snapshot
+		return second(out.Write(appendRow(out.AvailableBuffer(), kv.Events, seqKey(seq), r.stored)))
+	})
+	if err != nil {
 		return err
 	}
-	if err := s.backUpEvents(ctx, out, first, log.Size); err != nil {
-		return err
-	}
-	if _, err := out.Write([]byte{0}); err != nil {
+	if err := cmp.Or(out.WriteByte(0), out.Flush()); err != nil {
 		return err
 	}
 	log.Header = hex.EncodeToString(digest.Sum(nil))
@@ -82,35 +81,6 @@ func (s *Store) Backup(ctx context.Context, w io.Writer) error {
 		_, err = io.WriteString(w, signed)
 	}
 	return err
-}
-
-// backUpEvents needs no snapshot, since an event never changes.
-func (s *Store) backUpEvents(ctx context.Context, w io.Writer, next, end int64) error {
-	for page := []byte{}; next < end; page = page[:0] {
-		err := s.view(func(t *txn) error {
-			t.scan(kv.Events, seqKey(next), kv.Forward, func(key, value []byte) bool {
-				if !bytes.Equal(key, seqKey(next)) {
-					return false
-				}
-				page = appendRow(page, kv.Events, key, value)
-				next++
-				return next < end && len(page) < exportPage
-			})
-			if len(page) == 0 && t.pruned().Size() > next {
-				return errors.New("the log was pruned during the backup: make it again")
-			} else if len(page) == 0 {
-				t.damaged(kv.Events, seqKey(next))
-			}
-			return ctx.Err()
-		})
-		if err != nil {
-			return err
-		}
-		if _, err := w.Write(page); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // A rowFunc takes one row of a store, which is valid only until it returns.

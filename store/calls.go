@@ -13,11 +13,7 @@ import (
 // Call returns the call with that ref as it stands now, or [ErrNotFound].
 func (s *Store) Call(ref string) (*approval.Call, error) {
 	s.commitLazy()
-	var e *entry
-	err := s.view(func(t *txn) error {
-		e = t.load(ref)
-		return nil
-	})
+	e, err := read(s, func(t *txn) *entry { return t.load(ref) })
 	if err != nil {
 		return nil, err
 	}

@@ -143,15 +143,13 @@ const maxDuplicates = 16
 // Twin returns the last call before c with the same binding that may have
 // reached the tool, or nil. Of calls that a rule allowed, it knows only those
 // that ended unknown.
-func (s *Store) Twin(c *approval.Call) (twin *approval.Call, err error) {
-	err = s.view(func(t *txn) error {
+func (s *Store) Twin(c *approval.Call) (*approval.Call, error) {
+	return read(s, func(t *txn) *approval.Call {
 		for e, n := t.load(c.Twin), 0; e != nil && n < maxDuplicates; e, n = t.load(e.Twin), n+1 {
 			if e.State.Started() && e.Current.Binding == c.Current.Binding {
-				twin = &e.Call
-				break
+				return &e.Call
 			}
 		}
 		return nil
 	})
-	return twin, err
 }

@@ -27,9 +27,6 @@ type Range struct {
 	Limit  int64     // at most that many events, if not zero
 }
 
-// exportPage bounds the bytes read in one transaction, since a long one stalls bbolt's writer.
-const exportPage = 512 << 10
-
 // Export writes a range of the log, signed. It writes nothing if the range is
 // refused, and no checkpoint if it fails later, so a partial export never verifies.
 func (s *Store) Export(ctx context.Context, w io.Writer, r Range) error {
@@ -47,39 +44,9 @@ func (s *Store) Export(ctx context.Context, w io.Writer, r Range) error {
 	}
 
 	out := evidence.NewWriter(w, log.Origin, before, log.Size)
-	var page []byte
-	var ends []int
-	for next := before.Size(); next < after.Size(); next += int64(len(ends)) {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		page, ends = page[:0], ends[:0]
-		err := s.view(func(t *txn) error {
-			t.eventRows(next, func(seq int64, r eventRow) bool {
-				if seq != next+int64(len(ends)) {
-					return false
-				}
-				page = append(page, r.line...)
-				ends = append(ends, len(page))
-				return len(page) < exportPage && seq+1 < after.Size()
-			})
-			if len(ends) == 0 && t.pruned().Size() > next {
-				return fmt.Errorf("%w: seq %d was pruned during the export", ErrRange, next)
-			} else if len(ends) == 0 {
-				t.damaged(kv.Events, seqKey(next))
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		start := 0
-		for _, end := range ends {
-			if err := out.WriteLine(page[start:end]); err != nil {
-				return err
-			}
-			start = end
-		}
+	err = s.eachEvent(ctx, before.Size(), after.Size(), func(_ int64, r eventRow) error { return out.WriteLine(r.line) })
+	if err != nil {
+		return err
 	}
 	// Signing whatever was read would put the key's word behind a damaged store.
 	if out.Root() != after.Root() {

@@ -106,7 +106,7 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 func TestALongExportHoldsUpNoWriter(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
 		n := s.open()
-		const events = 3 * exportPage / 2000
+		const events = 3 * eventPage / 2000
 		for range events {
 			n.Record(evidence.Event{Type: evidence.Frozen, Reason: strings.Repeat("x", 2000)})
 		}

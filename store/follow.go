@@ -2,7 +2,6 @@ package store
 
 import (
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
 // Page is what [Store.Follow] found in one stretch of the log.
@@ -26,22 +25,13 @@ func (s *Store) Follow(from int64, keep func(line []byte) bool) (p Page, err err
 		p.Pruned = p.Next - from
 		end := min(size, p.Next+followPage)
 		p.More = end < size
-		if p.Next >= end {
-			return nil
-		}
-		t.eventRows(p.Next, func(seq int64, r eventRow) bool {
-			if seq != p.Next {
-				return false
-			}
+		t.eventRows(p.Next, end, func(seq int64, r eventRow) bool {
 			if keep(r.line) {
 				p.Events = append(p.Events, t.event(seq, r))
 			}
 			p.Next++
-			return p.Next < end
+			return true
 		})
-		if p.Next < end {
-			t.damaged(kv.Events, seqKey(p.Next))
-		}
 		return nil
 	})
 	return p, err

@@ -205,7 +205,7 @@ func (n node) events(types ...evidence.Type) (events []evidence.Event) {
 	n.commitLazy()
 	check(n.tb, n.view(func(t *txn) (err error) {
 		tree := t.pruned()
-		t.eventRows(0, func(seq int64, r eventRow) bool {
+		t.eventRows(tree.Size(), t.head().tree.Size(), func(seq int64, r eventRow) bool {
 			e := t.event(seq, r)
 			if seq != tree.Size() || e.Seq != seq {
 				err = fmt.Errorf("event %d is in row %d, after %d events", e.Seq, seq, tree.Size())

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -58,6 +59,8 @@ func TestACancelledCommitIsInDoubt(t *testing.T) {
 				n.wantNoSignature(ref)
 			}
 			is(t, second(Restore(t.Context(), site.opts, Restoration{})), ErrUnavailable)
+			archives, _ := filepath.Glob(site.path("evidence-*"))
+			equal(t, len(archives), 0)
 			check(t, a.saveCheckpoint())
 			last, err := a.lastCheckpoint()
 			check(t, err)

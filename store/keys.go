@@ -128,7 +128,7 @@ func (k *keyring) claim(t *txn) {
 }
 
 func (k *keyring) check(t *txn) error {
-	public := string(t.get(kv.Meta, signerKey))
+	public := t.publicKey()
 	if _, err := k.signerFor(public); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -61,6 +62,7 @@ type eventRow struct {
 	previous link
 	hashes   []byte // as [evidence.Tree.Append] gave them: the leaf's, then one for each level it completes
 	line     []byte
+	stored   []byte // all of the above
 }
 
 func seqKey(seq int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(seq)) }
@@ -97,12 +99,56 @@ func (t *txn) eventRow(seq int64) (eventRow, bool) {
 	return eventRow{}, false
 }
 
-// eventRows visits the events from seq on, until visit returns false.
-func (t *txn) eventRows(from int64, visit func(seq int64, r eventRow) bool) {
+// eventRows visits the events [from, to) until visit returns false. If one is
+// missing, the transaction fails.
+func (t *txn) eventRows(from, to int64, visit func(seq int64, r eventRow) bool) {
+	if from >= to {
+		return
+	}
+	next, more := from, true
 	t.scan(kv.Events, seqKey(from), kv.Forward, func(key, stored []byte) bool {
 		r, ok := t.parseEventRow(key, stored)
-		return ok && visit(int64(binary.BigEndian.Uint64(key)), r)
+		if !ok || int64(binary.BigEndian.Uint64(key)) != next {
+			return false
+		}
+		more = visit(next, r) && next+1 < to
+		next++
+		return more
 	})
+	if more {
+		t.damaged(kv.Events, seqKey(next))
+	}
+}
+
+// eventPage bounds the bytes read in one transaction, since a long one stalls bbolt's writer.
+const eventPage = 512 << 10
+
+// eachEvent visits the events [from, to) outside any transaction, so visit may be
+// slow. A row is valid until visit returns. If a prune overtakes it, the error is [ErrRange].
+func (s *Store) eachEvent(ctx context.Context, from, to int64, visit func(seq int64, r eventRow) error) error {
+	var page []byte
+	var rows []eventRow
+	for ; from < to; from += int64(len(rows)) {
+		page, rows = page[:0], rows[:0]
+		err := s.view(func(t *txn) error {
+			if t.pruned().Size() > from {
+				return fmt.Errorf("%w: seq %d was pruned meanwhile", ErrRange, from)
+			}
+			t.eventRows(from, to, func(_ int64, r eventRow) bool {
+				page = append(page, r.stored...)
+				rows = append(rows, eventRow{stored: page[len(page)-len(r.stored):], line: page[len(page)-len(r.line):]})
+				return len(page) < eventPage
+			})
+			return ctx.Err()
+		})
+		for i := 0; i < len(rows) && err == nil; i++ {
+			err = visit(from+int64(i), rows[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (t *txn) parseEventRow(key, stored []byte) (eventRow, bool) {
@@ -112,7 +158,7 @@ func (t *txn) parseEventRow(key, stored []byte) (eventRow, bool) {
 		t.damaged(kv.Events, key)
 		return eventRow{}, false
 	}
-	return eventRow{link(previous), stored[n:end], stored[end:]}, true
+	return eventRow{link(previous), stored[n:end], stored[end:], stored}, true
 }
 
 // chain visits a call's events from the last to the first that was not pruned.

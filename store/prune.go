@@ -27,13 +27,9 @@ type Prunable struct {
 
 // Prunable returns the events that come before that time, if it is not zero,
 // and before the oldest open call. Export them, and give Prune the proof.
-func (s *Store) Prunable(until time.Time) (p Prunable, err error) {
+func (s *Store) Prunable(until time.Time) (Prunable, error) {
 	s.commitLazy()
-	err = s.view(func(t *txn) error {
-		p = t.prunable(until)
-		return nil
-	})
-	return p, err
+	return read(s, func(t *txn) Prunable { return t.prunable(until) })
 }
 
 func (t *txn) prunable(until time.Time) Prunable {
@@ -103,7 +99,7 @@ func (t *txn) exported(header, checkpoint string) (int64, error) {
 	if len(checkpoint) > maxCheckpoint { // unknown signatures could pad it, and it goes into the log
 		return 0, fmt.Errorf("%w: the checkpoint is longer than %d bytes", ErrNotPrunable, maxCheckpoint)
 	}
-	keys, err := evidence.NewKeys(string(t.get(kv.Meta, signerKey)))
+	keys, err := evidence.NewKeys(t.publicKey())
 	if err != nil {
 		return 0, err
 	}

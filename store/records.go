@@ -33,15 +33,11 @@ func (r Record) Topic() string { return r.Kind + "/" + r.Name }
 func (r Record) key() []byte { return []byte(r.Topic()) }
 
 // Get returns a record's value, or [ErrNotFound] if there is none or it has expired.
-func (s *Store) Get(r Record) (value []byte, err error) {
-	err = s.view(func(t *txn) error {
-		t.step.Now = s.now()
-		value = t.record(r)
-		if value == nil {
-			return ErrNotFound
-		}
-		return nil
-	})
+func (s *Store) Get(r Record) ([]byte, error) {
+	value, err := read(s, func(t *txn) []byte { return t.record(r) })
+	if err == nil && value == nil {
+		return nil, ErrNotFound
+	}
 	return value, err
 }
 

@@ -241,7 +241,7 @@ func (r *restore) adoptKeys(context.Context) error {
 		if err := t.checkFormat(); err != nil {
 			return err
 		}
-		log, signer := t.checkpoint(), string(t.get(kv.Meta, signerKey))
+		log, signer := t.checkpoint(), t.publicKey()
 		r.done.OldOrigin, r.done.Events, r.done.Learned, r.done.Reached = log.Origin, log.Size, log.Size, log.Size
 		r.origins = append(t.replaced(), log.Origin)
 		if last, err := r.lastCheckpoint(); err == nil && last.Origin == log.Origin {
@@ -273,25 +273,12 @@ func (r *restore) adoptKeys(context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.path(publicKeyFile), err)
 		}
-		t.forgetRecords(unsealErr == nil)
+		// Only the store's own records stay: a sign-in may have been ended since, a
+		// link used, and a cursor points into the old log.
+		t.deleteWhere(kv.Records, func(key []byte) bool { return unsealErr != nil || key[0] != '.' })
 		r.keys.claim(t)
 		return errors.Join(r.keys.publish(signer), r.keys.publish(r.done.PublicKey))
 	})
-}
-
-// forgetRecords drops those of the store's users: a sign-in may have been ended
-// since, a link used, and a cursor points into the old log.
-func (t *txn) forgetRecords(keepOwn bool) {
-	var keys [][]byte
-	t.scan(kv.Records, nil, kv.Forward, func(key, _ []byte) bool {
-		if !keepOwn || key[0] != '.' {
-			keys = append(keys, bytes.Clone(key))
-		}
-		return true
-	})
-	for _, key := range keys {
-		t.delete(kv.Records, key)
-	}
 }
 
 // archive writes the old log to a file, and reads it back.
@@ -318,19 +305,21 @@ func (r *restore) installInPostgres(ctx context.Context, target *Store, head []b
 			return err
 		}
 		for in := range kv.TableCount {
-			to.clear(in)
+			to.deleteWhere(in, func([]byte) bool { return true })
 		}
 		return r.copyTo(ctx, to)
 	})
 }
 
-// clear deletes all that a table holds.
-func (t *txn) clear(in kv.Table) {
+// deleteWhere deletes the rows of a table whose keys match.
+func (t *txn) deleteWhere(in kv.Table, match func(key []byte) bool) {
 	for from := []byte{}; from != nil; {
 		var keys [][]byte
 		from = t.page(in, from, func(key, _ []byte) { keys = append(keys, bytes.Clone(key)) })
 		for _, key := range keys {
-			t.delete(in, key)
+			if match(key) {
+				t.delete(in, key)
+			}
 		}
 	}
 }

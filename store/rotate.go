@@ -19,13 +19,9 @@ const nextKeyFile = signingKeyFile + ".next"
 var ErrStaleKey = errors.New("not the key of this log")
 
 // PublicKey returns the key that verifies exports made now.
-func (s *Store) PublicKey() (public string, err error) {
-	err = s.view(func(t *txn) error {
-		public = string(t.get(kv.Meta, signerKey))
-		return nil
-	})
-	return public, err
-}
+func (s *Store) PublicKey() (string, error) { return read(s, (*txn).publicKey) }
+
+func (t *txn) publicKey() string { return string(t.get(kv.Meta, signerKey)) }
 
 // Rotation is a change of signing key.
 type Rotation struct {
@@ -70,7 +66,7 @@ func (s *Store) RotateKey(by approval.Person) (r Rotation, err error) {
 		return r, fmt.Errorf("saving the new key: %w", err)
 	}
 	err = s.do(func(t *txn) error {
-		if string(t.get(kv.Meta, signerKey)) != r.Previous {
+		if t.publicKey() != r.Previous {
 			return fmt.Errorf("%s is %w: another node has just rotated it", k.path(signingKeyFile), ErrStaleKey)
 		}
 		log := t.checkpoint()
@@ -102,7 +98,7 @@ func (s *Store) viewSigned(fn func(*txn) error) (signer *evidence.Signer, log ev
 	var tree evidence.Tree
 	err = s.view(func(t *txn) (err error) {
 		tree, log = t.head().tree, t.checkpoint()
-		signer, err = s.keys.signerFor(string(t.get(kv.Meta, signerKey)))
+		signer, err = s.keys.signerFor(t.publicKey())
 		if err != nil {
 			return err
 		}

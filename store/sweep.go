@@ -99,12 +99,7 @@ func (t *txn) tick(refs []string) error {
 
 func (s *Store) sweepRecords() error {
 	for {
-		var due [][]byte
-		err := s.view(func(t *txn) error {
-			t.step.Now = s.now()
-			due = t.dueRecords()
-			return nil
-		})
+		due, err := read(s, (*txn).dueRecords)
 		if err != nil || len(due) == 0 {
 			return err
 		}

@@ -13,7 +13,7 @@ type topology interface {
 	start() error
 	leave()
 
-	// beforeBatch sets the transaction's time. If it fails the transaction, no change runs.
+	// If beforeBatch fails the transaction, no change runs.
 	beforeBatch(t *txn, batch []change)
 	afterBatch(t *txn)
 	// Either committed or failed follows each batch. If no transaction began, t is nil.
@@ -56,7 +56,6 @@ func (s single) start() error {
 	return err
 }
 
-func (s single) beforeBatch(t *txn, _ []change)       { t.step.Now = s.now() }
 func (s single) submitVisit(_ *visit, c change) error { return s.submit(c) }
 func (s single) gone(_ *txn, node string) bool        { return node != s.node }
 func (s single) mayBeDue(now time.Time) bool          { return now.UnixNano() >= s.nextDue.Load() }
@@ -64,6 +63,7 @@ func (s single) mayBeDue(now time.Time) bool          { return now.UnixNano() >=
 func (single) mayHaveLost(*txn, *visit) (bool, error) { return false, nil }
 func (single) lagging() []string                      { return nil }
 func (single) leave()                                 {}
+func (single) beforeBatch(*txn, []change)             {}
 func (single) afterBatch(*txn)                        {}
 func (single) committed()                             {}
 func (single) failed(*txn, []change, error)           {}

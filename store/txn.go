@@ -52,8 +52,9 @@ type txn struct {
 	dirty   bool
 	buf     buffers
 
+	step approval.Step
+
 	// For writers:
-	step   approval.Step
 	log    *head
 	ctl    *control
 	topics []string // to wake after the commit
@@ -72,7 +73,9 @@ type buffers struct {
 	events    []evidence.Event
 }
 
-func (s *Store) begin(tx kv.Tx) *txn { return &txn{store: s, tx: tx, due: never} }
+func (s *Store) begin(tx kv.Tx) *txn {
+	return &txn{store: s, tx: tx, due: never, step: approval.Step{Now: s.now()}}
+}
 
 // view runs fn on a snapshot. Keep it short: a long read stalls bbolt's writer.
 func (s *Store) view(fn func(*txn) error) error {
@@ -91,12 +94,20 @@ func (s *Store) view(fn func(*txn) error) error {
 	return refusal
 }
 
+// read is view for a function that returns a value and refuses nothing.
+func read[T any](s *Store, fn func(*txn) T) (v T, err error) {
+	err = s.view(func(t *txn) error {
+		v = fn(t)
+		return nil
+	})
+	return v, err
+}
+
 // updateNow commits one transaction without the queue. Only a store whose writer
 // is not running may write through it.
 func (s *Store) updateNow(fn func(*txn) error) error {
 	return s.db.Update(func(tx kv.Tx) error {
 		t := s.begin(tx)
-		t.step.Now = s.now()
 		err := fn(t)
 		t.saveHead()
 		return cmp.Or(t.err(), err)

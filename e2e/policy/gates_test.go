@@ -35,6 +35,7 @@ func TestNoGateSpendsOrReplaysAnothersCall(t *testing.T) {
 	tool.Want(t, "/other")
 	tool.Want(t, "/shadow", `{}`, `{}`)
 
+	g.Run(t, "", "check", g.WriteFile(t, "all.jsonl", g.Export(t)), "--key", g.WriteFile(t, "key", g.Key(t))).Want(t, 1, "rejected_not_executed")
 	receipt := g.WriteFile(t, "receipt.jsonl", g.Fetch(t, "/evidence?call="+ref))
 	g.Run(t, "", "check", receipt, "--key", g.WriteFile(t, "key", g.Key(t))).Want(t, 3, "3 PASS, 0 FAIL")
 }
