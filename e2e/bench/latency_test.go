@@ -21,7 +21,7 @@ func BenchmarkLatency(b *testing.B) {
 	alone := func(l load) float64 {
 		l.connections = 1
 		_, median := t.receives(b, l)
-		awaitFold()
+		awaitApply()
 		return millis(median)
 	}
 	cases := []struct {

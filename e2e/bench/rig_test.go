@@ -118,16 +118,18 @@ func (t *tool) receives(b *testing.B, l load) (rate float64, median time.Duratio
 	return rate, median
 }
 
-// awaitFold lets a gate move the rest of its journal into bbolt, so that this
+// awaitApply lets a gate apply the rest of its write-ahead log to bbolt, so that this
 // work is counted as its own, and does not slow the next case.
-func awaitFold() { time.Sleep(1200 * time.Millisecond) }
+func awaitApply() { time.Sleep(1200 * time.Millisecond) }
 
 // config gives a gate, an MCP gate and a plain proxy, all with the same proxy settings.
+// Logs are discarded, or the plain proxy would encode more of each request for its logger than the gate's does.
 func (t *tool) config(app string) testkit.Config {
 	proxy := "reverse_proxy " + t.addr + " {\n transport http {\n keepalive_idle_conns_per_host 128\n }\n }\n"
 	const rule = "allow `args.amount <= 20`\n"
 	return testkit.Config{
-		App: app,
+		Global: "log {\noutput discard\n}",
+		App:    app,
 		Site: "countersign payments {\n" +
 			"tool search POST /search {\n read_only\n }\n" +
 			"tool small_refund POST /allowed {\n" + rule + "}\n" +
@@ -169,7 +171,7 @@ func approved(b *testing.B, g *testkit.Gate, count int) load {
 		request: func(_, n int) (string, []byte) {
 			return asApprover, fmt.Appendf(nil, `{"agent":"bot","gate":"payments","method":"POST","url":%q,"call_id":%q,"sha256":%q}`, url, ids[n], digest)
 		}}.run(b)
-	awaitFold()
+	awaitApply()
 	return identified(url, ids)
 }
 

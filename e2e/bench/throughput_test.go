@@ -24,11 +24,11 @@ type contender struct {
 func (c *contender) measure(b *testing.B, t *tool) {
 	l := c.prepare()
 	if c.base == nil {
-		c.run(b, t, l, awaitFold)
+		c.run(b, t, l, awaitApply)
 		return
 	}
 	base := c.base.run(b, t, c.base.prepare(), func() {})
-	c.ratios = append(c.ratios, c.run(b, t, l, awaitFold)/base)
+	c.ratios = append(c.ratios, c.run(b, t, l, awaitApply)/base)
 }
 
 func (c *contender) run(b *testing.B, t *tool, l load, settle func()) (rate float64) {
