@@ -12,6 +12,8 @@ import (
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/countersign-proxy/countersign/internal/testkit"
 )
 
 // screen is a tab that is worked as a person works it: by keys, and by a mouse
@@ -92,6 +94,14 @@ func (s screen) pressAt(at point) chromedp.Action[chromedp.Void] {
 func (s screen) press(selector string) {
 	s.t.Helper()
 	run(s.tab, s.pressAt(s.aim(selector)))
+}
+
+// pressUntil presses once, and waits until something matches effect. Without
+// the wait, keys that follow a tap could reach the page before it.
+func (s screen) pressUntil(selector, effect string) {
+	s.t.Helper()
+	s.press(selector)
+	testkit.Eventually(s.t, effect, func() bool { return s.count(effect) > 0 })
 }
 
 // pressLink is press for what leads to another page.

@@ -109,7 +109,7 @@ func TestOnlyADeliberatePressDecides(t *testing.T) {
 
 func (s scene) typeAfterReject() {
 	s.openCall()
-	s.press("#reject")
+	s.pressUntil("#reject", ".ask[open]")
 	s.keys("Do not pay this")
 	s.settled()
 	s.pressLink("#confirm-reject")
@@ -120,9 +120,9 @@ func (s scene) typeAfterReject() {
 func (s scene) rejectWithNoScript() {
 	s.disableScripts()
 	s.openCall()
-	s.press("#reject")
+	s.pressUntil("#reject", ".ask[open]")
 	s.keys("Do not pay") // each space opens or closes the form
-	s.press("#reject-reason")
+	s.pressUntil("#reject-reason", "textarea:focus")
 	s.keys("Do not pay this")
 	s.settled()
 	s.pressLink("#confirm-reject")
@@ -132,7 +132,7 @@ func (s scene) rejectWithNoScript() {
 func (s scene) typeAfterRevoke() {
 	s.w.Approve(s.t, "erin", s.ref)
 	s.openCall()
-	s.press("#revoke")
+	s.pressUntil("#revoke", ".ask[open]")
 	s.keys("Do not pay this")
 	s.settled()
 	s.pressLink("#confirm-revoke")
@@ -206,7 +206,7 @@ func (s scene) doublePressNext() {
 func (s scene) doublePressInEdit() {
 	s.openCall()
 	s.pressLink("#edit")
-	s.press("#field-0")
+	s.pressUntil("#field-0", "textarea:focus")
 	s.keys(kb.End + "0")
 	s.atOnce(func() {
 		s.pressLink("#review")
