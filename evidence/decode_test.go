@@ -111,3 +111,9 @@ func FuzzCheck(f *testing.F) {
 		must(0, r.WriteHTML(io.Discard))
 	})
 }
+
+func TestASoleMemberCannotComeTwice(t *testing.T) {
+	if value, err := soleMember([]byte(`{"proof":[],"proof":["x"]}`), "proof"); err == nil {
+		t.Errorf("got %s", value)
+	}
+}
