@@ -67,7 +67,7 @@ func (f *auditRepliesFlags) run(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return exit(exitUnusable, err)
 	}
-	defer done()
+	defer func() { _ = done() }() // it was only read
 	audit, err := replyaudit.Open(file, options)
 	if err != nil {
 		return unusable("auditing %s: %w", path, err)

@@ -47,7 +47,7 @@ func NewAPI(s *Service, resolve func(r *http.Request, placeholder string) string
 	a.route("POST /calls/{ref}/revoke", onCall(s.Revoke))
 	a.route("POST /calls/{ref}/note", onCall(s.Note))
 	a.route("POST /approvals", post(s.Advance))
-	a.route("GET /freezes", reply(func(r *request) (api.FreezeList, error) { return s.Freezes(), nil }))
+	a.route("GET /freezes", reply(func(*request) (api.FreezeList, error) { return s.Freezes(), nil }))
 	a.route("POST /freeze", post(s.Freeze))
 	a.route("POST /unfreeze", post(s.Unfreeze))
 	a.route("POST /sign-in-links", post(s.SignInLink))

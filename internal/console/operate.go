@@ -45,7 +45,7 @@ func (a *API) prune(r *request) (api.Pruned, error) {
 	return api.Pruned(p), err
 }
 
-func (a *API) nodes(r *request) (api.NodeList, error) {
+func (a *API) nodes(*request) (api.NodeList, error) {
 	nodes, err := a.Store.Nodes()
 	list := api.NodeList{Nodes: []api.Node{}}
 	for _, n := range nodes {
