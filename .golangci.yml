@@ -23,8 +23,16 @@ linters:
             - {pkg: github.com/countersign-proxy/countersign/internal, desc: approval may import only evidence}
         store:
           files: ["${base-path}/store/**", "!$test"]
+          list-mode: lax
+          allow: # a leaf
+            - github.com/countersign-proxy/countersign/internal/disk$
           deny:
             - {pkg: github.com/countersign-proxy/countersign/internal, desc: store may import only approval and evidence}
+        back-ends:
+          files: ["${base-path}/store/internal/**", "!$test"]
+          deny:
+            - {pkg: github.com/countersign-proxy/countersign/approval, desc: a back end knows nothing of calls}
+            - {pkg: github.com/countersign-proxy/countersign/evidence, desc: a back end knows nothing of events}
         no-caddy:
           files: ["$all", "!${base-path}/caddymodule/**", "!${base-path}/cmd/**"]
           deny:

@@ -1,10 +1,6 @@
 package caddymodule
 
 import (
-	"errors"
-	"slices"
-	"strings"
-
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/countersign-proxy/countersign/internal/mcp"
@@ -18,11 +14,10 @@ type mcpBlock struct {
 }
 
 func (m *mcpBlock) options() options {
-	check := func() error { return checkMCP(&m.Config) }
 	mcpOnly := func(o option) option {
 		return func(d *caddyfile.Dispenser) error {
 			m.errIfHTTP = d.Errf("%s is only for an MCP gate: add `mcp`", d.Val())
-			return o.checked(check)(d)
+			return o.checked(m.Check)(d)
 		}
 	}
 	return options{
@@ -37,15 +32,7 @@ func (m *mcpBlock) options() options {
 				return d.Err("mcp is given once, with at most the endpoint's path: its options go beside it")
 			}
 			m.enabled = true
-			return here(d, check())
+			return here(d, m.Check())
 		},
 	}
-}
-
-// checkMCP also refuses a list with commas, which would be one name that nothing has.
-func checkMCP(c *mcp.Config) error {
-	if strings.Contains(strings.Join(slices.Concat(c.BindMeta, c.PassMethods), " "), ",") {
-		return errors.New("divide the names in bind_meta and pass_method with spaces, not commas")
-	}
-	return c.Check()
 }

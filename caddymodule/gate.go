@@ -1,7 +1,6 @@
 package caddymodule
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -68,17 +67,6 @@ func (g *Gate) register(ctx caddy.Context) error {
 		}
 		return nil
 	}
-	spec := call.Spec{Name: g.Name, Options: g.Options, People: g.app.config.People}
-	if g.MCP != nil {
-		spec.Protocol, err = mcp.New(*g.MCP)
-		if err := cmp.Or(err, checkMCP(g.MCP)); err != nil {
-			return err
-		}
-	}
-	spec.Policy, err = policy.Compile(g.Config, g.MCP != nil, spec.People)
-	if err != nil {
-		return err
-	}
 	if err := g.app.targets.CheckRules(g.Config); err != nil {
 		return err
 	}
@@ -86,8 +74,7 @@ func (g *Gate) register(ctx caddy.Context) error {
 	if err != nil {
 		return err
 	}
-	spec.Target = proxy.target
-	built, err := call.New(spec)
+	built, err := gate.Compile(call.Spec{Name: g.Name, Options: g.Options, People: g.app.config.People, Target: proxy.target}, g.Config, g.MCP)
 	if err != nil {
 		return err
 	}

@@ -222,7 +222,7 @@ func TestUnusableInputIsAnError(t *testing.T) {
 	}
 	checked(t, padded(MaxLine), Options{Unsigned: true})
 	for _, input := range []string{padded(MaxLine + 1), "{\n" + strings.Repeat("\"a\":1,\n", MaxLine/6)} {
-		if _, err := Check(strings.NewReader(input), Options{}); !errors.Is(err, text.ErrLineTooLong) {
+		if _, err := Check(strings.NewReader(input), Options{}); !errors.Is(err, text.ErrTooLong) {
 			t.Errorf("got %v for a line over the limit", err)
 		}
 	}

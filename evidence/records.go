@@ -64,7 +64,7 @@ func (r *records) gather() bool {
 			r.bytes, r.rest = append(append(r.bytes, r.rest...), '\n'), nil
 		}
 		if len(r.bytes) > MaxLine {
-			r.err = fmt.Errorf("the object that starts on line %d is %w: the limit is %d bytes", r.line, text.ErrLineTooLong, MaxLine)
+			r.err = fmt.Errorf("the object that starts on line %d is %w: the limit is %d bytes", r.line, text.ErrTooLong, MaxLine)
 			return false
 		}
 		if !r.lines.Next() {

@@ -12,11 +12,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/disk"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
@@ -38,14 +38,11 @@ var ErrBadBackup = errors.New("not a usable backup")
 // It needs room in the data directory for a copy of all but the events, so that
 // a slow reader does not hold a transaction open.
 func (s *Store) Backup(ctx context.Context, w io.Writer) error {
-	spool, err := os.CreateTemp(s.opts.Dir, ".backup.*")
+	spool, done, err := disk.Scratch(s.opts.Dir)
 	if err != nil {
 		return err
 	}
-	if os.Remove(spool.Name()) != nil { // where an open file can be, so that a crash leaves nothing
-		defer os.Remove(spool.Name())
-	}
-	defer spool.Close()
+	defer func() { _ = done() }() // nothing in it is kept
 
 	var first int64
 	signer, log, err := s.viewSigned(func(t *txn) error {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/disk"
 	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
-	"github.com/countersign-proxy/countersign/store/internal/disk"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
@@ -67,7 +67,7 @@ func TestFormat1StillOpens(t *testing.T) {
 		for _, name := range zippedFiles {
 			unzipped, err := gzip.NewReader(bytes.NewReader(read(name + ".gz")))
 			check(t, err)
-			check(t, disk.ReplaceFile(site.path(name), 0o600, func(w io.Writer) error { return second(io.Copy(w, unzipped)) }))
+			check(t, disk.Replace(site.path(name), 0o600, func(w io.Writer) error { return second(io.Copy(w, unzipped)) }))
 		}
 		return site
 	}

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/crypto/chacha20poly1305"
 
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/store/internal/disk"
+	"github.com/countersign-proxy/countersign/internal/disk"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 

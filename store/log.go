@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/bits"
-	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -186,25 +185,4 @@ func (s *Store) Record(e evidence.Event) {
 		t.append(&e, 0)
 		return nil
 	})
-}
-
-// maxTimeline bounds the events of one call that are read at once.
-const maxTimeline = 2000
-
-// Timeline returns a call's events in order: the last 2,000, if it has more.
-func (s *Store) Timeline(ref string) (events []evidence.Event, err error) {
-	s.commitLazy()
-	err = s.view(func(t *txn) error {
-		e := t.load(ref)
-		if e == nil {
-			return ErrNotFound
-		}
-		t.chain(e.lastEvent, func(seq int64, r eventRow) bool {
-			events = append(events, t.event(seq, r))
-			return len(events) < maxTimeline
-		})
-		return nil
-	})
-	slices.Reverse(events)
-	return events, err
 }

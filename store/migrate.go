@@ -9,7 +9,7 @@ import (
 	"os"
 
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/store/internal/disk"
+	"github.com/countersign-proxy/countersign/internal/disk"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 

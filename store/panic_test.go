@@ -85,7 +85,7 @@ func TestAPanicAfterAWriteCommitsNothing(t *testing.T) {
 func buggyRead(*txn) error { panic("in a read") }
 
 func TestAPanicInAReadIsABug(t *testing.T) {
-	onBoth(t, func(t *testing.T, site *site) {
+	onBoth(t, func(_ *testing.T, site *site) {
 		n := site.open()
 		site.wantBug(n.view(buggyRead), "buggyRead")
 		n.run(allowed("a", "1"))

@@ -105,7 +105,7 @@ func TestRequestsWithoutAnID(t *testing.T) {
 			n.propose("", "take")
 			n.wantState(ref, approval.Approved)
 		})
-		t.Run("are a new call after a start, and its twin is known", func(t *testing.T) {
+		t.Run("are a new call after a start, and its duplicate is known", func(t *testing.T) {
 			n := node{n.Store, t}
 			first := n.approved("", "twice")
 			n.run(asked("", "twice"))
@@ -140,7 +140,7 @@ func TestRequestsWithoutAnID(t *testing.T) {
 			equal(t, string(args.Body), "less")
 			equal(t, n.run(edit), ref)
 		})
-		t.Run("are each a call under allow, but the twin of an unknown needs a person", func(t *testing.T) {
+		t.Run("are each a call under allow, but the duplicate of an unknown needs a person", func(t *testing.T) {
 			n := node{n.Store, t}
 			if first := n.run(allowed("", "small")); first == n.run(allowed("", "small")) {
 				t.Fatal("two requests shared a call")

@@ -14,7 +14,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/store/internal/disk"
+	"github.com/countersign-proxy/countersign/internal/disk"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
 	"github.com/countersign-proxy/countersign/store/internal/kv/bolt"
 	"github.com/countersign-proxy/countersign/store/internal/kv/wal"
@@ -287,7 +287,7 @@ func (r *restore) archive(ctx context.Context) error {
 	if _, err := os.Stat(r.done.Archive); err == nil {
 		r.done.Archive = strings.TrimSuffix(r.done.Archive, ".jsonl") + "-" + randomName() + ".jsonl"
 	}
-	if err := disk.ReplaceFile(r.done.Archive, 0o600, func(w io.Writer) error { return r.Export(ctx, w, Range{}) }); err != nil {
+	if err := disk.Replace(r.done.Archive, 0o600, func(w io.Writer) error { return r.Export(ctx, w, Range{}) }); err != nil {
 		return fmt.Errorf("exporting the old log: %w", err)
 	}
 	f, err := os.Open(r.done.Archive)

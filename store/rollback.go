@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/store/internal/disk"
+	"github.com/countersign-proxy/countersign/internal/disk"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 

@@ -58,7 +58,7 @@ func TestSabotageIsCaught(t *testing.T) {
 // sabotaged builds a gate whose store lets a call that a rule allows go before
 // its spend is committed. The change is an overlay, so the product has no such switch.
 func sabotaged(t *testing.T) string {
-	const honest = "answers[i] = c.run(t)\n"
+	const honest = "answers[i] = t.apply(c)\n"
 	const hasty = honest + `if c.request != nil && c.request.Terms.Effect == "allow" { c.done <- answers[i]; batch[i].done = make(chan error, 1); time.Sleep(time.Millisecond) }` + "\n"
 	original := filepath.Join(testkit.Root(), "store", "writer.go")
 	source, err := os.ReadFile(original)

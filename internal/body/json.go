@@ -9,6 +9,7 @@ import (
 	"io"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"unicode/utf8"
 
@@ -40,6 +41,20 @@ func CheckJSON(data []byte, maxDepth int) error {
 		return cmp.Or(scanJSON(data, maxDepth, true), err) // if it is not JSON at all, say so
 	}
 	return err
+}
+
+// Unmarshal is [json.Unmarshal] for what people write to the gate itself. It
+// refuses an unknown member, which is probably a misspelt one.
+func Unmarshal(data []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s can't be this JSON %s", cmp.Or(wrong.Field, "it"), wrong.Value)
+	} else if err != nil {
+		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
+	}
+	return nil
 }
 
 func scanJSON(data []byte, maxDepth int, allowDuplicates bool) error {

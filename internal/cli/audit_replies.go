@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/disk"
 	"github.com/countersign-proxy/countersign/internal/replyaudit"
 )
 
@@ -125,14 +126,9 @@ func openRereadable(path string, stdin io.Reader) (file *os.File, done func() er
 		defer file.Close()
 		source = file
 	}
-	file, err = os.CreateTemp("", "countersign-replies-")
+	file, done, err = disk.Scratch("")
 	if err != nil {
 		return nil, nil, err
-	}
-	// Remove it while it is open, so that not even a kill leaves it behind. Windows can't.
-	done = file.Close
-	if os.Remove(file.Name()) != nil {
-		done = func() error { return errors.Join(file.Close(), os.Remove(file.Name())) }
 	}
 	if _, err := io.Copy(file, source); err != nil {
 		return nil, nil, errors.Join(err, done())

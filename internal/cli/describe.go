@@ -37,7 +37,7 @@ func describe(c api.Call, now time.Time) string {
 	for _, warning := range warnings(c) {
 		d.row("Warning", warning)
 	}
-	d.row("Barred", c.CannotRun)
+	d.row("Can't run", c.CannotRun)
 	return d.String()
 }
 

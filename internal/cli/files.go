@@ -3,16 +3,16 @@ package cli
 import (
 	"bytes"
 	"compress/gzip"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/countersign-proxy/countersign/internal/disk"
 )
 
 // stdio is the file name that stands for standard input or output.
@@ -54,16 +54,11 @@ func writeTo(cmd *cobra.Command, path string, write func(io.Writer) error) error
 		}
 		return errors.Join(compressed(f, path, write), f.Close())
 	}
-	partial := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+"."+rand.Text()[:8])
-	f, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return fmt.Errorf("writing %s: %w", path, errors.Unwrap(err))
+	err := disk.Replace(path, 0o666, func(w io.Writer) error { return compressed(w, path, write) })
+	if errors.Is(err, disk.ErrUnsynced) {
+		return nil // not every file system that takes an export can flush a directory
 	}
-	defer os.Remove(partial)
-	if err := errors.Join(compressed(f, path, write), f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(partial, path)
+	return err
 }
 
 func compressed(w io.Writer, path string, write func(io.Writer) error) error {

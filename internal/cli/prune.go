@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -79,11 +78,6 @@ func (r *pruneResult) prune(cmd *cobra.Command, client *api.Client, file string)
 	defer export.Close()
 	if err := writeExport(cmd, export, file, "jsonl"); err != nil {
 		return err
-	}
-	// Sync the directory, or a power cut could lose the file after the events are dropped.
-	if dir, err := os.Open(filepath.Dir(file)); err == nil {
-		_ = dir.Sync() // not every system can
-		dir.Close()
 	}
 	proof, err := proveExport(cmd.Context(), client, file)
 	if err != nil {

@@ -3,7 +3,6 @@ package console
 import (
 	"bytes"
 	_ "embed"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -219,12 +218,10 @@ func (r *request) decode(into any) error {
 		err = body.CheckCase(gjson.ParseBytes(payload))
 	}
 	if err == nil {
-		decoder := json.NewDecoder(bytes.NewReader(payload))
-		decoder.DisallowUnknownFields()
-		err = decoder.Decode(into)
+		err = body.Unmarshal(payload, into)
 	}
 	if err != nil {
-		return badRequest("The request's JSON is refused: %.300s.", strings.TrimPrefix(err.Error(), "json: "))
+		return badRequest("The request's JSON is refused: %.300s.", err)
 	}
 	return nil
 }

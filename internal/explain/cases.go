@@ -57,7 +57,7 @@ func (e *expectation) UnmarshalJSON(data []byte) error {
 		return nil
 	}
 	type members expectation
-	return decodeStrictly(data, (*members)(e))
+	return body.Unmarshal(data, (*members)(e))
 }
 
 // Test runs cases given as JSON Lines. Each may leave out the gate and the agent.
@@ -107,7 +107,7 @@ func (c *Config) test(line []byte, gate, agent string) (Result, error) {
 		return Result{}, fmt.Errorf("%w; to test such a body, give it as text in \"body\"", err)
 	}
 	var tc testCase
-	if err := decodeStrictly(line, &tc); err != nil {
+	if err := body.Unmarshal(line, &tc); err != nil {
 		return Result{}, err
 	}
 	if !slices.Contains(effects, tc.Expect.Effect) {

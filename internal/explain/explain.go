@@ -3,7 +3,6 @@
 package explain
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -19,6 +18,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/call"
+	"github.com/countersign-proxy/countersign/internal/gate"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/mcp"
 	"github.com/countersign-proxy/countersign/internal/policy"
@@ -98,35 +98,12 @@ func findGates(found []gjson.Result, in gjson.Result) []gjson.Result {
 
 func loadGate(source string, people *identity.Directory) (g *loaded, err error) {
 	g = new(loaded)
-	if err := decodeStrictly([]byte(source), &g.handler); err != nil {
+	if err := body.Unmarshal([]byte(source), &g.handler); err != nil {
 		return nil, err
 	}
 	h := &g.handler
-	spec := call.Spec{Name: h.Name, Options: h.Options, People: people}
-	if h.MCP != nil {
-		spec.Protocol, err = mcp.New(*h.MCP)
-		if err != nil {
-			return nil, err
-		}
-	}
-	spec.Policy, err = policy.Compile(h.Config, h.MCP != nil, people)
-	if err != nil {
-		return nil, err
-	}
-	g.Gate, err = call.New(spec)
+	g.Gate, err = gate.Compile(call.Spec{Name: h.Name, Options: h.Options, People: people}, h.Config, h.MCP)
 	return g, err
-}
-
-func decodeStrictly(data []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s can't be this JSON %s", cmp.Or(wrong.Field, "it"), wrong.Value)
-	} else if err != nil {
-		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
-	}
-	return nil
 }
 
 // Request is what an agent might send.

@@ -15,6 +15,8 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/mcp"
+	"github.com/countersign-proxy/countersign/internal/policy"
 	"github.com/countersign-proxy/countersign/internal/upstream"
 	"github.com/countersign-proxy/countersign/store"
 )
@@ -24,6 +26,20 @@ type Gate struct {
 	*call.Gate
 	Proxy  upstream.Proxy
 	Expand func(r *http.Request, placeholder string) string // for agent_from
+}
+
+// Compile completes a spec with its rules and, unless mcpConfig is nil, with MCP.
+func Compile(spec call.Spec, rules policy.Config, mcpConfig *mcp.Config) (_ *call.Gate, err error) {
+	if mcpConfig != nil {
+		spec.Protocol, err = mcp.New(*mcpConfig)
+	}
+	if err == nil {
+		spec.Policy, err = policy.Compile(rules, mcpConfig != nil, spec.People)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return call.New(spec)
 }
 
 // Config is all that one load of the configuration puts in force.

@@ -62,6 +62,9 @@ func (c *Config) Check() error {
 	if i := slices.IndexFunc(c.PassMethods, resemblesCall); i >= 0 {
 		return fmt.Errorf("pass_method can't name %q: to let a tool through, give it `allow` or `read_only`", c.PassMethods[i])
 	}
+	if strings.Contains(strings.Join(slices.Concat(c.BindMeta, c.PassMethods), " "), ",") {
+		return errors.New("divide the names in bind_meta and pass_method with spaces, not commas")
+	}
 	if slices.Contains(c.BindMeta, "progressToken") {
 		return errors.New("bind_meta can't name progressToken: it changes with each retry, so no approval could be spent")
 	}

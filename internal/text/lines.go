@@ -8,9 +8,6 @@ import (
 	"io"
 )
 
-// ErrLineTooLong is wrapped by the error for a line past the limit.
-var ErrLineTooLong = errors.New("too long")
-
 // Lines reads the lines of a text that are not blank. It decodes its input as
 // [Decode] does, and takes LF, CRLF or CR as a line's end.
 type Lines struct {
@@ -71,7 +68,7 @@ func (l *Lines) Number() int { return l.number }
 func (l *Lines) Err() error { return l.err }
 
 func (l *Lines) tooLong(number int) error {
-	return fmt.Errorf("line %d is %w: the limit is %d bytes", number, ErrLineTooLong, l.limit)
+	return fmt.Errorf("line %d is %w: the limit is %d bytes", number, ErrTooLong, l.limit)
 }
 
 func (l *Lines) split(data []byte, atEOF bool) (advance int, line []byte, err error) {

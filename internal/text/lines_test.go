@@ -63,7 +63,7 @@ func TestLinesReadsFilesAsPeopleSaveThem(t *testing.T) {
 func TestLinesRefusesALongLineByNumber(t *testing.T) {
 	for _, input := range []string{"12345\r\n\n123456\n", "12345\n\n123456", "12345\n\n" + strings.Repeat("x", 1000)} {
 		got, err := readLines(strings.NewReader(input), 5)
-		if got != "1:12345" || !errors.Is(err, ErrLineTooLong) || !strings.Contains(err.Error(), "line 3") {
+		if got != "1:12345" || !errors.Is(err, ErrTooLong) || !strings.Contains(err.Error(), "line 3") {
 			t.Errorf("%.20q: got %q, %v", input, got, err)
 		}
 	}

@@ -46,7 +46,7 @@ export class Exchange {
   // one in shadow mode, or a URL that leads past the gate, would not.
   #known = false;
   #waiting = false;
-  #doubt: NoResult | undefined;
+  #inDoubt: NoResult | undefined;
 
   constructor(callId: string, body: Uint8Array, options: Options) {
     if (!(options.wait >= 0)) throw new RangeError("wait is a number of seconds, 0 or more");
@@ -77,19 +77,19 @@ export class Exchange {
     }
 
     const toolStatus = typeof problem.tool_status === "number" ? problem.tool_status : undefined;
-    this.#doubt = { ...this.#noResult(code, detail), code: started.has(code) ? code : "outcome_unknown", toolStatus };
-    if (code !== "in_progress") return this.#doubt;
+    this.#inDoubt = { ...this.#noResult(code, detail), code: started.has(code) ? code : "outcome_unknown", toolStatus };
+    if (code !== "in_progress") return this.#inDoubt;
     this.#known = true;
-    return this.#again(this.#doubt, retryAfter(answer));
+    return this.#again(this.#inDoubt, retryAfter(answer));
   }
 
   /** Takes a request that got no answer from the gate. `sent` is false only if it never connected. */
   failed(why: string, sent: boolean): Result | number {
     if (sent) {
       const detail = `The gate's answer was lost (${why}), so the call may have run. Do not repeat it; tell the user.`;
-      this.#doubt = this.#noResult("outcome_unknown", detail);
+      this.#inDoubt = this.#noResult("outcome_unknown", detail);
     }
-    const result = this.#doubt ?? this.#own("unreachable", `The gate could not be reached (${why}).`);
+    const result = this.#inDoubt ?? this.#own("unreachable", `The gate could not be reached (${why}).`);
     return this.#known ? this.#again(result, pause) : result;
   }
 
@@ -111,8 +111,8 @@ export class Exchange {
   }
 
   #notExecuted(code: string, detail: string, problem: Record<string, unknown>, answer: Answer): Result | number {
-    if (notStarted.has(code)) this.#doubt = undefined;
-    if (this.#doubt) return this.#doubt;
+    if (notStarted.has(code)) this.#inDoubt = undefined;
+    if (this.#inDoubt) return this.#inDoubt;
 
     const approved = code === "modified" ? string(problem.approved_body_base64) : undefined;
     // The gate's words name a member that the model won't see.

@@ -8,20 +8,15 @@ package wording
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
 )
 
 // Count writes 12345 as 12,345.
-func Count(n int) string {
-	s := strconv.Itoa(n)
-	for i := len(s) - 3; i > 0 && s[i-1] != '-'; i -= 3 {
-		s = s[:i] + "," + s[i:]
-	}
-	return s
-}
+func Count(n int) string { return humanize.Comma(int64(n)) }
 
 // Plural writes a count of things, as in "1 byte" or "2,048 bytes".
 func Plural(n int, noun string) string {

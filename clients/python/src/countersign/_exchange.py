@@ -55,7 +55,7 @@ class Exchange:
         # one in shadow mode, or a URL that leads past the gate, would not.
         self._known = False
         self._waiting = False
-        self._doubt: NoResult | None = None
+        self._in_doubt: NoResult | None = None
 
     def begin(self) -> int:
         """Start a request, and return how many seconds the gate may hold it."""
@@ -79,7 +79,7 @@ class Exchange:
             return step
 
         status = problem.get("tool_status")
-        self._doubt = NoResult(
+        self._in_doubt = NoResult(
             code=code if code in _STARTED else "outcome_unknown",
             text=f"No result ({code}): {detail}",
             call_id=self.call_id,
@@ -87,9 +87,9 @@ class Exchange:
             tool_status=status if isinstance(status, int) else None,
         )
         if code != "in_progress":
-            return self._doubt
+            return self._in_doubt
         self._known = True
-        return self._again(self._doubt, _retry_after(response))
+        return self._again(self._in_doubt, _retry_after(response))
 
     def failed(self, why: str, *, sent: bool) -> Result | float:
         """Take a request that got no answer from the gate. `sent` is false only if it never connected."""
@@ -98,12 +98,12 @@ class Exchange:
                 f"No result (outcome_unknown): The gate's answer was lost ({why}), so the call may have run. "
                 "Do not repeat it; tell the user."
             )
-            self._doubt = NoResult(code="outcome_unknown", text=text, call_id=self.call_id, ref=self._ref)
-        result = self._doubt or self._own("unreachable", f"The gate could not be reached ({why}).")
+            self._in_doubt = NoResult(code="outcome_unknown", text=text, call_id=self.call_id, ref=self._ref)
+        result = self._in_doubt or self._own("unreachable", f"The gate could not be reached ({why}).")
         return self._again(result, _PAUSE) if self._known else result
 
     def cancelled(self) -> Result:
-        return self._doubt or self._own("cancelled", "The wait for a decision was cancelled.")
+        return self._in_doubt or self._own("cancelled", "The wait for a decision was cancelled.")
 
     def _executed(self, code: str, response: httpx.Response) -> Executed:
         text = response.text
@@ -127,9 +127,9 @@ class Exchange:
         self, code: str, detail: str, problem: dict[str, object], response: httpx.Response
     ) -> Result | float:
         if code in _NOT_STARTED:
-            self._doubt = None
-        if self._doubt:
-            return self._doubt
+            self._in_doubt = None
+        if self._in_doubt:
+            return self._in_doubt
 
         approved = _string(problem, "approved_body_base64") if code == "modified" else None
         if approved is not None:  # the gate's words name a member that the model won't see

@@ -22,7 +22,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/countersign-proxy/countersign/store/internal/disk"
+	"github.com/countersign-proxy/countersign/internal/disk"
 )
 
 // BlockSize is the unit of a log's size.

@@ -3,6 +3,7 @@ package wal
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -46,8 +47,8 @@ func (l testLog) file() []byte {
 	return data
 }
 
-// replays asserts what a log with those bytes gives from that position.
-func (l testLog) replays(file []byte, from Position, wantErr error, want ...string) error {
+// replays asserts what a log with those bytes gives from that position, and returns any error's text.
+func (l testLog) replays(file []byte, from Position, wantErr error, want ...string) (message string) {
 	l.t.Helper()
 	path := l.path + ".copy"
 	check(l.t, os.WriteFile(path, file, 0o600))
@@ -59,7 +60,7 @@ func (l testLog) replays(file []byte, from Position, wantErr error, want ...stri
 	if !errors.Is(err, wantErr) || !slices.Equal(got, want) {
 		l.t.Fatalf("got %d records %.20q and %v, want %d records %.20q and %v", len(got), got, err, len(want), want, wantErr)
 	}
-	return err
+	return fmt.Sprint(err)
 }
 
 func TestRecordsComeBackInOrderAroundTheRing(t *testing.T) {
@@ -125,8 +126,8 @@ func TestDamageIsNotTakenForTheEnd(t *testing.T) {
 	l.replays(l.file(), from, kv.ErrDamaged, "a", "b", "unreadable")
 	file := l.file()
 	clear(file[BlockSize:][:BlockSize])
-	if err := l.replays(file, from, kv.ErrDamaged); !strings.Contains(err.Error(), "at byte 4096") || !strings.Contains(err.Error(), "3 later commits") {
-		t.Errorf("it does not say where, and what is lost: %v", err)
+	if got := l.replays(file, from, kv.ErrDamaged); !strings.Contains(got, "at byte 4096") || !strings.Contains(got, "3 later commits") {
+		t.Errorf("it does not say where, and what is lost: %s", got)
 	}
 	if err := Replay(l.path+".missing", from, nil); !errors.Is(err, kv.ErrDamaged) {
 		t.Errorf("a missing log gave %v", err)

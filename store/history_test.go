@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"testing"
+	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
 )
@@ -35,6 +36,29 @@ func TestFollowReadsEachEventOnceInBoundedPages(t *testing.T) {
 		}
 		if p, err := n.Follow(size, nil); err != nil || p.Next != size || p.More || p.Pruned != 0 {
 			t.Errorf("at the end: %+v, %v", p, err)
+		}
+	})
+}
+
+const several = 3 * eventPage / 100 // events, which take several pages
+
+func TestActivityCountsEachEventInItsOwnStretch(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *site) {
+		n, start := s.open(), time.Now().Add(-time.Minute)
+		for range several {
+			n.Record(evidence.Event{Type: evidence.Refused})
+		}
+		n.approved("first", "{}")
+		s.pass(time.Hour)
+		n.Record(evidence.Event{Type: evidence.Refused, Count: 7})
+		n.propose("second", "{}")
+		n.propose("third", "{}")
+
+		for hour, want := range []Activity{{Calls: 1, Refusals: several}, {Calls: 2, Refusals: 7}, {}} {
+			since := start.Add(time.Duration(hour) * time.Hour)
+			got, err := n.Activity(t.Context(), since, since.Add(time.Hour))
+			check(t, err)
+			equal(t, got, want)
 		}
 	})
 }
