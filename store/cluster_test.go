@@ -154,7 +154,8 @@ func TestALostConnectionIsNotTakenForDamage(t *testing.T) {
 		tx.find(r)
 		return nil
 	})
-	if is(t, err, ErrUnavailable); errors.Is(err, ErrDamaged) {
+	is(t, err, ErrUnavailable)
+	if errors.Is(err, ErrDamaged) {
 		t.Errorf("an operator would be told to restore a backup: %v", err)
 	}
 }

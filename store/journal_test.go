@@ -47,7 +47,8 @@ func (s *site) crash(n node) crash {
 func (c crash) leave(journal []byte) {
 	_ = os.Remove(c.path(checkpointFile))
 	c.write(boltFile, c.db)
-	if c.write(journalFile, journal); journal == nil {
+	c.write(journalFile, journal)
+	if journal == nil {
 		check(c.tb, os.Remove(c.path(journalFile)))
 	}
 }
@@ -65,7 +66,8 @@ func TestEveryCommitOutlastsACrash(t *testing.T) {
 		for range random.IntN(40) {
 			// From a part of one block to more than the journal takes, and nothing.
 			r, value := Record{"test", fmt.Sprint(random.IntN(20))}, make([]byte, 1+random.IntN(1<<(9+random.IntN(8))))
-			if value[0] = byte(random.Uint32()); random.IntN(5) == 0 {
+			value[0] = byte(random.Uint32())
+			if random.IntN(5) == 0 {
 				value = nil
 			}
 			check(t, n.Put(r, value, 0))

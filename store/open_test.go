@@ -62,7 +62,8 @@ func TestADamagedFileIsNoticedAtStart(t *testing.T) {
 			data, err := os.ReadFile(site.path(boltFile))
 			check(t, err)
 			check(t, os.Remove(site.path(boltFile)))
-			if data = c.damage(data); data != nil {
+			data = c.damage(data)
+			if data != nil {
 				check(t, os.WriteFile(site.path(boltFile), data, 0o600))
 			}
 			site.refuses(c.want, c.words)

@@ -44,7 +44,8 @@ func (c *contender) run(b *testing.B, t *tool, l load, settle func()) (rate floa
 func interleave(b *testing.B, t *tool, all []*contender) {
 	for round := range *rounds + 1 {
 		for _, c := range all {
-			if c.measure(b, t); round == 0 {
+			c.measure(b, t)
+			if round == 0 {
 				c.forget()
 			}
 		}
@@ -52,7 +53,8 @@ func interleave(b *testing.B, t *tool, all []*contender) {
 }
 
 func (c *contender) forget() {
-	if c.rates, c.cpu, c.ratios = nil, nil, nil; c.base != nil {
+	c.rates, c.cpu, c.ratios = nil, nil, nil
+	if c.base != nil {
 		c.base.forget()
 	}
 }

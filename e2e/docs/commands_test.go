@@ -33,7 +33,8 @@ func TestCommandsAndFlags(t *testing.T) {
 	manual := readFile(t, filepath.Join(testkit.Root(), "docs", "commands.md"))
 	var everyHelp string
 	for name, text := range help {
-		if everyHelp += text; name != "help" && !strings.Contains(manual, "`"+name+"`") {
+		everyHelp += text
+		if name != "help" && !strings.Contains(manual, "`"+name+"`") {
 			t.Errorf("docs/commands.md does not list %s", name)
 		}
 	}

@@ -107,7 +107,8 @@ func (h *history) decide(decision string, edited []byte) {
 		d.OnBehalfOf = pick(h, "dana", "kim")
 	}
 	shown, err := h.gate.Console(who).Call(h.Context(), c.ref)
-	if d.Binding = shown.Binding; err != nil {
+	d.Binding = shown.Binding
+	if err != nil {
 		return
 	}
 	if _, err := h.gate.Console(who).Decide(h.Context(), c.ref, d); err == nil && edited != nil && h.IntN(4) > 0 {
@@ -181,7 +182,8 @@ func TestNoHistoryOfTheRealGateFails(t *testing.T) {
 
 	h.propose()
 	for i := 1; i <= *steps; i++ {
-		switch h.step(); {
+		h.step()
+		switch {
 		case i%350 == 175:
 			inFlight := h.gate.Go(t, h.recent().Request)
 			h.gate.Kill()
@@ -195,7 +197,8 @@ func TestNoHistoryOfTheRealGateFails(t *testing.T) {
 		case i%50 == 0: // each export must extend the one before
 			export := h.gate.Export(t)
 			noFailure(export, opts)
-			if opts.After, err = evidence.ReadCheckpoint(strings.NewReader(export)); err != nil {
+			opts.After, err = evidence.ReadCheckpoint(strings.NewReader(export))
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -121,7 +121,8 @@ func (w *world) verifiedEvents(counts map[string]int) map[string][]evidence.Even
 	stories := map[string][]evidence.Event{}
 	export := w.nodes[len(w.nodes)-1].Export(w.t)
 	report, err := evidence.Check(strings.NewReader(export), evidence.Options{Keys: keys, Each: func(_ int, e *evidence.Event) {
-		switch counts["events"]++; e.Type {
+		counts["events"]++
+		switch e.Type {
 		case evidence.Refused:
 			counts["refusals"] += max(1, e.Count)
 		case evidence.Finished:
@@ -156,7 +157,8 @@ func (w *world) auditRuns(j *job, entries []testkit.Received, stories map[string
 			w.findings.add(altered, "%s ran as %s %s %.60q", j.id, entry.Method, entry.URI, entry.Body)
 		}
 		ref := entry.Header.Get("Countersign-Ref")
-		if runs[ref]++; runs[ref] > sends(stories[ref], j.wanted) {
+		runs[ref]++
+		if runs[ref] > sends(stories[ref], j.wanted) {
 			w.findings.add(unrecorded, "%s ran as call %s", j.id, ref)
 		}
 	}

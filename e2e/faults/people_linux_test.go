@@ -67,7 +67,8 @@ func (w *world) newJob(dice *rand.Rand, id string) *job {
 	}
 	padding := strings.Repeat("x", 1<<dice.IntN(15))
 	j.proposed = fmt.Sprintf(`{"amount":25,"job":%q,"padding":%q}`, id, padding)
-	if j.wanted = j.proposed; plan.edit {
+	j.wanted = j.proposed
+	if plan.edit {
 		j.wanted = strings.Replace(j.proposed, "25", "10", 1)
 	}
 	w.jobs.Store(id, j)
@@ -146,7 +147,8 @@ func (w *world) send(ctx context.Context, dice *rand.Rand, j *job, body string) 
 	})
 	reply := testkit.Do(w.client, w.anyNode(dice).NewRequest(w.t, r).WithContext(ctx))
 	j.locked(func() {
-		if j.ref = cmp.Or(j.ref, reply.Ref); reply.Ref != "" && reply.Ref != j.ref {
+		j.ref = cmp.Or(j.ref, reply.Ref)
+		if reply.Ref != "" && reply.Ref != j.ref {
 			w.findings.add(forgotten, "%s was call %s, and is now %s", j.id, j.ref, reply.Ref)
 		}
 		j.toldItRan = j.toldItRan || reply.Status == "executed" || reply.Status == "already_executed"

@@ -191,7 +191,8 @@ func (w *world) restart() {
 func (w *world) reload() {
 	w.policy++
 	for i, node := range w.nodes {
-		if w.faults["reloads"]++; i > 0 {
+		w.faults["reloads"]++
+		if i > 0 {
 			w.awaitReadiness(node, http.StatusServiceUnavailable) // its policy is no longer in force
 		}
 		node.Reload(w.t, w.config())

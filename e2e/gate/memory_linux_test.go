@@ -29,7 +29,8 @@ func TestMemoryOfHeldRequests(t *testing.T) {
 		}
 	}
 	peak := g.peakMegabytes(t)
-	if t.Logf("%d held requests of 1 KiB: at most %d MB resident", requests, peak); peak > 500 {
+	t.Logf("%d held requests of 1 KiB: at most %d MB resident", requests, peak)
+	if peak > 500 {
 		t.Error("that is over 500 MB")
 	}
 }
@@ -56,7 +57,8 @@ func TestMemoryUnderAFloodOfLargeBodies(t *testing.T) {
 	g.tool.Want(t, "/pay/1")
 
 	peak := g.peakMegabytes(t)
-	if t.Logf("%d unfinished bodies of 10 MiB: at most %d MB resident", senders, peak); peak > 500 {
+	t.Logf("%d unfinished bodies of 10 MiB: at most %d MB resident", senders, peak)
+	if peak > 500 {
 		t.Error("that is over 500 MB")
 	}
 }

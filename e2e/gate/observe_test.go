@@ -42,7 +42,8 @@ func (g rig) wantReadiness(t *testing.T, code int, status string) {
 
 // breakOff ends a reply in the middle for any path with "broken" in it.
 func breakOff(w http.ResponseWriter, r *http.Request) {
-	if _, _ = io.WriteString(w, "ok"); strings.Contains(r.URL.Path, "broken") {
+	_, _ = io.WriteString(w, "ok")
+	if strings.Contains(r.URL.Path, "broken") {
 		_ = http.NewResponseController(w).Flush()
 		panic(http.ErrAbortHandler)
 	}

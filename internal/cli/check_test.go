@@ -87,7 +87,8 @@ func TestProgressIsDrawnOnlyOnATerminalAndCleared(t *testing.T) {
 		if _, err := io.ReadFull(bar, make([]byte, 2e6)); err != nil {
 			t.Fatal(err)
 		}
-		if bar.clear(); screen.String() != want {
+		bar.clear()
+		if screen.String() != want {
 			t.Errorf("got %q, want %q", &screen, want)
 		}
 	}

@@ -75,7 +75,8 @@ func TestAVoteThatRacesAReloadIsJudgedByTheNewPolicy(t *testing.T) {
 				protocol = install(t, s, "dana", "erin", "omar", "ravi")
 				must(vote(s, as("ravi"), c))
 			}
-			if c = must(vote(s, as("erin"), c)); c.State != "approved" || len(c.Votes) != 3 {
+			c = must(vote(s, as("erin"), c))
+			if c.State != "approved" || len(c.Votes) != 3 {
 				t.Errorf("after three votes the call is %s, with %+v", c.State, c.Votes)
 			}
 

@@ -21,7 +21,8 @@ func callWith(params string) string {
 func readAll(body []byte, h http.Header, bindMeta ...string) (*toolCall, *rpcError) {
 	messages, f := readBody(nil, body, 0)
 	for i := 0; f == nil && i < len(messages); i++ {
-		if f = checkMirrors(h, &messages[i]); f == nil && messages[i].method == methodCall {
+		f = checkMirrors(h, &messages[i])
+		if f == nil && messages[i].method == methodCall {
 			c, f := readCall(messages[i].params, bindMeta)
 			return &c, f
 		}

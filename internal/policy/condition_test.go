@@ -264,7 +264,8 @@ func BenchmarkJudge(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				if in.Tool = p.Match(c.method, c.path); p.Judge(in).Effect != c.want {
+				in.Tool = p.Match(c.method, c.path)
+				if p.Judge(in).Effect != c.want {
 					b.Fatal(p.Judge(in))
 				}
 			}

@@ -28,11 +28,13 @@ func scoreSet(t *testing.T, name string) score {
 		flagged := len(restricted(t, `{"message":`+quote(strings.ReplaceAll(text, `\n`, "\n"))+`}`).Flags) > 0
 		switch label {
 		case "claim":
-			if s.claims++; !flagged {
+			s.claims++
+			if !flagged {
 				s.missed = append(s.missed, text)
 			}
 		case "none":
-			if s.others++; flagged {
+			s.others++
+			if flagged {
 				s.falseAlarms = append(s.falseAlarms, text)
 			}
 		default:

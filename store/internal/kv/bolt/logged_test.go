@@ -135,7 +135,8 @@ func TestWhereToReplayFromIsChecked(t *testing.T) {
 		return err
 	}
 	err := recoverAfter(func(d *DB) error { return d.apply(new(memtable).writes, &replayFrom{format: logFormat + 1}) })
-	if says(t, err, "its journal has format 2"); !errors.Is(err, kv.ErrNewer) {
+	says(t, err, "its journal has format 2")
+	if !errors.Is(err, kv.ErrNewer) {
 		t.Errorf("got %v", err)
 	}
 	err = recoverAfter(func(d *DB) error {
@@ -145,7 +146,8 @@ func TestWhereToReplayFromIsChecked(t *testing.T) {
 			return t.Bucket(replayKey).Put(replayKey, value)
 		})
 	})
-	if says(t, err, "where its journal begins"); !errors.Is(err, kv.ErrDamaged) {
+	says(t, err, "where its journal begins")
+	if !errors.Is(err, kv.ErrDamaged) {
 		t.Errorf("got %v", err)
 	}
 }
