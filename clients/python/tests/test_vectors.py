@@ -86,7 +86,7 @@ def test_every_code_of_the_gate_has_its_kind():
             result = Exchange("id", b"", wait=0).answered(httpx.Response(400, headers={"Countersign-Status": code}))
             assert (result.kind, result.code) == (kind, code)
 
-    source = "".join(file.read_text() for part in ("approval", "internal/gate") for file in (ROOT / part).glob("*.go"))
+    source = "".join(file.read_text() for part in ("approval", "internal/call") for file in (ROOT / part).glob("*.go"))
     gates = set(re.findall(r'Code += "(\w+)"', source)) - {"go"}  # which no agent sees
     assert gates == {*kinds["not_executed"], *kinds["no_result"]}, "teach both clients the gate's new code"
 
