@@ -29,15 +29,19 @@ type duplicates struct {
 type runningOn struct {
 	node  string
 	calls int
-	last  string // the ref of the latest to start
+	refs  []string // of some of them, to show an approver
 }
+
+// maxRunningRefs keeps the row small, however many identical calls run.
+const maxRunningRefs = 8
 
 func (d *duplicates) Code(c *row.Codec) {
 	c.Texts(&d.last, &d.joinable, &d.unknown)
 	if c.Tagged(1, len(d.running) > 0) {
 		row.List(c, &d.running, func(c *row.Codec, r *runningOn) {
-			c.Texts(&r.node, &r.last)
+			row.Text(c, &r.node)
 			row.Number(c, &r.calls)
+			row.List(c, &r.refs, row.Text)
 		})
 	}
 	c.Rest(&d.newer)
@@ -84,8 +88,8 @@ func (t *txn) indexDuplicates(e *entry) {
 	if asks && d.last < e.Ref {
 		e.Twin = d.last
 		for _, r := range d.running {
-			if r.last < e.Ref {
-				e.Twin = max(e.Twin, r.last)
+			if r.node != t.store.node && len(r.refs) > 0 && r.refs[0] < e.Ref {
+				e.Twin = r.refs[0] // it may be lost, which matters more than one that has ended
 			}
 		}
 	}
@@ -111,7 +115,9 @@ func (t *txn) countRunning(e *entry) {
 	}
 	r := &d.running[d.indexOf(e.countedOn)]
 	r.calls++
-	r.last = e.Ref
+	if len(r.refs) < maxRunningRefs {
+		r.refs = append(r.refs, e.Ref)
+	}
 	t.putDuplicates(e.Current.Binding, &d)
 }
 
@@ -122,7 +128,9 @@ func (t *txn) uncountRunning(e *entry) {
 	}
 	d := t.duplicates(e.Current.Binding)
 	if i := d.indexOf(e.countedOn); i >= 0 {
-		d.running[i].calls--
+		r := &d.running[i]
+		r.calls--
+		r.refs = slices.DeleteFunc(r.refs, func(ref string) bool { return ref == e.Ref })
 	}
 	d.running = slices.DeleteFunc(d.running, func(r runningOn) bool { return r.calls == 0 })
 	t.putDuplicates(e.Current.Binding, &d)

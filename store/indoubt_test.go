@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"path/filepath"
 	"testing"
 	"time"
@@ -109,4 +110,70 @@ func TestASnapshotThatTheDatabaseHasLostIsNotConfirmed(t *testing.T) {
 	check(t, b.confirm(lost))
 	rollBack()
 	is(t, b.confirm(lost), ErrUnavailable)
+}
+
+// An evicted node's last commit only deletes a row that is gone, and so writes nothing.
+func TestANodeThatStopsSignsNothingThatIsInDoubt(t *testing.T) {
+	t.Parallel()
+	site := replicatedSite(t)
+	other := site.open(quiet)
+	own := site.withSameKeys()
+	evicted := own.open(quiet)
+	other.approved("a", "1")
+	other.beats(deadAfter + 2)
+	site.standby.Stop()
+	stopCancelling := site.primary.CancelWaits(t)
+	is(t, second(other.Spend(asked("a", "1"))), ErrUnavailable)
+	check(t, evicted.Close())
+	stopCancelling()
+
+	site.primary.Crash()
+	site.standby.Promote(t)
+	own.open().run(asked("a", "1"))
+}
+
+func TestAKeyWhoseRotationWasLostSignsNothing(t *testing.T) {
+	t.Parallel()
+	site := replicatedSite(t)
+	n := site.open(quiet)
+	ref := n.approved("a", "1")
+	keys, err := evidence.NewKeys(n.publicKey())
+	check(t, err)
+	site.standby.Stop()
+	stopCancelling := site.primary.CancelWaits(t)
+	is(t, second(n.RotateKey(oncall)), ErrUnavailable)
+	n.wantNoSignature(ref)
+	stopCancelling()
+
+	site.primary.Crash()
+	site.standby.Promote(t)
+	eventually(t, "the store recovers", func() bool { return n.beat() == nil })
+	n.run(asked("a", "1"))
+	check(t, n.Close())
+	check(t, second(keys.Open(string(site.read(checkpointFile)))))
+}
+
+// A replica can't tell whether the synchronous standby has what it has.
+func TestAReaderOfAReplicaSignsNothing(t *testing.T) {
+	t.Parallel()
+	primary := pgtest.Start(t)
+	dsn, standby := primary.DSN(t), primary.Standby(t)
+	site := newSite(t, dsn)
+	ref := site.open(quiet).approved("a", "1")
+	site.opts.Postgres, site.opts.ReadOnly = primary.WithStandby(dsn, standby)+"&target_session_attrs=standby", true
+	eventually(t, "the replica has the call", func() bool {
+		s, err := Open(site.opts)
+		return err == nil && errors.Join(second(s.Call(ref)), s.Close()) == nil
+	})
+	site.openBare().wantNoSignature(ref)
+}
+
+func TestConfirmingWorksUnderLogicalReplication(t *testing.T) {
+	t.Parallel()
+	site := newSite(t, pgtest.Start(t, "wal_level=logical").DSN(t))
+	a := site.open(quiet)
+	check(t, pgtest.Exec(site.opts.Postgres, "CREATE PUBLICATION everything FOR ALL TABLES"))
+	b := site.open(quiet)
+	a.propose("a", "1")
+	site.verify(b.exportOf(Range{}))
 }

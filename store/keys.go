@@ -128,10 +128,11 @@ func (k *keyring) claim(t *txn) {
 }
 
 func (k *keyring) check(t *txn) error {
-	public := t.publicKey()
-	if _, err := k.signerFor(public); err != nil {
+	signer, err := k.signerFor(t.publicKey())
+	if err != nil {
 		return err
 	}
+	k.signer.Store(signer)
 	if _, err := k.unseal(t.get(kv.Meta, sealerKey), sealerKey); err != nil {
 		return fmt.Errorf("%s is not the key that this store was encrypted with", k.path(argumentsKeyFile))
 	}

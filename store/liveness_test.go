@@ -36,6 +36,7 @@ func TestTheDuplicateOfASilentNodesCallNeedsAPerson(t *testing.T) {
 			dead, n := site.open(quiet), site.open(beating(200*time.Millisecond))
 			dead.run(allowed("", "1"))
 			lost := dead.spend(allowed("", "1"), approval.Go).Call.Ref
+			dead.run(allowed("", "1"))
 			dead.run(allowed("", "finished"))
 			silence(dead)
 

@@ -257,7 +257,9 @@ func (r *restore) adoptKeys(context.Context) error {
 		if err := r.keys.promote(signer); err != nil {
 			return err
 		}
-		_, _ = r.keys.signerFor(signer) // it takes up a key that promote has just moved
+		if promoted, err := r.keys.signerFor(signer); err == nil {
+			r.keys.signer.Store(promoted)
+		}
 		r.done.PublicKey = r.keys.signer.Load().PublicKey()
 		known, _ := os.ReadFile(r.path(publicKeyFile)) // a node may have none
 		_, unsealErr := r.keys.unseal(t.get(kv.Meta, sealerKey), sealerKey)

@@ -107,6 +107,9 @@ func (s *Store) viewSigned(fn func(*txn) error) (signer *evidence.Signer, log ev
 	if err == nil {
 		err = s.confirm(tree)
 	}
+	if err == nil {
+		s.keys.signer.Store(signer) // only now, since a failover can undo a rotation
+	}
 	return signer, log, err
 }
 
@@ -119,7 +122,6 @@ func (k *keyring) signerFor(public string) (*evidence.Signer, error) {
 	}
 	for _, name := range []string{signingKeyFile, nextKeyFile} {
 		if signer := k.signerIn(name, public); signer != nil {
-			k.signer.Store(signer)
 			return signer, nil
 		}
 	}

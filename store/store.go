@@ -52,7 +52,7 @@ var (
 type Options struct {
 	Dir      string       // holds the keys and the bbolt file; made if missing
 	Postgres string       // a connection string: keep the store there, and share it with other nodes
-	ReadOnly bool         // open an existing store and change nothing in it
+	ReadOnly bool         // open an existing store and change nothing in it; on a replica, it can sign nothing
 	Logger   *slog.Logger // nil discards
 	OnCommit func(Commit) // runs on the writer, so it must be quick and must not call the store
 

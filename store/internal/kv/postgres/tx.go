@@ -103,7 +103,7 @@ func (t *tx) Scan(in kv.Table, from []byte, dir kv.Direction, visit func(key, va
 func (t *tx) Put(in kv.Table, key, value []byte) {
 	remember(&t.known[in], key, value)
 	remember(&t.written[in], key, value)
-	t.wrote = true
+	t.wrote = t.wrote || value != nil // deleting a row that is not there writes nothing
 	t.buffered += len(key) + len(value)
 	if t.buffered > maxBuffered {
 		t.queueWrites()
@@ -240,9 +240,9 @@ func (t *tx) commit() error {
 // COMMIT would not wait until the standby has the commits before it.
 func (p *DB) touchSQL() string {
 	if p.opts.ReadOnly {
-		return "SELECT pg_logical_emit_message(true, 'countersign', '') WHERE NOT pg_is_in_recovery()"
+		return "SELECT pg_logical_emit_message(true, 'countersign', '')" // which fails on a replica, as it should
 	}
-	return "UPDATE countersign_schema SET version = version"
+	return "UPDATE countersign_meta SET value = value WHERE key = (SELECT key FROM countersign_meta ORDER BY key LIMIT 1)"
 }
 
 // end rolls back whatever was not committed.
