@@ -198,7 +198,12 @@ func (jsonDecoder) root(data []byte) (Value, error) {
 	if err := CheckJSON(data, MaxDepth); err != nil {
 		return Value{}, err
 	}
-	return jsonValue(data, len(data)-len(bytes.TrimLeft(data, jsonSpace)), len(bytes.TrimRight(data, jsonSpace))), nil
+	return CheckedRoot(data), nil
+}
+
+// CheckedRoot is [Body.Root] for data that [CheckJSON] has accepted.
+func CheckedRoot(data []byte) Value {
+	return jsonValue(data, len(data)-len(bytes.TrimLeft(data, jsonSpace)), len(bytes.TrimRight(data, jsonSpace)))
 }
 
 func (jsonDecoder) walk(data []byte, maxDepth int, visit func(Node) bool) error {

@@ -79,7 +79,7 @@ func (b *Bound) verdict() (_ policy.Verdict, invalid *api.Problem) {
 		invalid = g.Protocol.Check(g, &b.arguments.Binding, m.Arguments)
 	}
 	// No rule reads invalid arguments, since the tool might read them differently.
-	in.BodyUnknown = invalid != nil
+	in.BodyUnknown, in.Checked = invalid != nil, invalid == nil
 	return g.Policy.Judge(in), invalid
 }
 

@@ -73,7 +73,7 @@ type Message struct {
 	Invalid *api.Problem
 
 	// If Unchecked is set, the gate calls [Protocol.Check], unless neither a
-	// rule nor a person will read the arguments.
+	// rule nor a person will read the arguments. If not, Read has checked them.
 	Unchecked bool
 }
 

@@ -39,6 +39,9 @@ type Input struct {
 
 	// BodyUnknown says that only a digest of Args is known.
 	BodyUnknown bool
+
+	// Checked says that Args, if they are JSON, have passed [body.CheckJSON].
+	Checked bool
 }
 
 // Verdict is what a request needs. Its slices are shared: don't change them.

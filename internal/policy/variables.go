@@ -92,6 +92,9 @@ func (v *variables) parseArgs() ref.Val {
 	case len(args) == 0:
 		return types.NewErr("it reads args, and the body is empty")
 	}
+	if v.in.Checked {
+		return v.value(body.CheckedRoot(args))
+	}
 	root, err := body.Body{Bytes: args, Format: body.JSON}.Root()
 	if err != nil {
 		return v.fail(err)
