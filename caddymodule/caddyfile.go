@@ -13,7 +13,6 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 
-	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/policy"
 	"github.com/countersign-proxy/countersign/internal/text"
@@ -70,7 +69,7 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	var rp reverseproxy.Handler
 	var rpLines *caddyfile.Dispenser
 	var m mcpBlock
-	err := parseBlock(d, "a gate", gateOptions(&g.Options), policyOptions(&g.Config), m.options(), options{
+	err := parseBlock(d, "a gate", requestOptions(&g.Options), accessOptions(&g.Access), deliveryOptions(&g.Delivery), policyOptions(&g.Config), m.options(), options{
 		"reverse_proxy": func(d *caddyfile.Dispenser) error {
 			if rpLines != nil {
 				return d.Err("a gate takes one reverse_proxy: list several upstreams in it, or use several gates")
@@ -110,33 +109,6 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	}
 	_, err = policy.Compile(g.Config, g.MCP != nil, app.Config)
 	return g, cmp.Or(checkVariables(d, nil), err, app.Notify.CheckRules(g.Config))
-}
-
-func gateOptions(o *call.Options) options {
-	headers := func(names *[]string) option {
-		return list(names, "header names").checked(func() error { return call.CheckHeaderNames(*names...) })
-	}
-	return options{
-		"mode":              word(&o.Mode, "enforce or shadow").checked(func() error { return call.CheckMode(o.Mode) }),
-		"agent_from":        word(&o.AgentFrom, "one placeholder"),
-		"call_id_from":      word(&o.CallIDFrom, "one gjson path"),
-		"bind_header":       headers(&o.BindHeaders),
-		"pass_header":       headers(&o.PassHeaders),
-		"max_hold":          duration(&o.MaxHold),
-		"answer_timeout":    duration(&o.AnswerTimeout),
-		"body_timeout":      duration(&o.BodyTimeout),
-		"keep_arguments":    duration(&o.KeepArguments),
-		"replay_results":    duration(&o.ReplayResults),
-		"max_body":          size(&o.MaxBody),
-		"max_replay":        size(&o.MaxReplay),
-		"max_json_depth":    count(&o.MaxJSONDepth),
-		"max_pending_bytes": size(&o.MaxPendingBytes),
-		"max_pending":       count(&o.MaxPending),
-		"hold": single(&o.Hold, "a duration such as 45s, or 0", func(arg string) (*text.Duration, error) {
-			hold, err := text.ParseDuration(arg)
-			return &hold, err // 0 is a value here: it switches off MCP's default
-		}),
-	}
 }
 
 // parseConsole reads the directive "countersign_console [MATCHER]".

@@ -2,6 +2,8 @@ package call
 
 import (
 	"encoding/json"
+	"maps"
+	"reflect"
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
@@ -18,6 +20,12 @@ type Spec struct {
 	People   *identity.Directory
 	Protocol Protocol // nil is plain HTTP; its JSON form is part of the policy digest
 	Target   string   // names the gate's upstreams; a vote does not carry over to others
+
+	// The headers that header_up sets or deletes, each perhaps with * at either end.
+	ProxyHeaders []string
+
+	// The headers that the gate's credential writes. The agent's own are neither bound nor sent.
+	CredentialHeaders []string
 }
 
 // Gate is one checked Spec. It never changes: a reload makes another.
@@ -41,9 +49,13 @@ func New(spec Spec) (*Gate, error) {
 	g.headers = o.headerRules(g.Protocol)
 
 	// Nodes compare this digest, so changing how it is made would stall a rolling upgrade.
-	decisive, err := json.Marshal([]any{
+	parts := []any{
 		g.Policy.Digest(), g.People.Digest(), g.Target, g.Protocol, o.Mode, o.AgentFrom, o.CallIDFrom, g.headers.bind, g.headers.pass,
-	})
+	}
+	if more := setOptions(o.decisive()); len(more) > 0 {
+		parts = append(parts, more)
+	}
+	decisive, err := json.Marshal(parts)
 	if err != nil {
 		return nil, err
 	}
@@ -55,6 +67,20 @@ func New(spec Spec) (*Gate, error) {
 		},
 	}
 	return g, nil
+}
+
+// decisive returns more options that decide what runs.
+func (o *Options) decisive() map[string]any {
+	return map[string]any{
+		"agents": o.Agents, "approvers": o.Approvers, "other_headers": o.OtherHeaders, "opaque_paths": o.OpaquePaths,
+	}
+}
+
+// setOptions leaves out the options that are not set, so that a gate which uses
+// none has the same digest on a release that doesn't know them.
+func setOptions(options map[string]any) map[string]any {
+	maps.DeleteFunc(options, func(_ string, value any) bool { return reflect.ValueOf(value).IsZero() })
+	return options
 }
 
 // IsMCP reports whether the gate speaks MCP and not plain HTTP.

@@ -147,7 +147,7 @@ func (g *Gate) filter(r *http.Request) (kept http.Header, dropped []string) {
 	kept = make(http.Header, len(r.Header)+2)
 	for name, values := range r.Header {
 		switch t := g.headers.treatment(name); {
-		case t == Consume, name == "Authorization" && g.keepsAuthorization(r):
+		case t == Consume, g.holdsToken(r, name):
 		case t != Drop:
 			kept[name] = values
 		case name != "Prefer" || !onlyWait(values):
@@ -165,15 +165,6 @@ func (g *Gate) filter(r *http.Request) (kept http.Header, dropped []string) {
 		dropped[i] = name[:min(len(name), maxDroppedName)]
 	}
 	return kept, dropped
-}
-
-// keepsAuthorization reports whether that header is for the gate alone. Where
-// the protocol has OAuth, one JWT can sign an agent in at both gate and tool.
-func (g *Gate) keepsAuthorization(r *http.Request) bool {
-	if g.Protocol.Treats("Authorization") == Pass {
-		return g.People.TokenInAuthorization(r)
-	}
-	return g.People.OwnsAuthorization(r)
 }
 
 // boundFields returns the bound headers among those given, in order of name.

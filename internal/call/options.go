@@ -19,6 +19,9 @@ const (
 
 // Options is what an operator can set on a gate, besides its policy.
 type Options struct {
+	Access
+	Delivery
+
 	// "enforce" (the default), or "shadow" to send calls that would have been
 	// refused, and record that.
 	Mode string `json:"mode,omitempty"`
@@ -37,6 +40,12 @@ type Options struct {
 	// More headers that reach the tool and are not covered by the approval.
 	// Authorization is always covered.
 	PassHeaders []string `json:"pass_headers,omitempty"`
+
+	// What becomes of headers that are not listed: "drop" (the default), "bind" or "refuse".
+	OtherHeaders string `json:"other_headers,omitempty"`
+
+	// The tool takes a path as an opaque key, as an object store does.
+	OpaquePaths bool `json:"opaque_paths,omitempty"`
 
 	// How long a pending request is kept open if it states no preference.
 	// Default: not at all, or 45s for MCP.

@@ -9,7 +9,6 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/upstream"
 )
@@ -92,18 +91,6 @@ func (rt *Runtime) send(g *Gate, j *call.Judged, caller upstream.Caller) *call.A
 		defer context.AfterFunc(rt.stopping, cancel)()
 	}
 	return upstream.Send(ctx, j, g.Proxy, caller, rt.Log)
-}
-
-// answer records and writes one of the gate's own answers.
-func (x *exchange) answer(a *call.Answer) {
-	if a.Unrecorded != nil {
-		x.runtime.Store.Refuse(*a.Unrecorded)
-	}
-	x.Label(a.Labels)
-	if x.body == nil {
-		api.DeclineBody(x.w, x.r)
-	}
-	a.Response(x.runtime.Config().ReviewURL(a.Ref)).Write(x.w)
 }
 
 func (x *exchange) Writer() http.ResponseWriter { return x.w }

@@ -1,0 +1,35 @@
+package gate
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/call"
+	"github.com/countersign-proxy/countersign/internal/identity"
+)
+
+func (x *exchange) authenticate(g *Gate, r *http.Request) (identity.Principal, *api.Problem) {
+	who, err := g.agent(r)
+	switch {
+	case errors.Is(err, identity.ErrUnavailable):
+		// A 401 would tell the agent to give up on a credential that may be good.
+		x.runtime.Log.Warn("an agent's JWT could not be checked", "gate", g.Name, "error", err)
+		p := call.Problem(call.NotSent, "The gate can't reach the issuer of this JWT to check it, so nothing was sent. It is safe to send the same request again shortly.")
+		p.Status = http.StatusServiceUnavailable
+		return identity.Principal{}, p
+	case err != nil:
+		return identity.Principal{}, call.Problem(call.Unauthenticated, "The gate does not know this agent: "+err.Error()+
+			". Send an agent's token as \"Authorization: Bearer TOKEN\" or in Countersign-Token.")
+	}
+	return who, nil
+}
+
+func (g *Gate) agent(r *http.Request) (identity.Principal, error) {
+	if g.Options.AgentFrom != "" {
+		if name := g.Expand(r, g.Options.AgentFrom); name != "" {
+			return g.People.ProviderAgent(name)
+		}
+	}
+	return g.People.Agent(r)
+}
