@@ -1,0 +1,101 @@
+package call
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"hash"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/api"
+)
+
+// PlainHooks are the [Hooks] of plain HTTP.
+type PlainHooks struct{}
+
+// Revise changes nothing.
+func (PlainHooks) Revise(*Draft) error { return nil }
+
+// Cancellation never reports one: an agent cancels by hanging up.
+func (PlainHooks) Cancellation() ([]string, func() bool) { return nil, func() bool { return false } }
+
+// Refusal is the problem itself, with the headers that HTTP has for it.
+func (PlainHooks) Refusal(p *api.Problem) api.Response {
+	res := p.Response()
+	switch approval.Code(p.Code) {
+	case approval.Wait, approval.InProgress, Overloaded:
+		res.Header.Set("Retry-After", "2")
+	case TooManyPending, StoreUnavailable:
+		res.Header.Set("Retry-After", "10")
+	case Unauthenticated:
+		res.Header["Www-Authenticate"] = []string{`Bearer realm="countersign"`, `Basic realm="countersign"`}
+	}
+	return res
+}
+
+// replyHead is the first line of a stored reply. The body follows it.
+type replyHead struct {
+	Status int         `json:"status"`
+	Header http.Header `json:"header"`
+}
+
+// Replay gives the stored status, headers and body.
+func (PlainHooks) Replay(reply []byte) api.Response {
+	line, content, _ := bytes.Cut(reply, []byte("\n"))
+	head := replyHead{http.StatusInternalServerError, http.Header{}}
+	_ = json.Unmarshal(line, &head) // Observe wrote it, and the store has authenticated it
+	head.Header.Set("Content-Length", strconv.Itoa(len(content)))
+	return api.Response{Status: head.Status, Header: head.Header, Body: content}
+}
+
+// Observe takes the whole body as the result.
+func (PlainHooks) Observe(res *http.Response, a *Attempt) Observer {
+	if a == nil {
+		return nil
+	}
+	d := &digester{attempt: a, status: res.StatusCode, hash: sha256.New(), room: a.MaxReplay}
+	if d.room > 0 {
+		head := replyHead{res.StatusCode, http.Header{}}
+		for name, values := range res.Header {
+			if strings.HasPrefix(name, "Content-") || name == "Location" || name == "Etag" || name == "Last-Modified" {
+				head.Header[name] = values
+			}
+		}
+		line, _ := json.Marshal(head) // it can't fail
+		d.reply = append(line, '\n')
+	}
+	return d
+}
+
+// digester hashes a reply, and keeps it for replay if it fits.
+type digester struct {
+	attempt *Attempt
+	status  int
+	hash    hash.Hash
+	reply   []byte // nil if it is not kept
+	room    int64  // bytes that may still be kept
+}
+
+func (d *digester) Write(p []byte) (int, error) {
+	d.room -= int64(len(p))
+	if d.room < 0 {
+		d.reply = nil
+	} else if d.reply != nil {
+		d.reply = append(d.reply, p...)
+	}
+	return d.hash.Write(p)
+}
+
+func (d *digester) End(complete bool) {
+	if !complete {
+		d.attempt.Finish(approval.Outcome{Result: evidence.Unknown, Status: d.status}, nil)
+		return
+	}
+	o := approval.Outcome{Result: evidence.Responded, Status: d.status}
+	d.hash.Sum(o.SHA256[:0])
+	d.attempt.Finish(o, d.reply)
+}
