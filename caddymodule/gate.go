@@ -74,7 +74,8 @@ func (g *Gate) register(ctx caddy.Context) error {
 	if err != nil {
 		return err
 	}
-	built, err := gate.Compile(call.Spec{Name: g.Name, Options: g.Options, People: g.app.config.People, Target: proxy.target}, g.Config, g.MCP)
+	spec := call.Spec{Name: g.Name, Options: g.Options, People: g.app.config.People, Target: proxy.target, ProxyHeaders: proxy.headers}
+	built, err := gate.Compile(spec, g.Config, g.MCP)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/headers"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 	"github.com/tidwall/gjson"
 
@@ -25,6 +26,7 @@ type proxy struct {
 	retrying reverseproxy.Handler // for requests that may be sent again
 	once     reverseproxy.Handler // never discards a response for lb_retry_match
 	target   string               // its upstreams, which approvals are bound to
+	headers  []string             // the patterns that header_up changes
 }
 
 func loadProxy(ctx caddy.Context, raw json.RawMessage, opts *call.Options) (*proxy, error) {
@@ -49,7 +51,7 @@ func loadProxy(ctx caddy.Context, raw json.RawMessage, opts *call.Options) (*pro
 		return nil, errTransport
 	}
 
-	p := &proxy{retrying: *provisioned, target: target(&config)}
+	p := &proxy{retrying: *provisioned, target: target(&config), headers: headersUp(&config)}
 	p.retrying.Transport = transport{
 		Transport:              upstream.Transport{Upstream: upstream.HTTP{Wire: wire}},
 		ProxyProtocolTransport: wire,
@@ -85,17 +87,31 @@ func checkProxy(h *reverseproxy.Handler, opts *call.Options) error {
 		return errors.New("a gate's upstream can't come from the request: an approval would not cover where the call goes")
 	case h.TransportRaw != nil && (json.Unmarshal(h.TransportRaw, &wire) != nil || wire.Protocol != "http" || slices.Contains(wire.Versions, "3")):
 		return blame(errTransport, "transport")
-	case h.Headers == nil || h.Headers.Request == nil:
-		return nil
 	}
-	ops := h.Headers.Request
-	names := slices.Concat(ops.Delete, slices.Collect(maps.Keys(ops.Add)), slices.Collect(maps.Keys(ops.Set)), slices.Collect(maps.Keys(ops.Replace)))
-	for _, name := range names {
+	for _, name := range headersUp(h) {
 		if err := opts.CheckHeaderUp(name); err != nil {
 			return blame(err, "header_up "+name, "header_up +"+name, "header_up -"+name)
 		}
 	}
 	return nil
+}
+
+// headersUp returns the patterns of the headers that header_up changes.
+func headersUp(h *reverseproxy.Handler) []string {
+	if h.Headers == nil {
+		return nil
+	}
+	return changedBy(h.Headers.Request)
+}
+
+// changedBy returns the patterns that ops sets, adds, replaces or deletes, in order.
+func changedBy(ops *headers.HeaderOps) []string {
+	if ops == nil {
+		return nil
+	}
+	names := slices.Concat(ops.Delete, slices.Collect(maps.Keys(ops.Add)), slices.Collect(maps.Keys(ops.Set)), slices.Collect(maps.Keys(ops.Replace)))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 var secretPlaceholder = regexp.MustCompile(`\{(\w+)\.[^{}]+\}`)
@@ -106,8 +122,8 @@ func warnOfEmptySecrets(ctx caddy.Context, h *reverseproxy.Handler) {
 	if h.Headers == nil || h.Headers.Request == nil {
 		return
 	}
-	for _, headers := range []http.Header{h.Headers.Request.Set, h.Headers.Request.Add} {
-		for name, values := range headers {
+	for _, fields := range []http.Header{h.Headers.Request.Set, h.Headers.Request.Add} {
+		for name, values := range fields {
 			for _, match := range secretPlaceholder.FindAllStringSubmatch(strings.Join(values, "\n"), -1) {
 				// An {http.*} placeholder has a value only during a request.
 				if secret := match[0]; match[1] != "http" && checkPlaceholders(secret) != nil {

@@ -85,11 +85,18 @@ type Attempt struct {
 	Shadowed  bool  // an enforcing gate would have refused it
 	MaxReplay int64 // the largest reply worth giving to Finish; zero if none is kept
 
+	// Redact, if set, takes the gate's secrets out of a reply before it is kept.
+	// It returns nil for a reply that must not be kept.
+	Redact func(reply []byte) []byte
+
 	store *store.Store
 	keep  time.Duration
 }
 
 // Finish records the outcome, and keeps reply for replay unless that is nil.
 func (a *Attempt) Finish(o approval.Outcome, reply []byte) {
+	if reply != nil && a.Redact != nil {
+		reply = a.Redact(reply)
+	}
 	a.store.Finish(a.Ref, a.Number, o, store.Reply{Bytes: reply, Keep: a.keep})
 }
