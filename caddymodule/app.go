@@ -164,14 +164,12 @@ func (a *App) ready(w http.ResponseWriter) bool {
 }
 
 func appOf(ctx caddy.Context) (*App, error) {
-	if err := hideTokensFromLogs(ctx.Modules()); err != nil {
-		return nil, err
-	}
-	app, err := ctx.App(appName)
+	module, err := ctx.App(appName)
 	if err != nil {
 		return nil, err
 	}
-	return app.(*App), nil
+	app := module.(*App)
+	return app, hideTokensFromLogs(ctx.Modules(), app.config)
 }
 
 var (

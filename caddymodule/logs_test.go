@@ -11,7 +11,7 @@ import (
 func TestRedactionFailsLoudlyIfItFindsNoLogger(t *testing.T) {
 	// An app that was never provisioned has no loggers, as if Caddy had moved them.
 	app := &caddyhttp.App{Servers: map[string]*caddyhttp.Server{"srv0": {}}}
-	if err := hideTokensFromLogs([]caddy.Module{app}); err == nil || !strings.Contains(err.Error(), "can't be kept out of the logs") {
+	if err := hideTokensFromLogs([]caddy.Module{app}, nil); err == nil || !strings.Contains(err.Error(), "can't be kept out of the logs") {
 		t.Errorf("error = %v", err)
 	}
 }

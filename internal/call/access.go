@@ -1,6 +1,15 @@
 package call
 
-import "net/http"
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/countersign-proxy/countersign/internal/identity"
+)
 
 // Access says who may use a gate, and how.
 type Access struct {
@@ -17,14 +26,30 @@ type Access struct {
 	AllowOrigins []string `json:"allow_origins,omitempty"`
 }
 
-// holdsToken reports whether a header is for the gate alone. Where the protocol
-// has OAuth, one JWT can sign an agent in at both gate and tool.
-func (g *Gate) holdsToken(r *http.Request, name string) bool {
-	switch {
-	case name != "Authorization":
-		return false
-	case g.Protocol.Treats(name) == Pass:
-		return g.People.TokenInAuthorization(r)
+// CheckTokenHeaders returns an error if token_header can't take one of the names.
+func CheckTokenHeaders(names ...string) error {
+	builtIn := new(Options).headerRules(plainHTTP{})
+	for _, name := range canonical(names) {
+		switch {
+		case !httpguts.ValidHeaderFieldName(name) || strings.Contains(name, "*"):
+			return errors.New("token_header takes whole names of headers")
+		case builtIn.treatment(name) != Drop, ofProxy(name), name == "Cookie", name == "Prefer",
+			strings.HasPrefix(name, ownPrefix), strings.HasPrefix(name, "Mcp-"):
+			return fmt.Errorf("token_header can't take %s, which has a meaning of its own", name)
+		}
 	}
-	return g.People.OwnsAuthorization(r)
+	return nil
+}
+
+// TokenPlaces says where the gate looks for an agent's token.
+func (g *Gate) TokenPlaces() identity.Places {
+	return identity.Places{
+		Headers: g.Options.TokenHeaders, Origins: g.Options.AllowOrigins,
+		OAuth: g.Protocol.Treats("Authorization") == Pass,
+	}
+}
+
+// holdsToken reports whether a header is for the gate alone.
+func (g *Gate) holdsToken(r *http.Request, name string) bool {
+	return g.People.Owns(g.TokenPlaces(), name, r.Header[name])
 }

@@ -45,6 +45,10 @@ func New(spec Spec) (*Gate, error) {
 	if err := o.CheckGate(g.Name, g.People.AuthenticatesAgents()); err != nil {
 		return nil, err
 	}
+	if err := CheckTokenHeaders(o.TokenHeaders...); err != nil {
+		return nil, err
+	}
+	o.TokenHeaders = canonical(o.TokenHeaders)
 	o.fillDefaults(g.Protocol)
 	g.headers = o.headerRules(g.Protocol)
 

@@ -150,8 +150,8 @@ func (a *API) signIn(w http.ResponseWriter, r *http.Request) (identity.Principal
 
 // recordIntruder leaves evidence that an agent tried to act as a person.
 func (a *API) recordIntruder(r *http.Request) {
-	if agent, err := a.Config().People.Agent(r); err == nil {
-		a.Store.Refuse(evidence.Event{Agent: agent.Name, Code: "forbidden"})
+	if agent := a.Config().People.Intruder(r); agent != "" {
+		a.Store.Refuse(evidence.Event{Agent: agent, Code: "forbidden"})
 	}
 }
 

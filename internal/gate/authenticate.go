@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/identity"
@@ -18,9 +19,13 @@ func (x *exchange) authenticate(g *Gate, r *http.Request) (identity.Principal, *
 		p := call.Problem(call.NotSent, "The gate can't reach the issuer of this JWT to check it, so nothing was sent. It is safe to send the same request again shortly.")
 		p.Status = http.StatusServiceUnavailable
 		return identity.Principal{}, p
+	case errors.Is(err, identity.ErrAmbient):
+		// A 401 would make the browser ask its user for the token, on another page's behalf.
+		return identity.Principal{}, call.Problem(approval.Denied, "The request did not run: "+err.Error()+
+			". Send the token in another form, or have an operator name the page's origin in allow_origin.")
 	case err != nil:
 		return identity.Principal{}, call.Problem(call.Unauthenticated, "The gate does not know this agent: "+err.Error()+
-			". Send an agent's token as \"Authorization: Bearer TOKEN\" or in Countersign-Token.")
+			". Send one agent's token as the client's API key or password, as \"Authorization: Bearer TOKEN\", or in Countersign-Token.")
 	}
 	return who, nil
 }
@@ -31,5 +36,5 @@ func (g *Gate) agent(r *http.Request) (identity.Principal, error) {
 			return g.People.ProviderAgent(name)
 		}
 	}
-	return g.People.Agent(r)
+	return g.People.Agent(r, g.TokenPlaces())
 }

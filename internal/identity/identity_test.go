@@ -73,9 +73,10 @@ func TestAgentTokens(t *testing.T) {
 		"no second chance":     {request(identity.TokenHeader, "x", "Authorization", "Bearer "+token("bot")), identity.ErrBadCredential, true},
 		"two":                  {request(identity.TokenHeader, token("bot"), identity.TokenHeader, token("bot")), identity.ErrBadCredential, false},
 	} {
-		who, err := d.Agent(c.r)
-		if !errors.Is(err, c.err) || (who.Name == "bot") != (c.err == nil) || d.OwnsAuthorization(c.r) != c.owns {
-			t.Errorf("%s: got %+v, %v, owns %v", name, who, err, d.OwnsAuthorization(c.r))
+		who, err := d.Agent(c.r, identity.Places{})
+		owns := d.Owns(identity.Places{}, "Authorization", c.r.Header["Authorization"])
+		if !errors.Is(err, c.err) || (who.Name == "bot") != (c.err == nil) || owns != c.owns {
+			t.Errorf("%s: got %+v, %v, owns %v", name, who, err, owns)
 		}
 	}
 	if _, err := d.Person(bearer(token("bot"))); !errors.Is(err, identity.ErrForbidden) {
@@ -90,12 +91,12 @@ func TestARefusalNamesTheKindOfCredentialThatCame(t *testing.T) {
 	cfg := stock()
 	cfg.JWTIssuers = []identity.JWTIssuer{{Name: "ci", Issuer: "http://127.0.0.1:1", Audience: "gate"}}
 	d := load(t, cfg)
-	if _, err := d.Agent(bearer("e30.e30.x")); !errors.Is(err, identity.ErrBadCredential) || !strings.Contains(err.Error(), "its audience") {
+	if _, err := d.Agent(bearer("e30.e30.x"), identity.Places{}); !errors.Is(err, identity.ErrBadCredential) || !strings.Contains(err.Error(), "its audience") {
 		t.Errorf("a JWT for someone else: %v", err)
 	}
 	r, chain := bearer(""), []*x509.Certificate{{DNSNames: []string{"other"}}}
 	r.TLS = &tls.ConnectionState{PeerCertificates: chain, VerifiedChains: [][]*x509.Certificate{chain}}
-	if _, err := d.Agent(r); !errors.Is(err, identity.ErrNoCredential) || !strings.Contains(err.Error(), "client certificate") {
+	if _, err := d.Agent(r, identity.Places{}); !errors.Is(err, identity.ErrNoCredential) || !strings.Contains(err.Error(), "client certificate") {
 		t.Errorf("a certificate that names no agent: %v", err)
 	}
 }
@@ -116,11 +117,11 @@ func TestCertificates(t *testing.T) {
 	} {
 		r := bearer("for-the-tool")
 		r.TLS = &tls.ConnectionState{PeerCertificates: []*x509.Certificate{&c.cert}}
-		if who, err := d.Agent(r); err == nil {
+		if who, err := d.Agent(r, identity.Places{}); err == nil {
 			t.Errorf("%s: unverified, it signed in as %s", name, who.Name)
 		}
 		r.TLS.VerifiedChains = [][]*x509.Certificate{{&c.cert}}
-		if who, err := d.Agent(r); who.Name != c.want || (err == nil) != (c.want != "") {
+		if who, err := d.Agent(r, identity.Places{}); who.Name != c.want || (err == nil) != (c.want != "") {
 			t.Errorf("%s: got %+v, %v", name, who, err)
 		}
 	}
@@ -172,7 +173,7 @@ func TestMistakes(t *testing.T) {
 func TestExpandLeavesTheConfigAlone(t *testing.T) {
 	cfg := identity.Config{Agents: []identity.AgentConfig{{Name: "bot", Tokens: []string{"{file.token}"}}}}
 	d := load(t, cfg.Expand(func(string) string { return "\uFEFF" + token("bot") + "\r\n" }))
-	if _, err := d.Agent(bearer(token("bot"))); err != nil || cfg.Agents[0].Tokens[0] != "{file.token}" {
+	if _, err := d.Agent(bearer(token("bot")), identity.Places{}); err != nil || cfg.Agents[0].Tokens[0] != "{file.token}" {
 		t.Errorf("got %v, and the config holds %q", err, cfg.Agents[0].Tokens)
 	}
 }

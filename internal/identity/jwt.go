@@ -56,23 +56,23 @@ func (d *Directory) addSubject(agent string, c JWTSubject) error {
 	return nil
 }
 
-// issuerOf returns the issuer of a JWT that says it is meant for the gate. It
-// verifies nothing. A JWT for another audience may be meant for the tool.
-func (d *Directory) issuerOf(token string) *jwtIssuer {
+// issuerOf returns the issuer and subject of a JWT that says it is meant for the gate.
+// It verifies nothing. A JWT for another audience may be meant for the tool.
+func (d *Directory) issuerOf(token string) (_ *jwtIssuer, subject string) {
 	if len(d.issuers) == 0 || len(token) > maxJWTLength || strings.Count(token, ".") != 2 {
-		return nil
+		return nil, ""
 	}
 	payload, err := base64.RawURLEncoding.DecodeString(strings.Split(token, ".")[1])
 	var claims jwt.Claims
 	if err != nil || json.Unmarshal(payload, &claims) != nil {
-		return nil
+		return nil, ""
 	}
 	for _, issuer := range d.issuers {
 		if claims.Issuer == issuer.Issuer && claims.Audience.Contains(issuer.Audience) {
-			return issuer
+			return issuer, claims.Subject
 		}
 	}
-	return nil
+	return nil, ""
 }
 
 func (i *jwtIssuer) authenticate(ctx context.Context, raw string) (Principal, error) {

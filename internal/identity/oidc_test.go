@@ -93,7 +93,7 @@ func TestForgedJWTs(t *testing.T) {
 	provider := idp.Start(t)
 	d := workload(t, provider)
 	good := provider.JWT(t, job)
-	if _, err := d.Agent(bearer(good)); err != nil {
+	if _, err := d.Agent(bearer(good), identity.Places{}); err != nil {
 		t.Fatal(err)
 	}
 	parts, other := strings.Split(good, "."), strings.Split(provider.JWT(t, job.With("sub", "x")), ".")
@@ -107,7 +107,7 @@ func TestForgedJWTs(t *testing.T) {
 		"no expiry":           provider.JWT(t, job.With("exp", nil)),
 		"not yet valid":       provider.JWT(t, job.With("nbf", time.Now().Add(time.Hour).Unix())),
 	} {
-		if _, err := d.Agent(bearer(forged)); !errors.Is(err, identity.ErrBadCredential) {
+		if _, err := d.Agent(bearer(forged), identity.Places{}); !errors.Is(err, identity.ErrBadCredential) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -117,7 +117,7 @@ func TestForgedJWTs(t *testing.T) {
 
 	var flood sync.WaitGroup
 	for range 200 {
-		flood.Go(func() { _, _ = d.Agent(bearer(header(`{"alg":"RS256","kid":"unknown"}`) + parts[2])) })
+		flood.Go(func() { _, _ = d.Agent(bearer(header(`{"alg":"RS256","kid":"unknown"}`)+parts[2]), identity.Places{}) })
 	}
 	flood.Wait()
 	if n := provider.Fetches(); n > 20 {
@@ -132,7 +132,7 @@ func TestKeysAge(t *testing.T) {
 	var ahead atomic.Int64
 	d.SetClock(func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) })
 	try := func(token string) error {
-		_, err := d.Agent(bearer(token))
+		_, err := d.Agent(bearer(token), identity.Places{})
 		return err
 	}
 

@@ -54,4 +54,5 @@ var (
 	ErrBadCredential = errors.New("the credential is not valid")
 	ErrForbidden     = errors.New("not allowed") // known, but not in this role
 	ErrUnavailable   = errors.New("the identity provider can't be reached")
+	ErrAmbient       = errors.New("a browser may have added this Basic credential by itself, for a page on another origin")
 )

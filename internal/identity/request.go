@@ -7,9 +7,6 @@ import (
 	"strings"
 )
 
-// TokenHeader carries a credential when Authorization is meant for the tool.
-const TokenHeader = "Countersign-Token"
-
 const commonName = "CN="
 
 // AuthenticatesAgents reports whether any agent has a credential of its own.
@@ -20,20 +17,49 @@ func (d *Directory) AuthenticatesAgents() bool {
 // HasCredential reports whether the agent can sign in without a gate's agent_from.
 func (a AgentConfig) HasCredential() bool { return len(a.Tokens)+len(a.JWTs)+len(a.Certificates) > 0 }
 
-// Agent signs in an agent by Countersign-Token if that is present, else by a
-// bearer token or JWT that is the gate's own, else by its client certificate.
-func (d *Directory) Agent(r *http.Request) (Principal, error) {
-	who, err := d.authenticate(r)
-	if err == nil && who.Role != Agent {
+// Agent signs in an agent at a gate: by Countersign-Token if that is present, else
+// by the first token or JWT of this directory in those places, else by its client
+// certificate. What the directory does not know may be meant for the tool.
+func (d *Directory) Agent(r *http.Request, at Places) (Principal, error) {
+	var room [2]offer
+	offers := at.offers(room[:0], r)
+	who, err := d.authenticate(r, offers)
+	switch {
+	case err != nil:
+		return Principal{}, err
+	case who.Role != Agent:
 		return Principal{}, fmt.Errorf("%w: that token has the role %s, and only agents call tools", ErrForbidden, who.Role)
+	case len(offers) > 1 && slices.ContainsFunc(offers, func(o offer) bool { return d.namesAnother(o, who.Name) }):
+		return Principal{}, fmt.Errorf("%w: the request has the credentials of two agents", ErrBadCredential)
 	}
-	return who, err
+	return who, nil
 }
 
-// Person signs in an approver, auditor, operator or delegate by token. An
-// agent's credential gives ErrForbidden.
+// namesAnother reports whether o is, or as a JWT claims to be, another agent's credential.
+func (d *Directory) namesAnother(o offer, agent string) bool {
+	if who, found := d.tokens.lookup(o.token); found {
+		return who.Role == Agent && who.Name != agent
+	}
+	issuer, subject := d.issuerOf(o.token)
+	if issuer == nil || o.forTool {
+		return false
+	}
+	claimed, found := issuer.agents[subject]
+	return found && claimed != agent
+}
+
+// Person signs in an approver, auditor, operator or delegate by Countersign-Token
+// or a bearer token. An agent's credential gives ErrForbidden.
 func (d *Directory) Person(r *http.Request) (Principal, error) {
-	return notAgent(d.authenticate(r))
+	return notAgent(d.authenticate(r, consoleOffers(r)))
+}
+
+// Intruder returns the name of the agent whose credential Person refused, or "".
+func (d *Directory) Intruder(r *http.Request) string {
+	if who, _ := d.authenticate(r, consoleOffers(r)); who.Role == Agent {
+		return who.Name
+	}
+	return ""
 }
 
 // PersonByToken is Person for a token that came in a form.
@@ -52,59 +78,48 @@ func notAgent(who Principal, err error) (Principal, error) {
 	return who, err
 }
 
-// OwnsAuthorization reports whether the Authorization header holds a credential
-// of this directory, in any role. If so it must not reach a tool, unless it is a
-// JWT and the gate passes OAuth.
-func (d *Directory) OwnsAuthorization(r *http.Request) bool {
-	return d.TokenInAuthorization(r) || slices.ContainsFunc(r.Header["Authorization"], func(value string) bool {
-		return d.issuerOf(lastWord(value)) != nil
-	})
-}
-
-// TokenInAuthorization is OwnsAuthorization for the tokens in the config, and not for JWTs.
-func (d *Directory) TokenInAuthorization(r *http.Request) bool {
-	return slices.ContainsFunc(r.Header["Authorization"], func(value string) bool {
-		_, known := d.tokens.lookup(lastWord(value))
-		return known
-	})
-}
-
-func lastWord(s string) string { return strings.TrimSpace(s[strings.LastIndexAny(s, " \t")+1:]) }
-
-func (d *Directory) authenticate(r *http.Request) (Principal, error) {
-	own, authorization := r.Header[TokenHeader], r.Header["Authorization"]
-	if len(own) > 1 || len(own) == 0 && len(authorization) > 1 {
+// authenticate signs in with the first offer that is this directory's. If there
+// is a Countersign-Token it is the first offer, and gets no second chance.
+func (d *Directory) authenticate(r *http.Request, offers []offer) (Principal, error) {
+	own := r.Header[TokenHeader]
+	if len(own) > 1 || len(own) == 0 && len(r.Header[authorization]) > 1 {
 		return Principal{}, fmt.Errorf("%w: the request has more than one", ErrBadCredential)
 	}
-	var token string
 	if len(own) == 1 {
-		token = own[0]
-	} else if len(authorization) == 1 {
-		if scheme, rest, _ := strings.Cut(authorization[0], " "); strings.EqualFold(scheme, "Bearer") {
-			token = strings.TrimSpace(rest)
+		offers = offers[:1]
+	}
+	for _, o := range offers {
+		if o.ambient {
+			continue
 		}
-	}
-
-	if who, found := d.tokens.lookup(token); found {
-		return who, nil
-	}
-	if issuer := d.issuerOf(token); issuer != nil {
-		return issuer.authenticate(r.Context(), token)
+		if who, found := d.tokens.lookup(o.token); found {
+			return who, nil
+		}
+		if issuer, _ := d.issuerOf(o.token); issuer != nil {
+			return issuer.authenticate(r.Context(), o.token)
+		}
 	}
 	if len(own) == 0 {
 		if who, err := d.byCertificate(r); who.Name != "" || err != nil {
 			return who, err
 		}
 	}
-	switch missing := len(own) == 0 && token == ""; {
-	case missing && len(d.certificates) > 0 && r.TLS != nil && len(r.TLS.PeerCertificates) > 0:
-		return Principal{}, fmt.Errorf("%w: the client certificate was not verified, or has no name that an agent is listed with", ErrNoCredential)
-	case missing:
-		return Principal{}, ErrNoCredential
-	case len(d.issuers) > 0 && strings.Count(token, ".") == 2:
-		return Principal{}, fmt.Errorf("%w: if it is a JWT, no jwt_issuer has both its issuer and its audience", ErrBadCredential)
+	return Principal{}, d.whyNot(r, offers)
+}
+
+// whyNot says why neither the offers nor a certificate signed anyone in.
+func (d *Directory) whyNot(r *http.Request, offers []offer) error {
+	switch {
+	case len(offers) == 0 && len(d.certificates) > 0 && r.TLS != nil && len(r.TLS.PeerCertificates) > 0:
+		return fmt.Errorf("%w: the client certificate was not verified, or has no name that an agent is listed with", ErrNoCredential)
+	case len(offers) == 0:
+		return ErrNoCredential
+	case slices.ContainsFunc(offers, func(o offer) bool { return o.ambient }):
+		return ErrAmbient
+	case len(d.issuers) > 0 && slices.ContainsFunc(offers, func(o offer) bool { return strings.Count(o.token, ".") == 2 }):
+		return fmt.Errorf("%w: if it is a JWT, no jwt_issuer has both its issuer and its audience", ErrBadCredential)
 	}
-	return Principal{}, ErrBadCredential
+	return ErrBadCredential
 }
 
 // byCertificate trusts only a chain that the TLS server verified. If that names

@@ -74,8 +74,11 @@ func (t *tokenTable) find(sum digest) (found *tokenEntry) {
 
 // lookup returns the holder of a token. It refuses a short token even if a config has its digest.
 func (t *tokenTable) lookup(token string) (Principal, bool) {
+	if len(token) < MinTokenLength {
+		return Principal{}, false
+	}
 	e := t.find(sha256.Sum256([]byte(token)))
-	if e == nil || len(token) < MinTokenLength {
+	if e == nil {
 		return Principal{}, false
 	}
 	return Principal{Name: e.name, Role: e.role, Source: SourceToken, Groups: e.groups, Credential: e.credential}, true
