@@ -14,6 +14,7 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/call"
+	"github.com/countersign-proxy/countersign/internal/errstyle"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/mcp"
 	"github.com/countersign-proxy/countersign/internal/policy"
@@ -30,6 +31,9 @@ type Gate struct {
 
 // Compile completes a spec with its rules and, unless mcpConfig is nil, with MCP.
 func Compile(spec call.Spec, rules policy.Config, mcpConfig *mcp.Config) (_ *call.Gate, err error) {
+	if err := errstyle.Check(spec.Options.Errors, mcpConfig != nil); err != nil {
+		return nil, err
+	}
 	if mcpConfig != nil {
 		spec.Protocol, err = mcp.New(*mcpConfig)
 	}

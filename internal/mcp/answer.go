@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
-	"strings"
 
 	"github.com/tidwall/sjson"
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/call"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 // typedResults is the first revision in which a result must say its type.
@@ -57,27 +57,12 @@ func (r *callRequest) Refusal(p *api.Problem) api.Response {
 	if p.ApprovedBody != nil {
 		p.Detail = adviceOnEdit
 	}
-	result := &errorResult{IsError: true, Content: []textContent{{"text", wording(p)}}}
+	result := &errorResult{IsError: true, Content: []textContent{{"text", wording.Refusal(p)}}}
 	result.Meta.Problem = p
 	if cmp.Or(r.params.version, r.Header.Get(headerVersion)) >= typedResults {
 		result.ResultType = "complete"
 	}
 	return r.respond(http.StatusOK, response{Result: result})
-}
-
-func wording(p *api.Problem) string {
-	var text strings.Builder
-	text.WriteString("Countersign (" + p.Code + "): " + p.Detail)
-	line := func(label, value string) {
-		if value != "" {
-			text.WriteString("\n" + label + ": " + value)
-		}
-	}
-	line("Reason", strings.Join(strings.Fields(p.Reason), " ")) // on one line, so it can't forge the next
-	line("Review link", p.ReviewURL)
-	line("Ref", p.Ref)
-	line("Approved arguments", string(p.ApprovedBody))
-	return text.String()
 }
 
 // malformedHooks answer with a JSON-RPC error.
