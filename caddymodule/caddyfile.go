@@ -107,6 +107,7 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	if err := g.CheckGate(g.Name, len(app.Agents) > 0); err != nil {
 		return nil, text.At(start, err)
 	}
+	g.Opaque = g.OpaquePaths
 	_, err = policy.Compile(g.Config, g.MCP != nil, app.Config)
 	return g, cmp.Or(checkVariables(d, nil), err, app.Notify.CheckRules(g.Config))
 }

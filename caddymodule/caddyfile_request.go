@@ -16,6 +16,8 @@ func requestOptions(o *call.Options) options {
 		"call_id_from":      word(&o.CallIDFrom, "one gjson path"),
 		"bind_header":       headers(&o.BindHeaders),
 		"pass_header":       headers(&o.PassHeaders),
+		"other_headers":     word(&o.OtherHeaders, "drop, bind or refuse").checked(func() error { return call.CheckOtherHeaders(o.OtherHeaders) }),
+		"opaque_paths":      flag(&o.OpaquePaths),
 		"max_hold":          duration(&o.MaxHold),
 		"answer_timeout":    duration(&o.AnswerTimeout),
 		"body_timeout":      duration(&o.BodyTimeout),

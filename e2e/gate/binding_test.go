@@ -159,14 +159,14 @@ func TestTheToolGetsOnlyKnownHeaders(t *testing.T) {
 	})
 	sent := map[string]string{
 		"X-Tenant": "a", "X-Request-Id": "r1", "Accept": "text/csv",
-		"X-Http-Method-Override": "DELETE", "Cookie": "a=b", "Countersign-Agent": "forged",
+		"X-Debug": "1", "Cookie": "a=b", "Countersign-Agent": "forged",
 	}
-	const dropped = "Cookie, Countersign-Agent, X-Http-Method-Override"
+	const dropped = "Cookie, Countersign-Agent, X-Debug"
 	wantHeaders := func(t *testing.T, got http.Header, ref string) {
 		for name, want := range map[string]string{
 			"X-Tenant": "a", "X-Request-Id": "r1", "Accept": "text/csv", "Authorization": "Bearer tool-key",
 			"Countersign-Agent": "bot", "Countersign-Ref": ref,
-			"X-Http-Method-Override": "", "Cookie": "", "Countersign-Call-Id": "", "Countersign-Token": "",
+			"X-Debug": "", "Cookie": "", "Countersign-Call-Id": "", "Countersign-Token": "",
 		} {
 			wantEqual(t, name, got.Get(name), want)
 		}

@@ -5,6 +5,8 @@
 // Rules start at [Body.Root], and pages at [Body.Fields]. To add a format, write
 // its decoder, and list it in [decoders] and [FormatOf].
 //
+// A body with a Content-Encoding goes through [Encoding.Decode] first.
+//
 // Nothing here decodes a document and encodes it again. A value is a span of
 // the original bytes, so numbers keep their spelling and members their order,
 // and an edit leaves every byte outside its span alone.

@@ -29,7 +29,7 @@ func TestFormat(t *testing.T) {
 		{`{"a":1}`, "application/json; charset=utf-16", Text},
 		{`{"a":1}`, form, Text},
 		{`{"a":1}{"a":2}`, "application/json", Text},
-		{"\ufeff{}", "application/json", Text},
+		{"\ufeff{}", "application/json", JSON},
 		{strings.Repeat("[", 8<<20), "application/json", Text},
 		{"a=1", form, Form},
 		{"\"\xff\"", "application/json", Binary},

@@ -183,31 +183,48 @@ func (s *scanner) finish(err error) error {
 		return fmt.Errorf("%w: it ends too soon", ErrSyntax)
 	case errors.Is(err, jsontext.ErrDuplicateName):
 		return fmt.Errorf("%w JSON: the key %.60q appears twice in one object", ErrAmbiguous, syntax.JSONPointer.LastToken())
-	case bytes.HasPrefix(s.data, []byte("\uFEFF")):
+	case bytes.HasPrefix(s.data, bom):
 		return fmt.Errorf("%w: it begins with a byte order mark", ErrSyntax)
 	}
 	return fmt.Errorf("%w: at byte %d, %w", ErrSyntax, syntax.ByteOffset, syntax.Err)
 }
 
+var bom = []byte("\uFEFF")
+
+// TrimBOM returns data without the UTF-8 byte order mark that may begin an HTTP
+// body. A parser of JSON either ignores that or fails, so it adds no reading.
+func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, bom) }
+
+// jsonDecoder reads past a byte order mark, and counts it in each span.
 type jsonDecoder struct{}
 
-func (jsonDecoder) flat() bool               { return false }
-func (jsonDecoder) matches(data []byte) bool { return scanJSON(data, MaxDepth, true) == nil }
+func (jsonDecoder) flat() bool { return false }
+
+func (jsonDecoder) matches(data []byte) bool { return scanJSON(TrimBOM(data), MaxDepth, true) == nil }
 
 func (jsonDecoder) root(data []byte) (Value, error) {
-	if err := CheckJSON(data, MaxDepth); err != nil {
+	if err := CheckJSON(TrimBOM(data), MaxDepth); err != nil {
 		return Value{}, err
 	}
 	return CheckedRoot(data), nil
 }
 
-// CheckedRoot is [Body.Root] for data that [CheckJSON] has accepted.
+// CheckedRoot is [Body.Root] for data that [CheckJSON] has accepted, perhaps after [TrimBOM].
 func CheckedRoot(data []byte) Value {
-	return jsonValue(data, len(data)-len(bytes.TrimLeft(data, jsonSpace)), len(bytes.TrimRight(data, jsonSpace)))
+	return jsonValue(data, len(data)-len(bytes.TrimLeft(TrimBOM(data), jsonSpace)), len(bytes.TrimRight(data, jsonSpace)))
 }
 
 func (jsonDecoder) walk(data []byte, maxDepth int, visit func(Node) bool) error {
-	return WalkJSON(data, maxDepth, visit)
+	if !bytes.HasPrefix(data, bom) {
+		return WalkJSON(data, maxDepth, visit)
+	}
+	return WalkJSON(TrimBOM(data), maxDepth, func(n Node) bool {
+		n.Start, n.End = n.Start+len(bom), n.End+len(bom)
+		if n.Key.Kind != "" {
+			n.Key.Start, n.Key.End = n.Key.Start+len(bom), n.Key.End+len(bom)
+		}
+		return visit(n)
+	})
 }
 
 // jsonEscape matches a surrogate pair, or any other one escape.

@@ -33,7 +33,7 @@ func CheckTokenHeaders(names ...string) error {
 		switch {
 		case !httpguts.ValidHeaderFieldName(name) || strings.Contains(name, "*"):
 			return errors.New("token_header takes whole names of headers")
-		case builtIn.treatment(name) != Drop, ofProxy(name), name == "Cookie", name == "Prefer",
+		case builtIn.treatment(name) != unlisted, ofProxy(name), name == "Cookie", name == "Prefer",
 			strings.HasPrefix(name, ownPrefix), strings.HasPrefix(name, "Mcp-"):
 			return fmt.Errorf("token_header can't take %s, which has a meaning of its own", name)
 		}

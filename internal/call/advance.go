@@ -53,6 +53,9 @@ func (g *Gate) Expect(a *api.Approval) (*store.Arguments, *api.Problem) {
 	if err != nil {
 		return nil, Problem(BadRequest, "The approval is refused: "+err.Error()+".")
 	}
+	if p := cmp.Or(checkEcho(args.Binding.Method, header), g.checkEncoding(header)); p != nil {
+		return nil, p
+	}
 	fields, p := g.boundFields(header)
 	if p != nil {
 		return nil, p
@@ -81,7 +84,7 @@ func (g *Gate) expectTarget(a *api.Approval) (*store.Arguments, http.Header, err
 		return nil, nil, errors.New("url must be the whole http or https URL that the agent will call, with no user or fragment")
 	}
 	u.Path = cmp.Or(u.Path, "/")
-	if err := checkTarget(u.Host, u); err != nil {
+	if err := g.checkTarget(u.Host, u); err != nil {
 		return nil, nil, fmt.Errorf("url: %w", err)
 	}
 	digest, err := expectedDigest(a.SHA256, a.Body)
@@ -118,10 +121,17 @@ func (g *Gate) expectHeader(a *api.Approval, bodyless bool) (http.Header, error)
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return nil, fmt.Errorf("headers: %.80q is not a valid header", name)
 		}
-		if g.headers.treatment(http.CanonicalHeaderKey(name)) != Bind {
+		t := g.treatment(http.CanonicalHeaderKey(name))
+		if !t.binds() {
 			return nil, fmt.Errorf("headers: this gate does not bind %.80s, so an approval can't cover it; leave it out, or add it to bind_header", name)
 		}
-		header.Add(name, strings.Trim(value, " \t"))
+		values := []string{strings.Trim(value, " \t")}
+		if t == bindUnlisted && strings.EqualFold(name, "Prefer") {
+			values = withoutWait(values)
+		}
+		for _, value := range values {
+			header.Add(name, value)
+		}
 	}
 	switch {
 	case a.ContentType != nil && *a.ContentType != "":

@@ -25,6 +25,7 @@ type Inbound struct {
 
 	Request *http.Request // must not be changed, and its own body is never read
 	Body    []byte
+	Memory  Memory // charged while the body is decoded; may be nil
 
 	// Ref names the call that the request has joined, and is empty until it joins
 	// one. If a request is judged again after a reload, it stays with that call.
@@ -39,18 +40,22 @@ type Bound struct {
 
 	arguments    store.Arguments
 	headerFields []approval.Field // the bound ones of Header
+	dropped      []string         // all of what arguments.Dropped may only begin
 }
 
 // Bind sorts the request's headers, has the protocol read it, and hashes its arguments.
 func (in *Inbound) Bind() (*Bound, *Answer) {
 	g, r := in.Gate, in.Request
 	b := &Bound{Inbound: in, Message: Message{Kind: Passthrough, Hooks: PlainHooks{}}}
-	b.Header, b.arguments.Dropped = g.filter(r)
+	b.Header, b.dropped = in.filter()
+	b.arguments.Dropped = clipNames(b.dropped)
 	if in.Agent.Name == "" && !in.Public {
 		return nil, b.Refuse(Problem(Unauthenticated, "The gate does not know which agent sent this request."))
 	}
-	var p *api.Problem
-	b.headerFields, p = g.boundFields(b.Header)
+	p := checkEcho(r.Method, b.Header)
+	if p == nil {
+		b.headerFields, p = g.boundFields(b.Header)
+	}
 	if p == nil && !in.Public {
 		b.Message, p = g.Protocol.Read(in, b.Header)
 	}
@@ -77,24 +82,43 @@ func (b *Bound) Matches(r *http.Request) bool {
 const maxTarget = 16 << 10 // bytes of host, path and query
 
 // CheckShape returns a problem if a request could not be bound, whatever its body.
-func CheckShape(r *http.Request) *api.Problem {
+func (g *Gate) CheckShape(r *http.Request) *api.Problem {
 	// A client that offers h2c is content without it.
 	if upgrade := r.Header["Upgrade"]; r.Method == http.MethodConnect || len(upgrade) > 0 && strings.Join(upgrade, ",") != "h2c" {
 		return Problem(BadRequest, "The gate can't approve what would be sent over an upgraded connection or a tunnel. Send each call as its own request.")
 	}
-	for _, encoding := range r.Header["Content-Encoding"] {
-		if !strings.EqualFold(encoding, "identity") {
-			return Problem(UnsupportedEncoding, "An approver must be able to read the body. Send it with no Content-Encoding.")
-		}
-	}
-	if err := checkTarget(r.Host, r.URL); err != nil {
+	if err := g.checkTarget(r.Host, r.URL); err != nil {
 		return Problem(BadRequest, "The URL is refused: "+err.Error()+".")
+	}
+	return g.checkEncoding(r.Header)
+}
+
+// checkEcho refuses a request that asks the tool to send it back, since the
+// tool's credential would come with it. The tool is to get these headers.
+func checkEcho(method string, header http.Header) *api.Problem {
+	echoes := func(method string) bool {
+		return strings.EqualFold(method, http.MethodTrace) || strings.EqualFold(method, "TRACK")
+	}
+	found := echoes(method)
+	for _, name := range methodOverrides {
+		found = found || slices.ContainsFunc(listed(header[name]...), echoes)
+	}
+	if found {
+		return Problem(BadRequest, "The gate never sends TRACE or TRACK, whose answer would hold the tool's credential. Do not send it again.")
 	}
 	return nil
 }
 
+// listed returns the items of a header that is a list.
+func listed(values ...string) (items []string) {
+	for _, value := range values {
+		items = append(items, strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(", \t\n", r) })...)
+	}
+	return items
+}
+
 // checkTarget returns an error if a tool might take the URL for another.
-func checkTarget(host string, u *url.URL) error {
+func (g *Gate) checkTarget(host string, u *url.URL) error {
 	switch {
 	case len(host)+len(u.Path)+len(u.RawQuery) > maxTarget:
 		return fmt.Errorf("it is longer than %d bytes", maxTarget)
@@ -106,8 +130,8 @@ func checkTarget(host string, u *url.URL) error {
 		return errors.New("bytes in its query that are not UTF-8 must be escaped, or an approver could not be shown them")
 	}
 	path := strings.ReplaceAll(u.Path, `\`, "/")
-	if strings.Contains(path, "//") {
-		return errors.New("its path has a doubled slash; send it with single ones")
+	if !g.Options.OpaquePaths && strings.Contains(path, "//") {
+		return errors.New("its path has a doubled slash; send it with single ones or, if they are part of a key, have an operator add opaque_paths to the gate")
 	}
 	for segment := range strings.SplitSeq(path, "/") {
 		if name, _, _ := strings.Cut(segment, ";"); name == "." || name == ".." {

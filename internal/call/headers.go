@@ -36,7 +36,12 @@ const (
 	Consume                  // it is meant for the gate or the connection, so nobody is told
 	Pass                     // an approval does not cover it
 	Bind                     // an approval covers it
+
+	unlisted     // no option names it, so other_headers decides
+	bindUnlisted // Bind, by other_headers
 )
+
+func (t Treatment) binds() bool { return t == Bind || t == bindUnlisted }
 
 type headerRules struct {
 	bind, pass []string // canonical names, each perhaps ending in *
@@ -47,10 +52,11 @@ func (o *Options) headerRules(p Protocol) headerRules {
 	return headerRules{bind: canonical(o.BindHeaders), pass: canonical(o.PassHeaders), protocol: p}
 }
 
+// treatment applies the lists. [Gate.treatment] has the last word.
 func (h *headerRules) treatment(name string) Treatment {
 	byProtocol := h.protocol.Treats(name)
 	switch {
-	case name == "Content-Type", name == "Content-Range", strings.HasPrefix(name, "If-"):
+	case name == "Content-Type", name == "Content-Range", name == "Content-Encoding", strings.HasPrefix(name, "If-"):
 		return Bind
 	case ofConnection(name), name == identity.TokenHeader, name == CallIDHeader, byProtocol == Consume:
 		return Consume
@@ -62,6 +68,9 @@ func (h *headerRules) treatment(name string) Treatment {
 		if name == "Authorization" {
 			return Bind // or one user's approval could be spent under another's token
 		}
+		if isOverride(name) {
+			return Bind // or it could be spent on another method or path
+		}
 		return Pass
 	case strings.HasPrefix(name, "Accept"):
 		return Pass
@@ -70,7 +79,7 @@ func (h *headerRules) treatment(name string) Treatment {
 	case "Range", "User-Agent", "Origin", "Idempotency-Key", "Last-Event-Id", "Traceparent", "Tracestate":
 		return Pass
 	}
-	return Drop
+	return unlisted
 }
 
 // ofProxy reports whether the proxy adds or removes a header. If a pattern bound
@@ -86,7 +95,7 @@ func ofProxy(name string) bool {
 // ofConnection reports whether a header only frames a message or steers one hop.
 func ofConnection(name string) bool {
 	switch name {
-	case "Host", "Connection", "Proxy-Connection", "Keep-Alive", "Content-Length", "Content-Encoding",
+	case "Host", "Connection", "Proxy-Connection", "Keep-Alive", "Content-Length",
 		"Transfer-Encoding", "Te", "Trailer", "Expect", "Upgrade", "Http2-Settings":
 		return true
 	}
@@ -117,6 +126,8 @@ func CheckHeaderNames(patterns ...string) error {
 			return fmt.Errorf("%q is not a header's name, or the start of one followed by *", pattern)
 		case strings.HasPrefix(name, ownPrefix):
 			return fmt.Errorf("%s is the gate's own header, and never reaches a tool from an agent", pattern)
+		case name == "Content-Encoding":
+			return errors.New("there is no need to list Content-Encoding: it is always bound")
 		case ofConnection(name), name == "Via", name == "Proxy-Authorization",
 			matchesAny([]string{pattern}, "X-Forwarded-For"), strings.HasPrefix(name, "X-Forwarded-"):
 			return fmt.Errorf("%s belongs to the connection, and the proxy writes its own", pattern)
@@ -130,7 +141,8 @@ func CheckHeaderNames(patterns ...string) error {
 func (o *Options) CheckHeaderUp(pattern string) error {
 	rules := o.headerRules(plainHTTP{})
 	core := strings.ToLower(strings.Trim(pattern, "*"))
-	hit := rules.treatment(http.CanonicalHeaderKey(core)) == Bind
+	// Few requests have a Content-Encoding, and the last check stops those whose own is changed.
+	hit := rules.treatment(http.CanonicalHeaderKey(core)) == Bind && core != "content-encoding"
 	if len(core) != len(pattern) {
 		for _, name := range append([]string{"Content-Type", "Content-Range", "If-Match", "If-None-Match", "Authorization"}, rules.bind...) {
 			hit = hit || rules.treatment(name) == Bind && strings.Contains(strings.ToLower(name), core)
@@ -142,41 +154,59 @@ func (o *Options) CheckHeaderUp(pattern string) error {
 	return nil
 }
 
-// filter returns the headers that the tool may get, and the names of those that it won't.
-func (g *Gate) filter(r *http.Request) (kept http.Header, dropped []string) {
+// filter returns the headers that the tool may get and, in order, the names of
+// those that it won't get and that somebody might miss.
+func (in *Inbound) filter() (kept http.Header, dropped []string) {
+	g, r := in.Gate, in.Request
 	kept = make(http.Header, len(r.Header)+2)
 	for name, values := range r.Header {
-		switch t := g.headers.treatment(name); {
-		case t == Consume, g.holdsToken(r, name):
-		case t != Drop:
-			kept[name] = values
-		case name != "Prefer" || !onlyWait(values):
+		t := g.treatment(name)
+		if name == "Prefer" && (t == Drop || t == bindUnlisted) {
+			values = withoutWait(values)
+		}
+		switch {
+		case t == Consume, len(values) == 0, g.holdsToken(r, name), name == "Content-Encoding" && isPlain(values...):
+		case t == Drop, t == bindUnlisted && (in.Public || httpguts.HeaderValuesContainsToken(r.Header["Connection"], name)):
 			dropped = append(dropped, name)
+		default:
+			kept[name] = values
 		}
 	}
 	for name := range r.Trailer {
 		dropped = append(dropped, name)
 	}
 	slices.Sort(dropped)
-	if len(dropped) > maxDropped {
-		dropped = append(dropped[:maxDropped], "...")
-	}
-	for i, name := range dropped {
-		dropped[i] = name[:min(len(name), maxDroppedName)]
-	}
 	return kept, dropped
+}
+
+// clipNames returns as much of a list of headers as is fit to be stored and shown.
+func clipNames(names []string) (clipped []string) {
+	for _, name := range names[:min(len(names), maxDropped)] {
+		clipped = append(clipped, name[:min(len(name), maxDroppedName)])
+	}
+	if len(names) > maxDropped {
+		clipped = append(clipped, "...")
+	}
+	return clipped
 }
 
 // boundFields returns the bound headers among those given, in order of name.
 func (g *Gate) boundFields(header http.Header) (fields []approval.Field, _ *api.Problem) {
+	others, otherBytes := 0, 0
 	for name, values := range header {
-		if len(values) == 0 || g.headers.treatment(name) != Bind {
+		t := g.treatment(name)
+		if len(values) == 0 || !t.binds() || name == "Content-Encoding" && isPlain(values...) {
 			continue
 		}
 		// No value can hold a line end.
 		f := approval.Field{Namespace: approval.Header, Value: strings.Join(values, "\n")}
-		switch name {
-		case "Content-Type":
+		if t == bindUnlisted {
+			others, otherBytes = others+1, otherBytes+len(name)+len(f.Value)
+		}
+		switch {
+		case others > maxOthers || otherBytes > maxOtherBytes:
+			return nil, Problem(BadRequest, fmt.Sprintf("An approver must be able to read the headers. Send at most %d, with %d bytes in all.", maxOthers, maxOtherBytes))
+		case name == "Content-Type":
 			contentType, err := boundContentType(f.Value)
 			if errors.Is(err, errCharset) {
 				return nil, Problem(UnsupportedEncoding, "JSON must be in UTF-8. Send it so, with no other charset.")
@@ -184,7 +214,7 @@ func (g *Gate) boundFields(header http.Header) (fields []approval.Field, _ *api.
 				return nil, Problem(BadRequest, "Content-Type is refused: "+err.Error()+".")
 			}
 			f.Name, f.Value = "content-type", contentType
-		case "Authorization", "Cookie":
+		case name == "Authorization", name == "Cookie", t == bindUnlisted && looksSecret(name, f.Value):
 			f.Namespace, f.Value = approval.Credential, approval.Sum([]byte(f.Value)).String()
 			fallthrough
 		default:

@@ -14,8 +14,8 @@ import (
 const maxCallID = 200
 
 // callID returns the request's call ID, which is empty if it has none. It looks
-// in the arguments only if isJSON says that they are checked JSON.
-func (b *Bound) callID(isJSON bool) (id string, _ *api.Problem) {
+// in the content of the arguments only if isJSON says that it is checked JSON.
+func (b *Bound) callID(content []byte, isJSON bool) (id string, _ *api.Problem) {
 	g, r, m := b.Gate, b.Request, &b.Message
 	var err error
 	found := true
@@ -30,7 +30,7 @@ func (b *Bound) callID(isJSON bool) (id string, _ *api.Problem) {
 			id = id[1 : len(id)-1]
 		}
 	case g.Options.CallIDFrom != "" && isJSON:
-		id, found, err = callIDAt(m.Arguments, g.Options.CallIDFrom)
+		id, found, err = callIDAt(body.TrimBOM(content), g.Options.CallIDFrom)
 	default:
 		found = false
 	}

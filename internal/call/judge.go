@@ -30,17 +30,27 @@ func (b *Bound) Judge() (*Judged, *Answer) {
 	j := &Judged{Bound: b}
 	req := &j.request
 	req.SHA256, req.TraceID = binding.SHA256, traceID(b.Request.Header)
+	extra := b.refuseUnlisted()
+	if extra != nil && g.Options.Mode != Shadow {
+		return nil, j.Refuse(extra)
+	}
 	if b.Message.Kind != ToolCall {
 		return j, nil
 	}
 
-	verdict, invalid := b.verdict()
+	if b.Memory != nil {
+		defer b.Memory.Release() // nothing keeps the decoded content
+	}
+	verdict, content, invalid := b.verdict()
 	req.Subject, req.Shadow = subject(binding, verdict, b.Request.TLS != nil), g.Options.Mode == Shadow
-	if verdict.Effect == policy.Forward && (invalid == nil || req.Shadow) {
+	switch {
+	case invalid != nil && invalid.Code == string(Overloaded):
+		return nil, j.Refuse(invalid) // that is no judgement, so shadow mode has none to record
+	case verdict.Effect == policy.Forward && extra == nil && (invalid == nil || req.Shadow):
 		return j, nil
 	}
-	id, badID := b.callID(invalid == nil && saysJSON(binding))
-	req.Subject.CallID, invalid = id, cmp.Or(invalid, badID)
+	id, badID := b.callID(content, invalid == nil && saysJSON(binding))
+	req.Subject.CallID, invalid = id, cmp.Or(extra, b.refuseLoss(), invalid, badID)
 	if invalid != nil && !req.Shadow {
 		return nil, j.Refuse(invalid)
 	}
@@ -64,23 +74,24 @@ func (b *Bound) Judge() (*Judged, *Answer) {
 	return j, nil
 }
 
-// verdict returns what the rules say, and why the arguments are invalid if they are.
-func (b *Bound) verdict() (_ policy.Verdict, invalid *api.Problem) {
+// verdict returns what the rules say, the content that they read, and why the
+// arguments are invalid if they are.
+func (b *Bound) verdict() (_ policy.Verdict, content []byte, invalid *api.Problem) {
 	g, m := b.Gate, &b.Message
 	in := g.input(&b.arguments)
 	in.Hinted, invalid = m.Hinted, m.Invalid
 	if m.Unchecked && in.Tool != nil && in.Tool.ReadOnly {
 		in.BodyUnknown = true
 		if v := g.Policy.Judge(in); v.Effect == policy.Forward {
-			return v, nil // it is read-only whatever the arguments are
+			return v, nil, nil // it is read-only whatever the arguments are
 		}
 	}
 	if m.Unchecked {
-		invalid = g.Protocol.Check(g, &b.arguments.Binding, m.Arguments)
+		in.Args, invalid = g.checkedContent(&b.arguments.Binding, m.Arguments, b.Memory)
 	}
 	// No rule reads invalid arguments, since the tool might read them differently.
 	in.BodyUnknown, in.Checked = invalid != nil, invalid == nil
-	return g.Policy.Judge(in), invalid
+	return g.Policy.Judge(in), in.Args, invalid
 }
 
 // revise lets the protocol change the call that the request will find or open.
@@ -104,13 +115,22 @@ type Judgement struct {
 
 // Judge applies the policy to arguments that have been bound and checked.
 func (g *Gate) Judge(a *store.Arguments) Judgement {
-	return g.judgement(a.Binding.Agent, g.Policy.Judge(g.input(a)))
+	return g.judgement(a.Binding.Agent, g.Policy.Judge(g.decodedInput(a)))
 }
 
 // Explain is Judge, with the rules that it tried.
 func (g *Gate) Explain(a *store.Arguments) (Judgement, []policy.Step) {
-	verdict, steps := g.Policy.Explain(g.input(a))
+	verdict, steps := g.Policy.Explain(g.decodedInput(a))
 	return g.judgement(a.Binding.Agent, verdict), steps
+}
+
+// decodedInput is the input for stored arguments. If they can no longer be
+// decoded, no rule reads them, and the agent's own request will be refused.
+func (g *Gate) decodedInput(a *store.Arguments) policy.Input {
+	in := g.input(a)
+	content, p := g.Content(&a.Binding, a.Body, nil)
+	in.Args, in.BodyUnknown = content, in.BodyUnknown || p != nil
+	return in
 }
 
 func (g *Gate) input(a *store.Arguments) policy.Input {

@@ -44,7 +44,8 @@ type Options struct {
 	// What becomes of headers that are not listed: "drop" (the default), "bind" or "refuse".
 	OtherHeaders string `json:"other_headers,omitempty"`
 
-	// The tool takes a path as an opaque key, as an object store does.
+	// The tool takes a path as an opaque key, as an object store does: doubled
+	// slashes, semicolons, escaped slashes and case are all part of it.
 	OpaquePaths bool `json:"opaque_paths,omitempty"`
 
 	// How long a pending request is kept open if it states no preference.
@@ -57,7 +58,7 @@ type Options struct {
 	// How long the tool has for its whole answer to a gated call. Default: 10m.
 	AnswerTimeout text.Duration `json:"answer_timeout,omitempty"`
 
-	// The largest request body, in bytes. Default: 10 MiB.
+	// The largest request body, in bytes, as it comes and once decoded. Default: 10 MiB.
 	MaxBody int64 `json:"max_body,omitempty"`
 
 	// How long an agent has to send a whole body. Default: 1m.
@@ -130,7 +131,7 @@ func (o *Options) CheckGate(name string, agents bool) error {
 	case o.AgentFrom != "" && !placeholder.MatchString(o.AgentFrom):
 		return fmt.Errorf("agent_from takes one placeholder, such as {http.auth.user.id}, not %q", o.AgentFrom)
 	}
-	return errors.Join(CheckMode(o.Mode), CheckHeaderNames(o.BindHeaders...), CheckHeaderNames(o.PassHeaders...))
+	return errors.Join(CheckMode(o.Mode), CheckOtherHeaders(o.OtherHeaders), CheckHeaderNames(o.BindHeaders...), CheckHeaderNames(o.PassHeaders...))
 }
 
 func (o *Options) fillDefaults(p Protocol) {

@@ -3,6 +3,8 @@ package call
 import (
 	"errors"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
@@ -35,15 +37,28 @@ func (plainHTTP) Expect(_ *Gate, a *api.Approval) ([]approval.Field, error) {
 	return nil, nil
 }
 
+// Match also reads the request as a tool would that obeys a bound override.
 func (plainHTTP) Match(p *policy.Policy, b *approval.Binding) (*policy.Tool, string) {
-	return p.Match(b.Method, b.Path), ""
+	tool := p.Match(b.Method, b.Path)
+	for _, f := range b.Fields {
+		if !strings.HasPrefix(f.Name, "x") {
+			continue // every override begins so
+		}
+		switch name := usualSpelling(f.Name); {
+		case slices.Contains(methodOverrides, name) && len(listed(f.Value)) == 1:
+			tool = policy.Either(tool, p.Match(strings.ToUpper(listed(f.Value)[0]), b.Path))
+		case isOverride(name):
+			tool = policy.Either(tool, nil)
+		}
+	}
+	return tool, ""
 }
 
 func (plainHTTP) Check(g *Gate, b *approval.Binding, payload []byte) *api.Problem {
 	if len(payload) == 0 || !body.IsJSON(contentTypeOf(b)) {
 		return nil
 	}
-	if err := body.CheckJSON(payload, g.Options.MaxJSONDepth); err != nil {
+	if err := body.CheckJSON(body.TrimBOM(payload), g.Options.MaxJSONDepth); err != nil {
 		return Problem(BadRequest, "The body says it is JSON, but is refused: "+err.Error()+". Send one JSON value in UTF-8, with each key once.")
 	}
 	return nil

@@ -1,6 +1,7 @@
 package call
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,8 +30,16 @@ func waitSeconds(preference string) (float64, bool) {
 	return seconds, err == nil && seconds >= 0
 }
 
-// onlyWait reports whether a Prefer header holds nothing that was meant for the tool.
-func onlyWait(prefer []string) bool {
-	_, ok := waitSeconds(prefer[0])
-	return ok && len(prefer) == 1 && !strings.Contains(prefer[0], ",")
+// withoutWait returns what a Prefer header holds for the tool.
+func withoutWait(prefer []string) (rest []string) {
+	for _, value := range prefer {
+		others := slices.DeleteFunc(strings.Split(value, ","), func(preference string) bool {
+			_, ok := waitSeconds(preference)
+			return ok
+		})
+		if len(others) > 0 {
+			rest = append(rest, strings.Trim(strings.Join(others, ","), " \t"))
+		}
+	}
+	return rest
 }

@@ -1,10 +1,8 @@
 package call
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
@@ -105,28 +103,4 @@ func (g *Gate) Reassess(s *store.Store, c *approval.Call) error {
 		return nil // whoever put the other policy in force reassesses the call
 	}
 	return err
-}
-
-// Edited returns the arguments with an approver's edit. For MCP, compact
-// arguments stay compact: a client writes them again for each request, so it
-// could never send the approver's spaces.
-func (g *Gate) Edited(a *store.Arguments, body []byte) (*store.Arguments, *api.Problem) {
-	var was, edit bytes.Buffer
-	if g.IsMCP() && json.Compact(&edit, body) == nil && (json.Compact(&was, a.Body) != nil || was.Len() == len(a.Body)) {
-		body = edit.Bytes()
-	}
-	return g.withBody(a, body)
-}
-
-// withBody returns the arguments with another body.
-func (g *Gate) withBody(a *store.Arguments, body []byte) (*store.Arguments, *api.Problem) {
-	if int64(len(body)) > g.Options.MaxBody {
-		return nil, g.TooLarge()
-	}
-	if p := g.Protocol.Check(g, &a.Binding, body); p != nil {
-		return nil, p
-	}
-	edited := *a
-	edited.Binding.SHA256, edited.Body, edited.Unseen = approval.Sum(body), body, false
-	return &edited, nil
 }

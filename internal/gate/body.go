@@ -103,3 +103,16 @@ func (x *exchange) readAll(o *call.Options, agent string) (body []byte, err erro
 func (x *exchange) setReadDeadline(t time.Time) {
 	_ = http.NewResponseController(x.w).SetReadDeadline(t) // without one, the budget still holds
 }
+
+// decodingMemory charges an agent for a decoded body, as readAll does for the bytes that came.
+type decodingMemory struct {
+	runtime *Runtime
+	agent   string
+	share   share
+}
+
+func (m *decodingMemory) Reserve(n int64) bool {
+	return m.runtime.memory.take(&m.share, m.agent, n, m.runtime.Config().MaxInFlight)
+}
+
+func (m *decodingMemory) Release() { m.runtime.memory.release(&m.share) }

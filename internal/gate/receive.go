@@ -18,11 +18,14 @@ func (x *exchange) receive(g *Gate) (in *call.Inbound, p *api.Problem) {
 		in.Agent, p = x.authenticate(g, in.Request)
 	}
 	if p == nil {
-		p = call.CheckShape(in.Request)
+		p = g.CheckShape(in.Request)
 	}
 	if p == nil && x.body == nil {
 		x.body, p = x.readBody(g, in.Agent.Name)
 	}
 	in.Body = x.body
+	if in.Request.Header["Content-Encoding"] != nil {
+		in.Memory = &decodingMemory{runtime: x.runtime, agent: in.Agent.Name}
+	}
 	return in, p
 }

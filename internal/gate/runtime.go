@@ -38,6 +38,7 @@ func Compile(spec call.Spec, rules policy.Config, mcpConfig *mcp.Config) (_ *cal
 		spec.Protocol, err = mcp.New(*mcpConfig)
 	}
 	if err == nil {
+		rules.Opaque = spec.Options.OpaquePaths
 		spec.Policy, err = policy.Compile(rules, mcpConfig != nil, spec.People)
 	}
 	if err != nil {

@@ -29,6 +29,9 @@ func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
 	if err := cfg.CheckUnlisted(); err != nil {
 		return nil, err
 	}
+	if mcp && cfg.Opaque {
+		return nil, errors.New("opaque_paths is for HTTP gates: an MCP gate has one path")
+	}
 	if mcp {
 		cfg.Tools = splitNames(cfg.Tools)
 	}
@@ -112,7 +115,7 @@ func (p *Policy) checkTool(t *Tool) (err error) {
 	case t.Path == "" || len(t.Methods) == 0:
 		return errors.New(`it needs a method and a path, as in "tool refund POST /refunds"; for an MCP server, add "mcp" to the gate`)
 	default:
-		t.exact, t.loose, err = pathRoutes(t.Methods, t.Path)
+		t.exact, t.loose, err = pathRoutes(t.Methods, t.Path, p.config.Opaque)
 		if err != nil {
 			return err
 		}

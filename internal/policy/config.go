@@ -36,6 +36,9 @@ type Config struct {
 
 	// How long an approval may wait to be spent. Default: 1h.
 	ApprovalTTL text.Duration `json:"approval_ttl,omitempty"`
+
+	// Opaque is the gate's opaque_paths, which is not set here.
+	Opaque bool `json:"-"`
 }
 
 // Tool names a set of requests and holds the rules for them.
@@ -68,9 +71,9 @@ type Tool struct {
 	exact, loose route
 
 	// Match sets these on the copy that it returns.
-	oddPath   bool  // servers disagree on the path's segments: see [OddPathRule]
-	lookalike *Tool // the other tool that a lenient server would run, if any
-	unmatched bool  // only the lookalike matched
+	oddPath    bool    // servers disagree on the path's segments: see [OddPathRule]
+	lookalikes []*Tool // the other tools that some server would run
+	unmatched  bool    // only a lookalike matched
 }
 
 // Rule gives an effect to the requests for which its condition holds.

@@ -22,6 +22,7 @@ const (
 // OddPathRule is the rule name for a request that needs a person only because
 // servers disagree on how to split its path. Such a path has ";", an escaped
 // slash, or a segment that trimming would turn into "", "." or "..".
+// It needs nobody if it is read-only in every reading.
 const OddPathRule = "odd-path"
 
 // Input is what a policy knows of a request.
@@ -90,12 +91,15 @@ func (p *Policy) Explain(in Input) (Verdict, []Step) {
 
 func (p *Policy) judge(in Input, steps *[]Step) Verdict {
 	v := p.judgeTool(in.Tool, in, steps)
-	if in.Tool == nil || in.Tool.lookalike == nil {
+	if in.Tool == nil {
 		return v
 	}
-	lookalike := p.judgeTool(in.Tool.lookalike, in, steps)
-	lookalike.Lookalike = true
-	return stricter(v, lookalike)
+	for _, t := range in.Tool.lookalikes {
+		lookalike := p.judgeTool(t, in, steps)
+		lookalike.Lookalike = true
+		v = stricter(v, lookalike)
+	}
+	return v
 }
 
 // stricter returns a verdict that is at least as strict as both.

@@ -23,17 +23,23 @@ func (p *Policy) Match(method, escapedPath string) *Tool {
 	}
 	var exactSpace, looseSpace [12]string
 	exact, odd := exactSegments(exactSpace[:0], escapedPath)
-	loose := looseSegments(looseSpace[:0], exact)
-	return p.match(method, exact, loose, odd)
+	if p.config.Opaque {
+		return p.matchOpaque(method, exact)
+	}
+	tool, lookalike := p.match(method, exact, looseSegments(looseSpace[:0], exact))
+	if odd {
+		return p.matchOdd(method, escapedPath, tool, lookalike)
+	}
+	return withLookalike(tool, lookalike)
 }
 
 // MatchName is [Policy.Match] for the name in an MCP tools/call.
 func (p *Policy) MatchName(name string) *Tool {
-	return p.match("", []string{name}, []string{body.FoldCase(strings.TrimSpace(name))}, false)
+	return withLookalike(p.match("", []string{name}, []string{body.FoldCase(strings.TrimSpace(name))}))
 }
 
-func (p *Policy) match(method string, exact, loose []string, oddPath bool) *Tool {
-	var tool, lookalike *Tool
+// match returns the first tool for the exact segments, and the first for the loose ones.
+func (p *Policy) match(method string, exact, loose []string) (tool, lookalike *Tool) {
 	looseMethod := strings.ToUpper(method)
 	for _, t := range p.tools {
 		if tool == nil && t.exact.matches(method, exact) {
@@ -46,18 +52,33 @@ func (p *Policy) match(method string, exact, loose []string, oddPath bool) *Tool
 			break
 		}
 	}
-	if lookalike == tool {
-		lookalike = nil
-	}
-	if lookalike == nil && (tool == nil || !oddPath) {
+	return tool, lookalike
+}
+
+func withLookalike(tool, lookalike *Tool) *Tool {
+	if lookalike == nil || lookalike == tool {
 		return tool
 	}
-	match := Tool{Name: Unlisted, unmatched: true}
-	if tool != nil {
-		match = *tool
+	return Either(tool, lookalike)
+}
+
+// Either returns the match for a request that may run as either of two, each of
+// which is from [Policy.Match]. The stricter verdict will stand.
+func Either(tool, other *Tool) *Tool {
+	if tool == other {
+		return tool
 	}
-	match.oddPath, match.lookalike = oddPath, lookalike
-	return &match
+	match, other := copyOf(tool), copyOf(other)
+	match.lookalikes = slices.Concat(match.lookalikes, []*Tool{other}, other.lookalikes)
+	return match
+}
+
+// copyOf returns a match that may be changed, also for a request that is unlisted.
+func copyOf(t *Tool) *Tool {
+	if t == nil {
+		return &Tool{Name: Unlisted, unmatched: true}
+	}
+	return new(*t)
 }
 
 // exactSegments splits a path and unescapes each segment. It reports whether
@@ -112,7 +133,7 @@ func nameRoutes(name string) (exact, loose route) {
 	return route{segments: []string{name}}, route{segments: []string{body.FoldCase(name)}}
 }
 
-func pathRoutes(methods []string, path string) (exact, loose route, err error) {
+func pathRoutes(methods []string, path string, opaque bool) (exact, loose route, err error) {
 	for _, method := range methods {
 		if method != "*" && (method == "" || strings.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_") != "") {
 			return exact, loose, fmt.Errorf("%q is not an HTTP method: write it in capitals, or * for all", method)
@@ -133,7 +154,7 @@ func pathRoutes(methods []string, path string) (exact, loose route, err error) {
 		return exact, loose, errors.New("a path has no query or fragment: test the query in a condition")
 	case strings.ContainsAny(path, "{}"):
 		return exact, loose, errors.New("a path takes no {placeholders}: write * for one segment")
-	case strings.Contains(path, "//") || strings.Contains(path+"/", "/./") || strings.Contains(path+"/", "/../"):
+	case !opaque && strings.Contains(path, "//") || strings.Contains(path+"/", "/./") || strings.Contains(path+"/", "/../"):
 		return exact, loose, errors.New("the gate refuses paths with doubled slashes or dot segments, so this one can never match")
 	case strings.Contains(strings.ToLower(path), "%2a"):
 		return exact, loose, errors.New("a path can't name a literal *")
@@ -144,6 +165,9 @@ func pathRoutes(methods []string, path string) (exact, loose route, err error) {
 	}
 	if slices.ContainsFunc(exact.segments, func(s string) bool { return strings.Contains(s, "**") }) {
 		return exact, loose, errors.New("** stands for the rest of the path, so it must be the whole last segment")
+	}
+	if opaque {
+		return exact, route{exact.methods, splitAt("/", exact.segments), exact.rest}, nil
 	}
 	return exact, route{exact.methods, looseSegments(nil, exact.segments), exact.rest}, nil
 }

@@ -1,0 +1,40 @@
+package call
+
+import (
+	"bytes"
+	"encoding/json"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// EncodedNotEditable says why a body with a Content-Encoding can't be edited.
+const EncodedNotEditable = "This body has a Content-Encoding, so it can't be edited: the agent sends its own encoded bytes. Reject the call and say what to change."
+
+// Edited returns the arguments with an approver's edit. For MCP, compact
+// arguments stay compact: a client writes them again for each request, so it
+// could never send the approver's spaces.
+func (g *Gate) Edited(a *store.Arguments, body []byte) (*store.Arguments, *api.Problem) {
+	if encodingOf(&a.Binding) != "" && approval.Sum(body) != a.Binding.SHA256 {
+		return nil, Problem(BadRequest, EncodedNotEditable)
+	}
+	var was, edit bytes.Buffer
+	if g.IsMCP() && json.Compact(&edit, body) == nil && (json.Compact(&was, a.Body) != nil || was.Len() == len(a.Body)) {
+		body = edit.Bytes()
+	}
+	return g.withBody(a, body)
+}
+
+// withBody returns the arguments with another body.
+func (g *Gate) withBody(a *store.Arguments, body []byte) (*store.Arguments, *api.Problem) {
+	if int64(len(body)) > g.Options.MaxBody {
+		return nil, g.TooLarge()
+	}
+	if _, p := g.checkedContent(&a.Binding, body, nil); p != nil {
+		return nil, p
+	}
+	edited := *a
+	edited.Binding.SHA256, edited.Body, edited.Unseen = approval.Sum(body), body, false
+	return &edited, nil
+}
