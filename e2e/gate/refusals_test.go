@@ -76,8 +76,8 @@ func TestBadInputLeavesEvidenceAndReachesNoTool(t *testing.T) {
 		})
 	}
 
-	t.Run("an odd path is never read-only", func(t *testing.T) {
-		for _, path := range []string{"/orders/1;delete", "/orders/1%2Fdelete"} {
+	t.Run("an odd path that could be another tool is not read-only", func(t *testing.T) {
+		for _, path := range []string{"/orders/1;x%2Fdelete", "/orders/1%2Fdelete"} {
 			g.Send(t, get(path)).Want(t, 428, "pending")
 		}
 		g.tool.Want(t, "")

@@ -68,8 +68,10 @@ func (g *Gate) Content(b *approval.Binding, arguments []byte, memory Memory) ([]
 		return nil, Problem(Overloaded, "")
 	case errors.Is(err, body.ErrSignedChunks):
 		return nil, Problem(UnsupportedEncoding, "The body's chunks are signed, so no retry would have the approved bytes. Switch off payload signing or chunked encoding in the SDK.")
+	case errors.Is(err, body.ErrAmbiguous):
+		return nil, Problem(BadRequest, "The body is refused: "+err.Error()+". Send one whole stream with nothing after it, or no Content-Encoding.")
 	}
-	return nil, Problem(BadRequest, fmt.Sprintf("The body says it is %s, but is refused: %s. Send one whole stream with nothing after it, or no Content-Encoding.", e, err))
+	return nil, Problem(UnsupportedEncoding, fmt.Sprintf("The body says it is %s, but can't be decoded: %s. Send it as its Content-Encoding says.", e, err))
 }
 
 // checkedContent is Content, for arguments that the protocol accepts.
