@@ -55,10 +55,13 @@ const (
 // read, it assumes the capabilities that git asks for.
 func readPush(body []byte) push {
 	p := push{wantsReport: true, sideBand: true}
-	for len(p.refs) < maxRefs {
+	for first := true; len(p.refs) < maxRefs; first = false {
 		line, rest, ok := cutPacket(body)
 		if !ok {
 			break
+		}
+		if first {
+			p = push{}
 		}
 		body = rest
 		command, list, hasList := strings.Cut(strings.TrimSuffix(line, "\n"), "\x00")
