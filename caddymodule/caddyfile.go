@@ -69,7 +69,7 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	var rp reverseproxy.Handler
 	var rpLines *caddyfile.Dispenser
 	var m mcpBlock
-	err := parseBlock(d, "a gate", requestOptions(&g.Options), accessOptions(&g.Access), deliveryOptions(&g.Delivery), policyOptions(&g.Config), m.options(), options{
+	err := parseBlock(d, "a gate", requestOptions(&g.Options), accessOptions(&g.Access), deliveryOptions(&g.Delivery), policyOptions(&g.Config), credentialOptions(g), m.options(), options{
 		"reverse_proxy": func(d *caddyfile.Dispenser) error {
 			if rpLines != nil {
 				return d.Err("a gate takes one reverse_proxy: list several upstreams in it, or use several gates")
@@ -94,6 +94,9 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	}
 	if err := checkProxy(&rp, g.proxyOptions()); err != nil {
 		return nil, atBlamedLine(rpLines, err)
+	}
+	if err := g.checkCredential(&rp); err != nil {
+		return nil, text.At(start, err)
 	}
 	g.ReverseProxy = caddyconfig.JSON(&rp, nil)
 

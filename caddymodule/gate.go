@@ -11,6 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/countersign-proxy/countersign/internal/call"
+	"github.com/countersign-proxy/countersign/internal/credential"
 	"github.com/countersign-proxy/countersign/internal/gate"
 	"github.com/countersign-proxy/countersign/internal/mcp"
 	"github.com/countersign-proxy/countersign/internal/policy"
@@ -34,6 +35,13 @@ type Gate struct {
 	// The proxy to the tool, as for the handler reverse_proxy, but with no
 	// rewrite, no handle_response, and no change to a bound header.
 	ReverseProxy json.RawMessage `json:"reverse_proxy"`
+
+	// A credential that the gate makes or fetches for each request to the tool.
+	Credential *credential.Config `json:"credential,omitempty"`
+
+	// Headers of header_up whose values may appear in replies, though they look
+	// like secrets. A * at either end matches anything.
+	NotSecret []string `json:"not_secret,omitempty"`
 
 	app *App
 }
@@ -70,11 +78,14 @@ func (g *Gate) register(ctx caddy.Context) error {
 	if err := g.app.targets.CheckRules(g.Config); err != nil {
 		return err
 	}
-	proxy, err := loadProxy(ctx, g.ReverseProxy, g.proxyOptions())
+	proxy, err := loadProxy(ctx, g)
 	if err != nil {
 		return err
 	}
-	spec := call.Spec{Name: g.Name, Options: g.Options, People: g.app.config.People, Target: proxy.target, ProxyHeaders: proxy.headers}
+	spec := call.Spec{
+		Name: g.Name, Options: g.Options, People: g.app.config.People,
+		Target: proxy.target, ProxyHeaders: proxy.headers, CredentialHeaders: g.Credential.Headers(),
+	}
 	built, err := gate.Compile(spec, g.Config, g.MCP)
 	if err != nil {
 		return err

@@ -29,7 +29,8 @@ type proxy struct {
 	headers  []string             // the patterns that header_up changes
 }
 
-func loadProxy(ctx caddy.Context, raw json.RawMessage, opts *call.Options) (*proxy, error) {
+func loadProxy(ctx caddy.Context, g *Gate) (*proxy, error) {
+	raw := g.ReverseProxy
 	if len(raw) == 0 {
 		return nil, errNoProxy
 	}
@@ -37,7 +38,11 @@ func loadProxy(ctx caddy.Context, raw json.RawMessage, opts *call.Options) (*pro
 	if err := caddy.StrictUnmarshalJSON(raw, &config); err != nil {
 		return nil, fmt.Errorf("reverse_proxy: %w", err)
 	}
-	if err := checkProxy(&config, opts); err != nil {
+	if err := checkProxy(&config, g.proxyOptions()); err != nil {
+		return nil, err
+	}
+	guard, err := g.guard(&config)
+	if err != nil {
 		return nil, err
 	}
 	warnOfEmptySecrets(ctx, &config)
@@ -53,7 +58,7 @@ func loadProxy(ctx caddy.Context, raw json.RawMessage, opts *call.Options) (*pro
 
 	p := &proxy{retrying: *provisioned, target: target(&config), headers: headersUp(&config)}
 	p.retrying.Transport = transport{
-		Transport:              upstream.Transport{Upstream: upstream.HTTP{Wire: wire}},
+		Transport:              upstream.Transport{Upstream: upstream.HTTP{Wire: wire}, Guard: guard},
 		ProxyProtocolTransport: wire,
 		retryMatch:             strings.ToLower(gjson.GetBytes(raw, "load_balancing.retry_match").Raw),
 	}

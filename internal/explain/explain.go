@@ -18,6 +18,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/call"
+	"github.com/countersign-proxy/countersign/internal/credential"
 	"github.com/countersign-proxy/countersign/internal/gate"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/mcp"
@@ -39,6 +40,9 @@ type handler struct {
 	ReverseProxy json.RawMessage `json:"reverse_proxy"`
 	policy.Config
 	call.Options
+
+	Credential *credential.Config `json:"credential"`
+	NotSecret  []string           `json:"not_secret"`
 }
 
 type loaded struct {
@@ -102,7 +106,7 @@ func loadGate(source string, people *identity.Directory) (g *loaded, err error) 
 		return nil, err
 	}
 	h := &g.handler
-	g.Gate, err = gate.Compile(call.Spec{Name: h.Name, Options: h.Options, People: people}, h.Config, h.MCP)
+	g.Gate, err = gate.Compile(call.Spec{Name: h.Name, Options: h.Options, People: people, CredentialHeaders: h.Credential.Headers()}, h.Config, h.MCP)
 	return g, err
 }
 

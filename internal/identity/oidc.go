@@ -105,7 +105,7 @@ func (rp *relyingParty) client(ctx context.Context, redirectURL string) (*oauth2
 	if err != nil {
 		return nil, err
 	}
-	if err := checkURL(known.endpoint.AuthURL); err != nil {
+	if err := CheckURL(known.endpoint.AuthURL); err != nil {
 		return nil, fmt.Errorf("%w: its authorization endpoint %w", ErrUnavailable, err)
 	}
 	scopes := slices.DeleteFunc(slices.Clone(rp.Scopes), func(scope string) bool { return scope == oidc.ScopeOpenID })

@@ -55,7 +55,7 @@ type published struct {
 }
 
 func newRemote(issuer, jwksURL, caFile string) (*remote, error) {
-	if err := checkURL(cmp.Or(jwksURL, issuer)); err != nil {
+	if err := CheckURL(cmp.Or(jwksURL, issuer)); err != nil {
 		return nil, err
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute}
@@ -73,8 +73,8 @@ func newRemote(issuer, jwksURL, caFile string) (*remote, error) {
 	return &remote{issuer: issuer, jwksURL: jwksURL, client: client, now: time.Now}, nil
 }
 
-// checkURL refuses a URL whose answer someone on the network could forge.
-func checkURL(raw string) error {
+// CheckURL refuses a URL whose answer someone on the network could forge.
+func CheckURL(raw string) error {
 	if u, err := url.Parse(raw); err == nil && u.Host != "" {
 		ip, _ := netip.ParseAddr(u.Hostname())
 		if u.Scheme == "https" || u.Scheme == "http" && (ip.IsLoopback() || u.Hostname() == "localhost") {
@@ -84,11 +84,11 @@ func checkURL(raw string) error {
 	return fmt.Errorf("%q must be an https URL, or an http one on loopback", raw)
 }
 
-// secureOnly applies checkURL to redirects and discovered URLs too, and limits a response's size.
+// secureOnly applies CheckURL to redirects and discovered URLs too, and limits a response's size.
 type secureOnly struct{ http.RoundTripper }
 
 func (t secureOnly) RoundTrip(r *http.Request) (*http.Response, error) {
-	if err := checkURL(r.URL.String()); err != nil {
+	if err := CheckURL(r.URL.String()); err != nil {
 		return nil, err
 	}
 	res, err := t.RoundTripper.RoundTrip(r)

@@ -15,17 +15,17 @@ type replyBody struct {
 	observer call.Observer // nil if there is none, or it has been told the end
 	left     int64         // bytes to come; negative if the reply gave no length
 	gated    bool
+	guarded  *guarded
 	closed   bool
 }
 
-func observe(res *http.Response, observer call.Observer, gated bool) *replyBody {
-	b := &replyBody{res: res, body: res.Body, observer: observer, left: res.ContentLength, gated: gated}
+func observe(res *http.Response, observer call.Observer, gated bool, g *guarded) {
+	b := &replyBody{res: res, body: res.Body, observer: observer, left: res.ContentLength, gated: gated, guarded: g}
 	call.RemoveOwnHeaders(res.Trailer)
 	res.Body = b
 	if b.body == http.NoBody || b.left == 0 {
 		b.end(true)
 	}
-	return b
 }
 
 // Read tells the observer of the end before it returns the last bytes. So if an
@@ -56,6 +56,7 @@ func (b *replyBody) Close() error {
 	b.end(false)
 	err := b.body.Close()
 	call.RemoveOwnHeaders(b.res.Trailer)
+	b.guarded.header(b.res.Trailer)
 	return err
 }
 
@@ -79,6 +80,8 @@ func (d *delivery) WriteHeader(code int) {
 	if final {
 		d.wroteHeader = true
 		d.caller.Label(d.request.Labels(d.status()))
+	} else {
+		d.guarded.header(d.Header()) // an interim reply does not pass through the transport
 	}
 	d.w.WriteHeader(code)
 }

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -52,9 +53,10 @@ type delivery struct {
 	// Set by the transport.
 	attempt *call.Attempt // the latest, if there has been a spend
 	sent    bool          // the tool may have received the request
-	refusal *call.Answer  // why the last check or the spend said no
+	refusal *call.Answer  // the gate's answer, if it stopped the request or the reply
 	failure error         // of the latest try
-	reply   *replyBody    // if the latest try got a response
+	guarded guarded       // of the latest try
+	reply   io.Closer     // if the latest try got a response
 
 	w           http.ResponseWriter
 	wroteHeader bool

@@ -15,10 +15,11 @@ import (
 // trying again or blaming the tool.
 var errStopped = fmt.Errorf("the gate did not send the request: %w", context.Canceled)
 
-// Transport is the last thing before the wire. It checks the outgoing request
-// against its binding, spends the approval durably, and only then sends.
+// Transport is the last thing before the wire. It adds the gate's credential, checks the
+// outgoing request against its binding, spends the approval durably, and only then sends.
 type Transport struct {
 	Upstream Upstream
+	Guard    *Guard // may be nil
 }
 
 // RoundTrip sends only requests that came through [Send].
@@ -31,6 +32,12 @@ func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	d.reply = nil
 	if j.Gated && d.sent {
 		return nil, errStopped // the proxy wants to try again
+	}
+	var err error
+	d.guarded, err = t.Guard.prepare(j, r)
+	if err != nil {
+		d.refusal = d.uncredentialed(err)
+		return nil, errStopped
 	}
 	d.refusal = d.lastCheck(r)
 	if d.refusal == nil && j.Gated {
@@ -50,7 +57,25 @@ func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	j.RecordForwarded(evidence.Responded, res.StatusCode)
-	d.reply = observe(res, j.Message.Hooks.Observe(res, d.attempt), j.Gated)
+	return d.receive(res)
+}
+
+// receive has the reply observed as the tool sent it, and then cleans it for the agent.
+func (d *delivery) receive(res *http.Response) (*http.Response, error) {
+	j, g := d.request, &d.guarded
+	if res.StatusCode == http.StatusUnauthorized && g.refused != nil {
+		g.refused()
+	}
+	if d.attempt != nil && d.attempt.MaxReplay > 0 {
+		j.Gate.ReviseKept(d.attempt, g.reply)
+	}
+	observe(res, j.Message.Hooks.Observe(res, d.attempt), j.Gated, g)
+	if err := g.reply(res); err != nil {
+		_ = res.Body.Close()
+		d.refusal = d.withheld(res.StatusCode, err)
+		return nil, errStopped
+	}
+	d.reply = res.Body
 	return res, nil
 }
 

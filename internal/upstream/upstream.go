@@ -1,9 +1,10 @@
 // Package upstream takes a judged request to its tool, and the reply back.
 //
-// [Send] hands the request to a [Proxy], which picks an address, adds the
-// tool's credentials and streams the reply. The proxy can reach the tool only
-// through [Transport], which makes the last check, spends the approval, and
-// then calls the [Upstream]. So nothing sits between the spend and the wire.
+// [Send] hands the request to a [Proxy], which picks an address and streams the
+// reply. The proxy can reach the tool only through [Transport], which adds the
+// gate's credential, makes the last check, spends the approval, and then calls
+// the [Upstream]. So nothing sits between the spend and the wire. On the way
+// back, a [Guard] takes out what would let the agent go round the gate.
 package upstream
 
 import (
