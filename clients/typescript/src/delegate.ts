@@ -1,6 +1,7 @@
 import { compare, jsonObject, toBase64 } from "./bytes.ts";
 import { encode, type Arguments } from "./encoding.ts";
-import { baseUrl, bearer, checkCallId, describe, join, json } from "./target.ts";
+import { baseUrl, checkCallId, describe, join, json } from "./target.ts";
+import { credential, type Credential, type Token } from "./token.ts";
 
 export interface DelegateOptions {
   /** The agent's name in the gate's configuration. */
@@ -60,21 +61,22 @@ export class ConsoleError extends Error {
  */
 export class Delegate {
   readonly #approvals: string;
-  readonly #credential: string;
+  readonly #credential: Credential;
   readonly #options: DelegateOptions;
 
-  constructor(consoleUrl: string, token: string, options: DelegateOptions) {
+  constructor(consoleUrl: string, token: Token, options: DelegateOptions) {
     this.#approvals = `${baseUrl(consoleUrl)}/api/v1/approvals`;
-    this.#credential = bearer(token);
+    this.#credential = credential(token);
     this.#options = { ...options, gateUrl: baseUrl(options.gateUrl) };
   }
 
   /** Records a decision on the arguments that the approver was shown, or throws a ConsoleError. */
   async record(path: string, shown: Arguments, decision: Decision): Promise<Recorded> {
+    const body = JSON.stringify(this.#approval(path, shown, decision));
     const init: RequestInit = {
       method: "POST",
-      headers: { Authorization: this.#credential, "Content-Type": json },
-      body: JSON.stringify(this.#approval(path, shown, decision)),
+      headers: { Authorization: await this.#credential(decision.signal), "Content-Type": json },
+      body,
       redirect: "manual",
       signal: decision.signal ?? AbortSignal.timeout(30_000),
     };

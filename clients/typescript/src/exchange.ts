@@ -93,6 +93,12 @@ export class Exchange {
     return this.#known ? this.#again(result, pause) : result;
   }
 
+  /** Throws the error of the token's function, unless that would hide that the call may have run. */
+  noToken(error: unknown): NoResult {
+    if (!this.#inDoubt) throw error;
+    return this.#inDoubt;
+  }
+
   #executed(code: string, answer: Answer): Executed {
     let text = toText(answer.body);
     if (answer.status < 200 || answer.status > 299) text = `The tool answered HTTP ${answer.status}: ${text}`;

@@ -1,7 +1,8 @@
 import { encode, type Arguments } from "./encoding.ts";
 import { Exchange, type Answer } from "./exchange.ts";
 import type { NotExecuted, Result } from "./result.ts";
-import { baseUrl, bearer, checkCallId, describe, join, json } from "./target.ts";
+import { baseUrl, checkCallId, describe, join, json } from "./target.ts";
+import { credential, type Credential, type Token } from "./token.ts";
 
 export interface GateOptions {
   /** Seconds to wait for a tool's answer. The default, 630, lets the gate be the one to report. */
@@ -31,14 +32,17 @@ export interface CallOptions {
 /** A gate, as one agent. */
 export class Gate {
   readonly #url: string;
-  readonly #credential: string | undefined;
+  readonly #credential: Credential | undefined;
   readonly #timeout: number;
   readonly #fetch: typeof fetch;
 
-  /** The token is null if the agent signs in some other way. */
-  constructor(url: string, token: string | null, options: GateOptions = {}) {
+  /**
+   * A function for the token is asked before each request, retries included.
+   * The token is null if the agent signs in some other way.
+   */
+  constructor(url: string, token: Token | null, options: GateOptions = {}) {
     this.#url = baseUrl(url);
-    this.#credential = token === null ? undefined : bearer(token);
+    this.#credential = token === null ? undefined : credential(token);
     this.#timeout = options.timeout ?? 630;
     this.#fetch = options.fetch ?? ((input, init) => fetch(input, init));
   }
@@ -58,10 +62,17 @@ export class Gate {
   }
 
   async #send(url: string, exchange: Exchange, options: CallOptions): Promise<Result | number> {
+    let authorization: string | undefined;
+    try {
+      authorization = await this.#credential?.(options.signal);
+    } catch (error) {
+      options.signal?.throwIfAborted();
+      return exchange.noToken(error);
+    }
     const hold = exchange.begin();
     const headers = new Headers(options.headers);
     if (headers.has("Content-Type")) throw new TypeError("give Content-Type as contentType, not among the headers");
-    if (this.#credential) headers.set("Authorization", this.#credential);
+    if (authorization) headers.set("Authorization", authorization);
     headers.set("Countersign-Call-Id", exchange.callId);
     headers.set("Prefer", `wait=${hold}`);
     const body = exchange.body.length > 0 ? new Uint8Array(exchange.body) : undefined;

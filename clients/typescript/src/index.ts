@@ -5,3 +5,4 @@ export { ConsoleError, Delegate, type Decision, type DelegateOptions, type Recor
 export { encode, type Arguments } from "./encoding.ts";
 export { Gate, type CallOptions, type GateOptions } from "./gate.ts";
 export type { Executed, NoResult, NotExecuted, Result } from "./result.ts";
+export type { Token } from "./token.ts";

@@ -26,14 +26,6 @@ export function checkCallId(callId: string): string {
   return callId;
 }
 
-export function bearer(token: string): string {
-  // Checked here because fetch would quote a bad token in its error.
-  if (typeof token !== "string" || !/^[!-~]+$/.test(token.trim())) {
-    throw new TypeError("the token is empty, or holds something other than visible ASCII characters");
-  }
-  return `Bearer ${token.trim()}`;
-}
-
 /** Says why a fetch failed. Node keeps the reason in `cause`. */
 export function describe(error: unknown): string {
   if (!(error instanceof Error)) return String(error);

@@ -9,11 +9,13 @@ from ._delegate import AsyncDelegate, ConsoleError, Delegate, Recorded
 from ._encoding import Arguments, encode
 from ._gate import AsyncGate, Gate
 from ._result import Executed, NoResult, NotExecuted, Result
+from ._token import AsyncToken, Token
 
 __all__ = [
     "Arguments",
     "AsyncDelegate",
     "AsyncGate",
+    "AsyncToken",
     "ConsoleError",
     "Delegate",
     "Executed",
@@ -23,6 +25,7 @@ __all__ = [
     "NotExecuted",
     "Recorded",
     "Result",
+    "Token",
     "binding",
     "digest",
     "encode",

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import httpx
 
 from ._encoding import Arguments, encode
-from ._target import JSON, base_url, bearer, check_call_id, join, json_object
+from ._target import JSON, base_url, check_call_id, join, json_object
+from ._token import AsyncToken, Credential, Token
 
 _TIMEOUT = 30.0
 
@@ -37,9 +38,9 @@ class ConsoleError(Exception):
 
 
 class _Delegate:
-    def __init__(self, console_url: str, token: str, agent: str, gate: str, gate_url: str) -> None:
+    def __init__(self, console_url: str, token: AsyncToken, agent: str, gate: str, gate_url: str) -> None:
         self._approvals = base_url(console_url) + "/api/v1/approvals"
-        self._credential = bearer(token)
+        self._credential = Credential(token)
         self._agent = agent
         self._gate = gate
         self._gate_url = base_url(gate_url)
@@ -79,7 +80,7 @@ class _Delegate:
         }
         if body != proposed:
             decision["proposed_body_base64"] = base64.b64encode(proposed).decode()
-        return http.build_request("POST", self._approvals, json=decision, headers=self._credential)
+        return http.build_request("POST", self._approvals, json=decision)
 
 
 class Delegate(_Delegate):
@@ -87,12 +88,13 @@ class Delegate(_Delegate):
 
     Whoever holds `token` can approve calls: keep it where no tool that
     the model drives can read it. `gate_url` is the URL that the agent uses.
+    If `token` is a function, it is asked before each request.
     """
 
     def __init__(
         self,
         console_url: str,
-        token: str,
+        token: Token,
         *,
         agent: str,
         gate: str,
@@ -124,6 +126,7 @@ class Delegate(_Delegate):
         request = self._request(
             self._http, path, shown, call_id, approver, approved, edit, reason, method, content_type, headers
         )
+        request.headers.update(self._credential.header())
         try:
             return _recorded(self._http.send(request, follow_redirects=False))
         except httpx.RequestError as error:
@@ -141,12 +144,12 @@ class Delegate(_Delegate):
 
 
 class AsyncDelegate(_Delegate):
-    """Delegate, for async code."""
+    """Delegate, for async code. A function for the token may be async."""
 
     def __init__(
         self,
         console_url: str,
-        token: str,
+        token: AsyncToken,
         *,
         agent: str,
         gate: str,
@@ -175,6 +178,7 @@ class AsyncDelegate(_Delegate):
         request = self._request(
             self._http, path, shown, call_id, approver, approved, edit, reason, method, content_type, headers
         )
+        request.headers.update(await self._credential.aheader())
         try:
             return _recorded(await self._http.send(request, follow_redirects=False))
         except httpx.RequestError as error:

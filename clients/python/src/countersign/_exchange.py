@@ -102,6 +102,12 @@ class Exchange:
         result = self._in_doubt or self._own("unreachable", f"The gate could not be reached ({why}).")
         return self._again(result, _PAUSE) if self._known else result
 
+    def no_token(self, error: Exception) -> NoResult:
+        """Raise the error of the token's function, unless that would hide that the call may have run."""
+        if self._in_doubt is None:
+            raise error
+        return self._in_doubt
+
     def cancelled(self) -> Result:
         return self._in_doubt or self._own("cancelled", "The wait for a decision was cancelled.")
 

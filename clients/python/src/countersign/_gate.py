@@ -10,7 +10,8 @@ import httpx
 from ._encoding import Arguments, encode
 from ._exchange import Exchange
 from ._result import NotExecuted, Result
-from ._target import JSON, base_url, bearer, check_call_id, join
+from ._target import JSON, base_url, check_call_id, join
+from ._token import AsyncToken, Credential, Token
 
 _TIMEOUT = 630.0  # past the gate's own ten minutes, so that the gate is the one to report
 _CONNECT_TIMEOUT = 10.0
@@ -20,15 +21,16 @@ _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)
 
 
 class _Gate:
-    def __init__(self, url: str, token: str | None, timeout: float) -> None:
+    def __init__(self, url: str, token: AsyncToken | None, timeout: float) -> None:
         self._url = base_url(url)
-        self._credential = {} if token is None else bearer(token)
+        self._credential = Credential(token)
         self._timeout = timeout
 
     def _request(
         self,
         http: httpx.Client | httpx.AsyncClient,
         exchange: Exchange,
+        credential: Mapping[str, str],
         hold: int,
         method: str,
         path: str,
@@ -36,7 +38,7 @@ class _Gate:
         headers: Mapping[str, str] | None,
     ) -> httpx.Request:
         sent = httpx.Headers(headers)
-        sent.update({**self._credential, "Countersign-Call-Id": exchange.call_id, "Prefer": f"wait={hold}"})
+        sent.update({**credential, "Countersign-Call-Id": exchange.call_id, "Prefer": f"wait={hold}"})
         if "Content-Type" in sent:
             raise ValueError("give Content-Type as content_type, not among the headers")
         if exchange.body:
@@ -49,12 +51,13 @@ class _Gate:
 class Gate(_Gate):
     """A gate, as one agent. Safe to share between threads.
 
+    If `token` is a function, it is asked before each request, retries included.
     `timeout` bounds the wait for a tool's answer, in seconds. Pass `http` for
     your own TLS or proxy settings; it is then yours to close.
     """
 
     def __init__(
-        self, url: str, token: str | None, *, timeout: float = _TIMEOUT, http: httpx.Client | None = None
+        self, url: str, token: Token | None, *, timeout: float = _TIMEOUT, http: httpx.Client | None = None
     ) -> None:
         super().__init__(url, token, timeout)
         self._http = http or httpx.Client(limits=_LIMITS)
@@ -87,10 +90,16 @@ class Gate(_Gate):
         while isinstance(step, float):
             if stop.wait(step):
                 return exchange.cancelled()
+            try:
+                credential = self._credential.header()
+            except Exception as error:
+                return exchange.no_token(error)
+            if stop.is_set():  # the token may have been slow to come
+                return exchange.cancelled()
             hold = exchange.begin()
             if cancel is not None:
                 hold = 0  # a held request can't be recalled from another thread, and could still run
-            request = self._request(self._http, exchange, hold, method, path, content_type, headers)
+            request = self._request(self._http, exchange, credential, hold, method, path, content_type, headers)
             try:
                 response = self._http.send(request, follow_redirects=False)
             except httpx.RequestError as error:
@@ -111,10 +120,10 @@ class Gate(_Gate):
 
 
 class AsyncGate(_Gate):
-    """Gate, for async code."""
+    """Gate, for async code. A function for the token may be async."""
 
     def __init__(
-        self, url: str, token: str | None, *, timeout: float = _TIMEOUT, http: httpx.AsyncClient | None = None
+        self, url: str, token: AsyncToken | None, *, timeout: float = _TIMEOUT, http: httpx.AsyncClient | None = None
     ) -> None:
         super().__init__(url, token, timeout)
         self._http = http or httpx.AsyncClient(limits=_LIMITS)
@@ -138,8 +147,12 @@ class AsyncGate(_Gate):
         step: Result | float = 0.0
         while isinstance(step, float):
             await anyio.sleep(step)
+            try:
+                credential = await self._credential.aheader()
+            except Exception as error:
+                return exchange.no_token(error)
             hold = exchange.begin()
-            request = self._request(self._http, exchange, hold, method, path, content_type, headers)
+            request = self._request(self._http, exchange, credential, hold, method, path, content_type, headers)
             try:
                 response = await self._http.send(request, follow_redirects=False)
             except httpx.RequestError as error:

@@ -29,13 +29,6 @@ def check_call_id(call_id: str) -> str:
     return call_id
 
 
-def bearer(token: str) -> dict[str, str]:
-    # Checked here because httpx would quote a bad token in its error.
-    if not re.fullmatch("[!-~]+", token.strip()):
-        raise ValueError("the token is empty, or holds something other than visible ASCII characters")
-    return {"Authorization": "Bearer " + token.strip()}
-
-
 def json_object(response: httpx.Response) -> dict[str, object]:
     """Return the JSON object in an answer, or an empty one."""
     try:
