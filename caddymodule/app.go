@@ -120,8 +120,12 @@ func (a *App) Start() error {
 	if err != nil {
 		return err
 	}
-	for _, name := range a.targets.Unchosen(a.policies) {
-		a.log.Warn("no rule names this notification target or its groups, so it hears of no new call: name it in a rule, or give it all_calls", "notify", name)
+	var approvers [][]string
+	for _, g := range a.config.Gates {
+		approvers = append(approvers, g.Options.Approvers)
+	}
+	for _, name := range a.targets.Unchosen(a.policies, approvers) {
+		a.log.Warn("no rule names this notification target or its groups, so it hears of no new call: name it in a rule, or give it all_calls, or groups among a gate's approvers", "notify", name)
 	}
 	a.shared = s
 	close(a.started)

@@ -107,7 +107,7 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 			return nil, err
 		}
 	}
-	if err := g.CheckGate(g.Name, len(app.Agents) > 0); err != nil {
+	if err := g.checkGate(app.Expand(expand)); err != nil {
 		return nil, text.At(start, err)
 	}
 	g.Opaque = g.OpaquePaths

@@ -41,8 +41,7 @@ func join(a *App) (*shared, error) {
 		if err != nil {
 			return nil, err
 		}
-		link := func(ref string) string { return s.Config().ReviewURL(ref) }
-		s.notifier = notify.New(s.Store, a.place.postgres != "", link, s.Log)
+		s.notifier = notify.New(s.Store, a.place.postgres != "", s, s.Log)
 		return s, nil
 	})
 	if err != nil {
@@ -59,6 +58,9 @@ func join(a *App) (*shared, error) {
 	s.log.follow(a.ctx.Logger())
 	return s, nil
 }
+
+// ReviewURL is the page of a call under the config in force.
+func (s *shared) ReviewURL(ref string) string { return s.Config().ReviewURL(ref) }
 
 // install puts an app's gates and notification targets in force, or neither.
 func (s *shared) install(a *App) error {

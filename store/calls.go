@@ -44,6 +44,27 @@ func (s *Store) Pending() (map[string]int, error) {
 	return counts, err
 }
 
+// PendingExcept returns how many calls are pending at gates other than these. Unlike
+// [Store.Pending], it reads a short row for each open call.
+func (s *Store) PendingExcept(ctx context.Context, gates ...string) (n int, err error) {
+	err = s.scanBack(ctx, kv.Open, "~", "", func(t *txn, ref, stored []byte) bool {
+		var open openCall
+		if !t.decode(kv.Open, ref, stored, &open) || open.state != approval.Pending {
+			return true
+		}
+		if open.gate == "" {
+			if e := t.load(string(ref)); e != nil {
+				open.gate = e.Gate
+			}
+		}
+		if !slices.Contains(gates, open.gate) {
+			n++
+		}
+		return true
+	})
+	return n, err
+}
+
 // Filter chooses calls. Each empty field matches all.
 type Filter struct {
 	State             approval.State
@@ -63,52 +84,67 @@ func (f *Filter) matches(c *approval.Call) bool {
 
 // Calls returns a page of calls, newest first, and the cursor of the next page if there is one.
 func (s *Store) Calls(ctx context.Context, f Filter) (calls []*approval.Call, next string, err error) {
+	return s.CallsExcept(ctx, f)
+}
+
+// CallsExcept is [Store.Calls] as if these gates had no calls. No page is
+// short because of them, and no cursor names one of theirs.
+func (s *Store) CallsExcept(ctx context.Context, f Filter, gates ...string) (calls []*approval.Call, next string, err error) {
 	s.commitLazy()
 	limit := cmp.Or(f.Limit, 50)
 	low, high := formatRef(refAt(f.Since)), "~"
 	if !f.Until.IsZero() {
 		high = formatRef(refAt(f.Until))
 	}
-	from := min(cmp.Or(f.Cursor, high), high)
 	in := kv.Calls
 	if f.State != "" && !f.State.Ended() {
 		in = kv.Open
 	}
-	for from != "" && next == "" && err == nil {
+	err = s.scanBack(ctx, in, min(cmp.Or(f.Cursor, high), high), low, func(t *txn, ref, stored []byte) bool {
+		e := t.listed(in, ref, stored, f.State, gates)
+		switch {
+		case e == nil, !f.matches(&e.Call), slices.Contains(gates, e.Gate):
+		case len(calls) == limit:
+			next = string(ref)
+		default:
+			calls = append(calls, &e.Call)
+		}
+		return next == ""
+	})
+	return calls, next, err
+}
+
+// scanBack visits a table's rows from one ref down to another, until visit returns false.
+// It takes a transaction for each page of them, since a long one stalls bbolt's writer.
+func (s *Store) scanBack(ctx context.Context, in kv.Table, from, low string, visit func(t *txn, ref, stored []byte) bool) (err error) {
+	for from != "" && err == nil {
 		start, read := []byte(from), 0
 		from = ""
 		err = s.view(func(t *txn) error {
-			t.scan(in, start, kv.Backward, func(key, stored []byte) bool {
-				ref := string(key)
-				if ref < low {
+			t.scan(in, start, kv.Backward, func(ref, stored []byte) bool {
+				if string(ref) < low {
 					return false
 				}
 				read++
 				if read > sweepPage {
-					from = ref
+					from = string(ref)
 					return false
 				}
-				if e := t.listed(in, key, stored, f.State); e != nil && f.matches(&e.Call) {
-					if len(calls) == limit {
-						next = ref
-						return false
-					}
-					calls = append(calls, &e.Call)
-				}
-				return true
+				return visit(t, ref, stored)
 			})
 			return ctx.Err()
 		})
 	}
-	return calls, next, err
+	return err
 }
 
-// listed returns the call of a row of the calls, or of the open calls if it is in that state.
-func (t *txn) listed(in kv.Table, ref, stored []byte, state approval.State) *entry {
+// listed returns the call of a row of the calls. Of a row of the open calls, it
+// loads the call only if that is in that state, and not known to be at a skipped gate.
+func (t *txn) listed(in kv.Table, ref, stored []byte, state approval.State, skipped []string) *entry {
 	if in == kv.Calls {
 		return t.parseEntry(ref, stored)
 	}
-	if open := new(openCall); t.decode(in, ref, stored, open) && open.state == state {
+	if open := new(openCall); t.decode(in, ref, stored, open) && open.state == state && !slices.Contains(skipped, open.gate) {
 		return t.load(string(ref))
 	}
 	return nil

@@ -10,17 +10,21 @@ import (
 	"github.com/countersign-proxy/countersign/store/internal/row"
 )
 
-// openCall is what the sweeper needs of a call that has not ended.
+// openCall is what the sweeper and lists need of a call that has not ended.
 type openCall struct {
 	state approval.State
 	due   time.Time
 	nodes []string // of its attempts in flight
+	gate  string   // set if it is pending, unless an older release wrote the row
 }
 
 func (o *openCall) Code(c *row.Codec) {
 	row.Text(c, &o.state)
 	c.Time(&o.due)
 	row.List(c, &o.nodes, row.Text)
+	if c.Tagged(1, o.gate != "") {
+		row.Text(c, &o.gate)
+	}
 	c.Rest(new(string)) // each save makes this row anew
 }
 
@@ -98,6 +102,9 @@ func (t *txn) index(e *entry) {
 
 	if !e.State.Ended() {
 		open := openCall{state: e.State, due: e.Due()}
+		if e.State == approval.Pending {
+			open.gate = e.Gate
+		}
 		for _, a := range e.InFlight {
 			open.nodes = append(open.nodes, a.Node)
 		}

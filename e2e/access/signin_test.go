@@ -56,7 +56,7 @@ func TestATokenSignsInInEveryFormAndGoesNoFurther(t *testing.T) {
 	token := "with/slashes/" + identity.NewToken() + "=="
 	jwt := provider.JWT(t, idp.Claims{"aud": "gate", "sub": "job-1"})
 	const names = " Authorization X-Api-Key Api-Key X-Goog-Api-Key Private-Token DD-API-KEY Apikey"
-	gates := map[string]string{"plain": "", "pass": "pass_header" + names, "bind": "bind_header" + names}
+	gates := map[string]string{"plain": "", "pass": "pass_header" + names, "bind": "bind_header" + names, "rest": "other_headers bind", "strict": "other_headers refuse"}
 	site := "log\n"
 	for name, lines := range gates {
 		site += gate(name, tool, allowAll+"token_header dd-api-key\n"+lines)

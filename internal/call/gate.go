@@ -45,10 +45,10 @@ func New(spec Spec) (*Gate, error) {
 	if err := o.CheckGate(g.Name, g.People.AuthenticatesAgents()); err != nil {
 		return nil, err
 	}
-	if err := CheckTokenHeaders(o.TokenHeaders...); err != nil {
+	if err := o.CheckAccess(g.People); err != nil {
 		return nil, err
 	}
-	o.TokenHeaders = canonical(o.TokenHeaders)
+	o.normalize()
 	o.fillDefaults(g.Protocol)
 	g.headers = o.headerRules(g.Protocol)
 
@@ -64,11 +64,9 @@ func New(spec Spec) (*Gate, error) {
 		return nil, err
 	}
 	g.terms = approval.Terms{
-		Policy: approval.Sum(decisive).String(),
-		Target: approval.Sum([]byte(g.Target)).String()[:16],
-		Standing: func(p approval.Person) ([]string, bool) {
-			return g.People.Standing(p.Name, p.Source, p.Delegate, p.Claims)
-		},
+		Policy:   approval.Sum(decisive).String(),
+		Target:   approval.Sum([]byte(g.Target)).String()[:16],
+		Standing: g.standing,
 	}
 	return g, nil
 }
@@ -93,11 +91,8 @@ func (g *Gate) IsMCP() bool {
 	return !plain
 }
 
-// KnowsAgent reports whether an agent of that name could sign in at the gate.
-func (g *Gate) KnowsAgent(name string) bool {
-	_, err := g.People.ProviderAgent(name)
-	return g.People.IsAgent(name) || g.Options.AgentFrom != "" && err == nil
-}
+// KnowsAgent reports whether an agent of that name could sign in at the gate, and may call it.
+func (g *Gate) KnowsAgent(name string) bool { return g.CouldSignIn(name) && g.Options.Admits(name) }
 
 // Settings returns what the store must know of the gate.
 func (g *Gate) Settings() store.Gate {

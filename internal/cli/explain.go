@@ -132,6 +132,9 @@ func describeAnswer(a explain.Answer) string {
 			except = []string{"the owner " + a.NotOwner}
 		}
 		d.row("Needs:", wording.Plural(a.Approvals, "approval")+wording.From(a.From, except...))
+		if a.Approvers != nil {
+			d.row("Seen by:", "approvers in "+strings.Join(a.Approvers, " or "))
+		}
 		d.row("Within:", a.PendingTTL+" to decide, then "+a.ApprovalTTL+" to run")
 		d.row("Notify:", strings.Join(a.Notify, ", "))
 	}

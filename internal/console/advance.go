@@ -2,6 +2,7 @@ package console
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
@@ -20,18 +21,24 @@ func (s *Service) Advance(who identity.Principal, a api.Approval) (api.Call, err
 	if a.Decision != api.Reject && a.Decision != api.Approve && a.Decision != "" {
 		return api.Call{}, badRequest("decision must be %q or %q.", api.Approve, api.Reject)
 	}
-	return s.decided(s.acrossReloads(func() (*approval.Call, error) { return s.advance(p, &a) }))
+	return s.decided(s.acrossReloads(func() (*approval.Call, error) { return s.advance(who, p, &a) }))
 }
 
-func (s *Service) advance(p approval.Person, a *api.Approval) (*approval.Call, error) {
+func (s *Service) advance(who identity.Principal, p approval.Person, a *api.Approval) (*approval.Call, error) {
+	hidden, err := s.hiddenFrom(who)
+	if err != nil {
+		return nil, err
+	}
 	g := s.Config().Gates[a.Gate]
 	switch {
 	case s.Lags(a.Gate):
 		return nil, store.ErrPolicyChanged
-	case g == nil:
+	case g == nil, slices.Contains(hidden, a.Gate):
 		return nil, badRequest("There is no gate named %.80q.", a.Gate)
-	case !g.KnowsAgent(a.Agent):
+	case !g.CouldSignIn(a.Agent):
 		return nil, badRequest("There is no agent named %.80q.", a.Agent)
+	case !g.Options.Admits(a.Agent):
+		return nil, notAdmitted(g.Name, a.Agent)
 	}
 	v, problem := g.Advance(a)
 	switch {
@@ -45,6 +52,10 @@ func (s *Service) advance(p approval.Person, a *api.Approval) (*approval.Call, e
 
 	decided := v.Arguments.Binding.Digests()
 	return s.Store.Under(g.Name, v.Terms.Policy).Advance(&v.Proposal, v.Terms.Requirement, v.Arguments, func(step *approval.Step, c *approval.Call) error {
+		// A call ID is the agent's at every gate. A usual refusal would give the call's ref and state.
+		if slices.Contains(hidden, c.Gate) {
+			return refusal(http.StatusConflict, string(approval.BindingMismatch), "The agent has used that call ID for another call, so nothing was decided.")
+		}
 		seen := v.Proposal.Binding
 		if c.Current == decided {
 			seen = decided.Binding // there is no edit, or the call already has it

@@ -46,7 +46,7 @@ func NewAPI(s *Service, resolve func(r *http.Request, placeholder string) string
 	a.route("POST /calls/{ref}/revoke", onCall(s.Revoke))
 	a.route("POST /calls/{ref}/note", onCall(s.Note))
 	a.route("POST /approvals", post(s.Advance))
-	a.route("GET /freezes", reply(func(*request) (api.FreezeList, error) { return s.Freezes(), nil }))
+	a.route("GET /freezes", reply(func(r *request) (api.FreezeList, error) { return s.Freezes(r.who) }))
 	a.route("POST /freeze", post(s.Freeze))
 	a.route("POST /unfreeze", post(s.Unfreeze))
 	a.route("POST /sign-in-links", post(s.SignInLink))
@@ -268,5 +268,5 @@ func (a *API) calls(r *request) (api.CallList, error) {
 	if q.err != nil {
 		return api.CallList{}, q.err
 	}
-	return a.Calls(r.Context(), f)
+	return a.Calls(r.Context(), r.who, f)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -14,9 +15,13 @@ import (
 	"github.com/countersign-proxy/countersign/store"
 )
 
-// Calls returns a page of calls, without their arguments.
-func (s *Service) Calls(ctx context.Context, f store.Filter) (api.CallList, error) {
-	calls, next, err := s.Store.Calls(ctx, f)
+// Calls returns a page of the calls that who may see, without their arguments.
+func (s *Service) Calls(ctx context.Context, who identity.Principal, f store.Filter) (api.CallList, error) {
+	hidden, err := s.hiddenFrom(who)
+	if err != nil || slices.Contains(hidden, f.Gate) {
+		return api.CallList{Calls: []api.Call{}}, err
+	}
+	calls, next, err := s.Store.CallsExcept(ctx, f, hidden...)
 	if err != nil {
 		return api.CallList{}, err
 	}
@@ -27,9 +32,45 @@ func (s *Service) Calls(ctx context.Context, f store.Filter) (api.CallList, erro
 	return list, nil
 }
 
+// Pending counts the pending calls that who may see.
+func (s *Service) Pending(ctx context.Context, who identity.Principal) (calls int, err error) {
+	hidden, err := s.hiddenFrom(who)
+	if err != nil {
+		return 0, err
+	}
+	if hidden != nil {
+		return s.Store.PendingExcept(ctx, hidden...)
+	}
+	byAgent, err := s.Store.Pending()
+	for _, n := range byAgent {
+		calls += n
+	}
+	return calls, err
+}
+
+// PendingAgents names the agents that have pending calls. It names none if a gate is hidden from who.
+func (s *Service) PendingAgents(who identity.Principal) ([]string, error) {
+	if all, err := s.SeesAllGates(who); !all {
+		return nil, err
+	}
+	byAgent, err := s.Store.Pending()
+	return slices.Collect(maps.Keys(byAgent)), err
+}
+
+// Timeline returns a call's events.
+func (s *Service) Timeline(who identity.Principal, ref string) ([]evidence.Event, error) {
+	if err := s.requireVisible(who, ref); err != nil {
+		return nil, err
+	}
+	return s.Store.Timeline(ref)
+}
+
 // Call returns one call with its history. If who may decide, it has its arguments
 // too, and the evidence records that they were shown before Call returns.
 func (s *Service) Call(who identity.Principal, ref string) (api.Call, error) {
+	if err := s.requireVisible(who, ref); err != nil {
+		return api.Call{}, err
+	}
 	c, args, err := s.load(who, ref)
 	if err != nil {
 		return api.Call{}, err
@@ -42,8 +83,8 @@ func (s *Service) Call(who identity.Principal, ref string) (api.Call, error) {
 // maxPreview bounds the arguments that are read for one row of a list.
 const maxPreview = 64 << 10
 
-// Preview adds to a listed call its duplicate and, unless they are large, what
-// [Service.Call] adds from its arguments. It records nothing as shown, so
+// Preview adds to a call that [Service.Calls] gave who its duplicate and, unless they
+// are large, what [Service.Call] adds from its arguments. It records nothing as shown, so
 // nothing may be decided on a preview.
 func (s *Service) Preview(who identity.Principal, c *api.Call) (large bool, err error) {
 	stored, err := s.Store.Call(c.Ref)
@@ -71,7 +112,10 @@ func (s *Service) keptArguments(ref string, limit int) (*store.Arguments, error)
 }
 
 // Status is [Service.Call] without reading the arguments. It records nothing.
-func (s *Service) Status(ref string) (api.Call, error) {
+func (s *Service) Status(who identity.Principal, ref string) (api.Call, error) {
+	if err := s.requireVisible(who, ref); err != nil {
+		return api.Call{}, err
+	}
 	c, err := s.Store.Call(ref)
 	if err != nil {
 		return api.Call{}, err

@@ -22,19 +22,19 @@ func (s *Service) Decide(who identity.Principal, ref string, d api.Decision) (ap
 	case err != nil:
 		return api.Call{}, badRequest("binding must be the one that the call showed: %s.", err)
 	case d.Decision == api.Approve:
-		return s.decided(s.acrossReloads(func() (*approval.Call, error) { return s.approve(p, ref, seen, &d) }))
+		return s.decided(s.acrossReloads(func() (*approval.Call, error) { return s.approve(who, p, ref, seen, &d) }))
 	case d.Decision != api.Reject:
 		return api.Call{}, badRequest("decision must be %q or %q.", api.Approve, api.Reject)
 	case d.Body != nil:
 		return api.Call{}, badRequest("A rejection takes no body_base64. To run other bytes, approve them.")
 	}
-	return s.decided(s.Store.Update(ref, nil, func(step *approval.Step, c *approval.Call) error {
+	return s.decided(s.update(who, ref, func(step *approval.Step, c *approval.Call) error {
 		return c.Reject(step, p, seen, d.Reason)
 	}))
 }
 
-func (s *Service) approve(p approval.Person, ref string, seen approval.Digest, d *api.Decision) (*approval.Call, error) {
-	c, args, err := s.undecided(ref, seen)
+func (s *Service) approve(who identity.Principal, p approval.Person, ref string, seen approval.Digest, d *api.Decision) (*approval.Call, error) {
+	c, args, err := s.undecided(who, ref, seen)
 	if err != nil {
 		return c, err
 	}
@@ -68,7 +68,7 @@ func (s *Service) CheckEdit(who identity.Principal, ref, binding string, body []
 		return err
 	}
 	seen, _ := approval.ParseDigest(binding) // if it is malformed, undecided refuses it as stale
-	c, args, err := s.undecided(ref, seen)
+	c, args, err := s.undecided(who, ref, seen)
 	if err != nil {
 		return s.refused(c, err)
 	}
@@ -80,7 +80,10 @@ func (s *Service) CheckEdit(who identity.Principal, ref, binding string, body []
 }
 
 // undecided returns a call that can still be approved, and the arguments that were seen.
-func (s *Service) undecided(ref string, seen approval.Digest) (*approval.Call, *store.Arguments, error) {
+func (s *Service) undecided(who identity.Principal, ref string, seen approval.Digest) (*approval.Call, *store.Arguments, error) {
+	if err := s.requireVisible(who, ref); err != nil {
+		return nil, nil, err
+	}
 	// The arguments are read first. If they are gone because the call has just ended, the call shows that.
 	args, unread := s.keptArguments(ref, 0)
 	c, err := s.Store.Call(ref)
@@ -107,6 +110,9 @@ func (s *Service) judge(c *approval.Call, args *store.Arguments, edit []byte) (*
 	if g == nil {
 		return nil, nil, refusal(http.StatusConflict, "gate_removed", "The gate %s is no longer configured, so this call can only be rejected.", c.Gate)
 	}
+	if !g.Options.Admits(c.Agent) {
+		return nil, nil, notAdmitted(c.Gate, c.Agent)
+	}
 	if edit != nil {
 		edited, problem := g.Edited(args, edit)
 		if problem != nil {
@@ -124,6 +130,10 @@ func (s *Service) judge(c *approval.Call, args *store.Arguments, edit []byte) (*
 	return args, &j.Terms, nil
 }
 
+func notAdmitted(gate, agent string) *api.Problem {
+	return refusal(http.StatusForbidden, string(approval.Denied), "The agent %s may not call the gate %s, so no approval would let this call run.", agent, gate)
+}
+
 const deniedDetail = "The policy does not let these arguments run, so they can't be approved."
 
 // denied rewrites the refusal that an agent would get, for an approver.
@@ -138,7 +148,7 @@ func (s *Service) Revoke(who identity.Principal, ref string, r api.Revocation) (
 	if err != nil {
 		return api.Call{}, err
 	}
-	return s.decided(s.Store.Update(ref, nil, func(step *approval.Step, c *approval.Call) error {
+	return s.decided(s.update(who, ref, func(step *approval.Step, c *approval.Call) error {
 		return c.Revoke(step, p, r.Reason)
 	}))
 }
@@ -155,7 +165,7 @@ func (s *Service) Note(who identity.Principal, ref string, n api.Note) (api.Call
 	if strings.TrimSpace(n.Text) == "" {
 		return api.Call{}, badRequest("The note is empty. Say what you found out.")
 	}
-	return s.decided(s.Store.Update(ref, nil, func(step *approval.Step, c *approval.Call) error {
+	return s.decided(s.update(who, ref, func(step *approval.Step, c *approval.Call) error {
 		return c.Note(step, p, n.Text)
 	}))
 }

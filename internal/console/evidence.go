@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -21,8 +22,24 @@ func (s *Service) Key(w io.Writer) error {
 	return err
 }
 
+// Receipt writes the events of one call, with their proofs.
+func (s *Service) Receipt(who identity.Principal, w io.Writer, ref string) error {
+	if err := s.requireVisible(who, ref); err != nil {
+		return err
+	}
+	return s.Store.Receipt(w, ref)
+}
+
+// Export writes a range of the log.
+func (s *Service) Export(ctx context.Context, who identity.Principal, w io.Writer, r store.Range) error {
+	if err := s.requireWholeLog(who); err != nil {
+		return err
+	}
+	return s.Store.Export(ctx, w, r)
+}
+
 // Check exports a range of the log and checks it with the log's own key.
-func (s *Service) Check(ctx context.Context, r store.Range) (*evidence.Report, error) {
+func (s *Service) Check(ctx context.Context, who identity.Principal, r store.Range) (*evidence.Report, error) {
 	public, err := s.Store.PublicKey()
 	if err != nil {
 		return nil, err
@@ -34,7 +51,7 @@ func (s *Service) Check(ctx context.Context, r store.Range) (*evidence.Report, e
 	export, w := io.Pipe()
 	exported := make(chan error, 1)
 	go func() {
-		err := s.Store.Export(ctx, w, r)
+		err := s.Export(ctx, who, w, r)
 		exported <- err
 		w.CloseWithError(err)
 	}()
@@ -53,9 +70,9 @@ func (a *API) export(r *request) error {
 	}
 	return a.Download(r.w, r.Request, contentType("application/x-ndjson"), func(w io.Writer) error {
 		if ref != "" {
-			return a.Store.Receipt(w, ref)
+			return a.Receipt(r.who, w, ref)
 		}
-		return a.Store.Export(r.Context(), w, span)
+		return a.Export(r.Context(), r.who, w, span)
 	})
 }
 

@@ -3,17 +3,28 @@ package console
 import (
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/store"
 )
 
-// Freezes returns the freezes in force.
-func (s *Service) Freezes() api.FreezeList {
+// Freezes returns the freezes in force, but for those of gates that are hidden from who.
+func (s *Service) Freezes(who identity.Principal) (api.FreezeList, error) {
+	hidden, err := s.hiddenFrom(who)
+	if err != nil {
+		return api.FreezeList{}, err
+	}
+	return s.freezes(hidden...), nil
+}
+
+func (s *Service) freezes(hidden ...string) api.FreezeList {
 	list := api.FreezeList{Freezes: []api.Freeze{}}
 	for _, f := range s.Store.Freezes() {
-		list.Freezes = append(list.Freezes, api.Freeze{Gate: f.Gate, Agent: f.Agent, Reason: f.Reason, By: f.By, At: f.At})
+		if !slices.Contains(hidden, f.Gate) {
+			list.Freezes = append(list.Freezes, api.Freeze{Gate: f.Gate, Agent: f.Agent, Reason: f.Reason, By: f.By, At: f.At})
+		}
 	}
 	return list
 }
@@ -31,7 +42,7 @@ func (s *Service) Freeze(who identity.Principal, f api.Freeze) (api.FreezeList, 
 		return api.FreezeList{}, badRequest("There is no agent named %.80q, so nothing was frozen.", f.Agent)
 	}
 	err := s.Store.Freeze(store.Scope{Gate: f.Gate, Agent: f.Agent}, person(who), f.Reason)
-	return s.Freezes(), err
+	return s.freezes(), err
 }
 
 func (s *Service) couldBeAgent(name string) bool {
@@ -53,5 +64,5 @@ func (s *Service) Unfreeze(who identity.Principal, f api.Freeze) (api.FreezeList
 	if errors.Is(err, store.ErrNotFound) {
 		err = refusal(http.StatusConflict, "not_frozen", "No freeze has exactly that scope. Name the same gate and agent as when it was frozen.")
 	}
-	return s.Freezes(), err
+	return s.freezes(), err
 }

@@ -1,9 +1,10 @@
 // Package console is what people and their apps can do: read calls, decide on
 // them, and operate the gates.
 //
-// [Service] does the work, and checks the role of whoever changes something or
-// reads arguments. The JSON API here and the pages in package web put it into
-// words. Both call [RequireReader] before any route that needs a sign-in.
+// [Service] does the work. It checks the role of whoever changes something or
+// reads arguments, and hides a gate's calls from those outside its approvers. The
+// JSON API here and the pages in package web put it into words, and read calls
+// and evidence only through it. Both call [RequireReader] before any route that needs a sign-in.
 package console
 
 import (

@@ -135,6 +135,7 @@ type Answer struct {
 	Message     string   `json:"message,omitempty"` // what a deny rule tells the agent
 	Approvals   int      `json:"approvals,omitempty"`
 	From        []string `json:"from,omitempty"`
+	Approvers   []string `json:"approvers,omitempty"` // the gate's: a voter must be in one of these groups too
 	NotOwner    string   `json:"not_owner,omitempty"` // the person who is excluded
 	Notify      []string `json:"notify,omitempty"`
 	PendingTTL  string   `json:"pending_ttl,omitempty"`
@@ -158,6 +159,11 @@ func (c *Config) Explain(r Request) (Answer, error) {
 		return Answer{}, err
 	}
 	a := Answer{Gate: g.Name, Agent: described.Agent, Shadow: g.Options.Mode == call.Shadow}
+	if !g.Options.Admits(a.Agent) {
+		a.Effect, a.Shadow = string(evidence.Deny), false
+		a.Why = "The gate's `agents` does not list this agent, so no rule is tried."
+		return a, nil
+	}
 	args, problem := g.Expect(described)
 	if problem != nil {
 		a.Effect, a.Why = problem.Code, strings.Replace(problem.Detail, "The approval is", "The request is", 1)
@@ -172,6 +178,7 @@ func (c *Config) Explain(r Request) (Answer, error) {
 		a.Message = v.Message
 	case evidence.Ask:
 		a.Approvals, a.From, a.NotOwner, a.Notify = v.Approvals, v.From, j.Terms.Excluded, v.Notify
+		a.Approvers = g.Options.Approvers
 		a.PendingTTL, a.ApprovalTTL = shortUnits.Replace(v.PendingTTL.String()), shortUnits.Replace(v.ApprovalTTL.String())
 	}
 	for _, s := range steps {
@@ -196,10 +203,13 @@ func (c *Config) describe(r Request) (*loaded, *api.Approval, error) {
 		r.Agent = cmp.Or(r.Agent, c.agents[0])
 	}
 	g := c.gates[r.Gate]
+	if g != nil && len(g.Options.Agents) == 1 {
+		r.Agent = cmp.Or(r.Agent, g.Options.Agents[0])
+	}
 	switch {
 	case g == nil:
 		return nil, nil, choose("gate", r.Gate, names)
-	case !g.KnowsAgent(r.Agent):
+	case !g.CouldSignIn(r.Agent):
 		return nil, nil, choose("agent", r.Agent, c.agents)
 	case r.Args != nil && r.Body != nil:
 		return nil, nil, errors.New("give args or body, not both")

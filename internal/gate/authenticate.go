@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/identity"
 )
 
+// authenticate returns the request's agent if that is known, even together with a problem.
 func (x *exchange) authenticate(g *Gate, r *http.Request) (identity.Principal, *api.Problem) {
 	who, err := g.agent(r)
 	switch {
@@ -21,13 +22,21 @@ func (x *exchange) authenticate(g *Gate, r *http.Request) (identity.Principal, *
 		return identity.Principal{}, p
 	case errors.Is(err, identity.ErrAmbient):
 		// A 401 would make the browser ask its user for the token, on another page's behalf.
-		return identity.Principal{}, call.Problem(approval.Denied, "The request did not run: "+err.Error()+
-			". Send the token in another form, or have an operator name the page's origin in allow_origin.")
+		return identity.Principal{}, strangePage()
 	case err != nil:
 		return identity.Principal{}, call.Problem(call.Unauthenticated, "The gate does not know this agent: "+err.Error()+
 			". Send one agent's token as the client's API key or password, as \"Authorization: Bearer TOKEN\", or in Countersign-Token.")
+	case !g.Options.Admits(who.Name):
+		return who, call.NotAdmitted(g.Name, who.Name)
+	case g.Options.AllowOrigins != nil && who.Ambient() && g.TokenPlaces().FromStrangePage(r):
+		return who, strangePage()
 	}
 	return who, nil
+}
+
+func strangePage() *api.Problem {
+	return call.Problem(approval.Denied, "A page on another origin made this request, with a credential that a browser may add by itself, so it did not run. "+
+		"Send a token in Countersign-Token, or have an operator name the page's origin in allow_origin.")
 }
 
 func (g *Gate) agent(r *http.Request) (identity.Principal, error) {

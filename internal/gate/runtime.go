@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -39,7 +40,7 @@ func Compile(spec call.Spec, rules policy.Config, mcpConfig *mcp.Config) (_ *cal
 	}
 	if err == nil {
 		rules.Opaque = spec.Options.OpaquePaths
-		spec.Policy, err = policy.Compile(rules, mcpConfig != nil, spec.People)
+		spec.Policy, err = policy.Compile(rules, mcpConfig != nil, spec.People.Within(spec.Options.Approvers))
 	}
 	if err != nil {
 		return nil, err
@@ -107,6 +108,10 @@ func (rt *Runtime) Install(c *Config) error {
 		stored[name] = g.Settings()
 		rt.metrics.expect(name)
 	}
+	// A new restriction is stored before its gate can open a call, and an old one is lifted only after.
+	if err := rt.Store.Restrict(c.restrict(slices.Collect(maps.Keys(c.Gates)))); err != nil {
+		return err
+	}
 	rt.installing.Lock()
 	err := rt.Store.Configure(stored)
 	if err == nil {
@@ -115,6 +120,9 @@ func (rt *Runtime) Install(c *Config) error {
 	rt.installing.Unlock()
 	if err != nil {
 		return err
+	}
+	if err := rt.Store.Restrict(c.restrict(rt.Store.Lagging())); err != nil {
+		rt.Log.Warn("the store keeps the gates' earlier approvers until the next reload", "error", err)
 	}
 
 	// If there are few open calls, they are up to date when the reload returns.

@@ -28,6 +28,9 @@ type exchange struct {
 func (rt *Runtime) Serve(name string, w http.ResponseWriter, r *http.Request) {
 	x := &exchange{runtime: rt, name: name, w: w, r: r}
 	defer x.release()
+	if x.answerPreflight() {
+		return
+	}
 	if answer := x.serve(); answer != nil {
 		x.answer(answer)
 	}
@@ -99,6 +102,7 @@ func (x *exchange) Writer() http.ResponseWriter { return x.w }
 func (x *exchange) Label(l call.Labels) {
 	x.runtime.metrics.requests.WithLabelValues(x.name, l.Status).Inc()
 	l.Set(x.w.Header())
+	x.setCORS(x.w.Header())
 }
 
 func (x *exchange) release() {

@@ -78,7 +78,7 @@ func (p Places) offer(r *http.Request, name, value string) offer {
 		return offer{token: rest}
 	case scheme == "basic":
 		user, password := basic(rest)
-		return offer{token: cmp.Or(password, user), ambient: p.fromStrangePage(r)}
+		return offer{token: cmp.Or(password, user), ambient: p.FromStrangePage(r)}
 	case scheme == sigV4, scheme == sigV4A:
 		return offer{token: accessKeyID(scheme, rest)}
 	case slices.Contains(p.Headers, authorization):
@@ -165,10 +165,10 @@ func accessKeyID(scheme, parameters string) string {
 	return key
 }
 
-// fromStrangePage reports whether a browser sent the request for a page that is neither
+// FromStrangePage reports whether a browser sent the request for a page that is neither
 // the gate's own nor on one of its Origins. Unlike [http.CrossOriginProtection] it counts
 // GET too, since a GET can be a call.
-func (p Places) fromStrangePage(r *http.Request) bool {
+func (p Places) FromStrangePage(r *http.Request) bool {
 	origin := r.Header.Get("Origin")
 	if origin != "*" && slices.Contains(p.Origins, origin) {
 		return false

@@ -1,6 +1,9 @@
 package identity
 
-import "errors"
+import (
+	"errors"
+	"slices"
+)
 
 // Role is what a principal may do.
 type Role string
@@ -48,6 +51,9 @@ type Principal struct {
 	Credential string `json:"credential,omitempty"`
 }
 
+// Ambient reports whether a browser may have signed in by itself, with a certificate or a provider's cookie.
+func (p Principal) Ambient() bool { return p.Source == SourceCertificate || p.Source == SourceProvider }
+
 // Every failure to sign in wraps one of these. No error quotes a credential.
 var (
 	ErrNoCredential  = errors.New("no credential")
@@ -56,3 +62,8 @@ var (
 	ErrUnavailable   = errors.New("the identity provider can't be reached")
 	ErrAmbient       = errors.New("a browser may have added this Basic credential by itself, for a page on another origin")
 )
+
+// InAny reports whether someone with those groups is in one of the wanted ones.
+func InAny(groups, wanted []string) bool {
+	return slices.ContainsFunc(groups, func(group string) bool { return slices.Contains(wanted, group) })
+}

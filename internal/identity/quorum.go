@@ -16,19 +16,30 @@ func (d *Directory) CheckQuorum(approvals int, from []string, notOwner bool) err
 // CheckQuorum returns an error if no set of votes could ever meet a requirement.
 // It needs no secrets.
 func (c Config) CheckQuorum(approvals int, from []string, notOwner bool) error {
+	return c.Within(nil).CheckQuorum(approvals, from, notOwner)
+}
+
+// Voters is the people whose votes count at one gate.
+type Voters struct {
+	config Config
+	within []string
+}
+
+// Within is [Config.Within].
+func (d *Directory) Within(groups []string) Voters { return d.config.Within(groups) }
+
+// Within returns the voters who are in one of these groups or, given none, all of them.
+func (c Config) Within(groups []string) Voters { return Voters{c, groups} }
+
+// CheckQuorum is [Config.CheckQuorum] for these voters alone.
+func (v Voters) CheckQuorum(approvals int, from []string, notOwner bool) error {
+	c := v.config
 	voters, groups, unbounded := c.voters(from)
-	for _, group := range groups {
-		if !slices.Contains(from, group) && listsAny(group, func(item string) bool { return slices.Contains(from, item) }) {
-			return fmt.Errorf("%q is one group: divide a person's groups with spaces, and give each allow_group a line of its own", group)
-		}
-	}
-	for _, group := range from {
-		switch {
-		case len(groups) == 0:
-			return fmt.Errorf("unknown group %q: no approver is in any group", group)
-		case !slices.Contains(groups, group):
-			return fmt.Errorf("unknown group %q: the groups are %s", group, strings.Join(groups, ", "))
-		}
+	inside, _, open := c.voters(v.within)
+	maps.DeleteFunc(voters, func(name string, _ bool) bool { return !inside[name] })
+	unbounded = unbounded && open
+	if err := checkGroups(slices.Concat(v.within, from), groups); err != nil {
+		return err
 	}
 	most, qualifier := len(voters), ""
 	if notOwner {
@@ -47,10 +58,31 @@ func (c Config) CheckQuorum(approvals int, from []string, notOwner bool) error {
 		}
 	}
 	if approvals > most && !unbounded {
+		if len(v.within) > 0 {
+			qualifier = " among the gate's approvers" + qualifier
+		}
 		if len(from) > 0 {
 			qualifier = " from " + strings.Join(from, " or ") + qualifier
 		}
 		return fmt.Errorf("the quorum can never be met: it needs %d, and %d can approve%s", approvals, most, qualifier)
+	}
+	return nil
+}
+
+// checkGroups returns an error unless each group in from is among those that the config has.
+func checkGroups(from, groups []string) error {
+	for _, group := range groups {
+		if !slices.Contains(from, group) && listsAny(group, func(item string) bool { return slices.Contains(from, item) }) {
+			return fmt.Errorf("%q is one group: divide a person's groups with spaces, and give each allow_group a line of its own", group)
+		}
+	}
+	for _, group := range from {
+		switch {
+		case len(groups) == 0:
+			return fmt.Errorf("unknown group %q: no approver is in any group", group)
+		case !slices.Contains(groups, group):
+			return fmt.Errorf("unknown group %q: the groups are %s", group, strings.Join(groups, ", "))
+		}
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/policy"
 	"github.com/countersign-proxy/countersign/internal/text"
 )
@@ -45,9 +46,11 @@ type Target struct {
 	Slack string `json:"slack,omitempty"`
 
 	// Tell it of calls whose rule asks for approvers from one of these groups.
+	// At a gate with approvers, only a group that is among those counts.
 	Groups []string `json:"groups,omitempty"`
 
-	// Tell it of calls whatever their rule, or if they have none.
+	// Tell it of calls whatever their rule, or if they have none. At a gate with
+	// approvers, that takes one of those in Groups.
 	AllCalls bool `json:"all_calls,omitempty"`
 
 	// Which of "pending", "decided" and "unknown" to tell it. Default: all three.
@@ -132,8 +135,6 @@ func (t *Target) check(people policy.People) error {
 		return errors.New("secret is for a webhook: Slack's URL is its own secret")
 	case t.Webhook != "" && len(t.Secrets) == 0:
 		return errors.New("a webhook needs a secret: " + makeSecret)
-	case t.AllCalls && len(t.Groups) > 0:
-		return errors.New("all_calls covers every group: remove one of the two")
 	case t.RetryFor < 0:
 		return errors.New("retry_for must be longer than zero")
 	}
@@ -183,9 +184,10 @@ func (ts Targets) unknown(name string) error {
 	return fmt.Errorf("unknown notification target %q: the targets are %s", name, strings.Join(names, ", "))
 }
 
-// Unchosen returns the names of the targets that no call under these policies would reach.
-func (ts Targets) Unchosen(policies []policy.Config) (names []string) {
-	var needs []approval.Requirement
+// Unchosen returns the names of the targets that no call under these policies would
+// reach, at a gate with any of these lists of approvers.
+func (ts Targets) Unchosen(policies []policy.Config, approvers [][]string) (names []string) {
+	needs := []approval.Requirement{{}} // that of a call which no rule matches
 	for _, cfg := range policies {
 		for _, tool := range cfg.Tools {
 			for _, rule := range tool.Rules {
@@ -194,7 +196,10 @@ func (ts Targets) Unchosen(policies []policy.Config) (names []string) {
 		}
 	}
 	for _, t := range ts {
-		if !t.AllCalls && !slices.ContainsFunc(needs, t.chosenBy) {
+		hears := func(groups []string) bool {
+			return slices.ContainsFunc(needs, func(need approval.Requirement) bool { return t.chosenBy(need, groups) })
+		}
+		if !slices.ContainsFunc(approvers, hears) {
 			names = append(names, t.Name)
 		}
 	}
@@ -205,9 +210,20 @@ func (ts Targets) has(name string) bool {
 	return slices.ContainsFunc(ts, func(t Target) bool { return t.Name == name })
 }
 
-func (t *Target) chosenBy(need approval.Requirement) bool {
-	return t.AllCalls || slices.Contains(need.Notify, t.Name) ||
-		slices.ContainsFunc(need.From, func(group string) bool { return slices.Contains(t.Groups, group) })
+// chosenBy reports whether the target hears of a call with that requirement, at a gate with those
+// approvers. The gate can't tell who reads a target: only its groups, or a rule that names it, say so.
+func (t *Target) chosenBy(need approval.Requirement, approvers []string) bool {
+	switch {
+	case slices.Contains(need.Notify, t.Name):
+		return true
+	case approvers == nil:
+		return t.AllCalls || identity.InAny(t.Groups, need.From)
+	}
+	asked := slices.DeleteFunc(slices.Clone(approvers), func(group string) bool { return !slices.Contains(need.From, group) })
+	if t.AllCalls || len(asked) == 0 {
+		asked = approvers
+	}
+	return identity.InAny(t.Groups, asked)
 }
 
 func (t *Target) wants(event string) bool {

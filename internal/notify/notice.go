@@ -82,7 +82,11 @@ func (w *worker) noticeOf(e *evidence.Event) (*notice, error) {
 	c, err := w.store.Call(e.Ref)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil // pruned
-	} else if err != nil || !w.chosenBy(c.Requirement) {
+	} else if err != nil {
+		return nil, err
+	}
+	restrictions, err := w.gates.Restrictions()
+	if err != nil || !w.chosenBy(c.Requirement, restrictions[c.Gate]) {
 		return nil, err
 	}
 	now, err := w.entered(c, e)
@@ -97,7 +101,7 @@ func (w *worker) noticeOf(e *evidence.Event) (*notice, error) {
 		Type: "call." + string(now.state), Timestamp: e.At, state: now.state,
 		id: "msg_" + approval.Sum(fmt.Appendln(nil, w.Name, e.Ref, e.Seq, e.At.UnixMicro())).String()[:32],
 		Data: details{
-			Ref: c.Ref, Seq: e.Seq, ReviewURL: w.link(c.Ref), Gate: c.Gate, Agent: c.Agent, Tool: c.Tool, CallID: c.CallID,
+			Ref: c.Ref, Seq: e.Seq, ReviewURL: w.gates.ReviewURL(c.Ref), Gate: c.Gate, Agent: c.Agent, Tool: c.Tool, CallID: c.CallID,
 			Rule: c.Requirement.Rule, Revision: now.revision, SHA256: now.sha256,
 			ApprovalsNeeded: now.needed, From: c.Requirement.From, Approvers: now.approvers, By: e.By, Reason: e.Reason,
 		},

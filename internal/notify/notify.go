@@ -34,11 +34,17 @@ var defaultTiming = timing{
 	slackGap: time.Second, timeout: 15 * time.Second, grace: 2 * time.Second, lease: 15 * time.Second,
 }
 
+// Gates is what a notifier asks of the config in force.
+type Gates interface {
+	ReviewURL(ref string) string
+	Restrictions() (store.Restrictions, error)
+}
+
 // Notifier runs the targets of one store, across reloads. With no target it does nothing.
 type Notifier struct {
 	store  *store.Store
 	log    *slog.Logger
-	link   func(ref string) string
+	gates  Gates
 	shared bool
 	client *http.Client
 	timing timing
@@ -47,11 +53,10 @@ type Notifier struct {
 	workers map[string]*worker // the latest of each name, even if it has been stopped
 }
 
-// New returns a notifier with no targets. Shared says that other nodes use the
-// store too, and link returns the URL of a call's page.
-func New(s *store.Store, shared bool, link func(ref string) string, log *slog.Logger) *Notifier {
+// New returns a notifier with no targets. Shared says that other nodes use the store too.
+func New(s *store.Store, shared bool, gates Gates, log *slog.Logger) *Notifier {
 	return &Notifier{
-		store: s, shared: shared, link: link, log: log, timing: defaultTiming, workers: map[string]*worker{},
+		store: s, shared: shared, gates: gates, log: log, timing: defaultTiming, workers: map[string]*worker{},
 		client: &http.Client{
 			Transport:     http.DefaultTransport.(*http.Transport).Clone(),
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

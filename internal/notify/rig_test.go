@@ -45,6 +45,10 @@ type node struct {
 	logged testkit.Buffer
 }
 
+type gates struct{ *store.Store }
+
+func (gates) ReviewURL(ref string) string { return "https://console.test/calls/" + ref }
+
 func newNode(tb testing.TB, opts store.Options) *node {
 	if opts.Dir == "" {
 		opts.Dir = tb.TempDir()
@@ -53,8 +57,7 @@ func newNode(tb testing.TB, opts store.Options) *node {
 	check(tb, err)
 	check(tb, s.Configure(map[string]store.Gate{"pay": {Policy: policyDigest, Mode: "enforce"}}))
 	n := &node{tb: tb}
-	link := func(ref string) string { return "https://console.test/calls/" + ref }
-	n.Notifier = New(s, opts.Postgres != "", link, slog.New(slog.NewTextHandler(&n.logged, nil)))
+	n.Notifier = New(s, opts.Postgres != "", gates{s}, slog.New(slog.NewTextHandler(&n.logged, nil)))
 	n.timing.batch, n.timing.firstRetry, n.timing.lastRetry = time.Millisecond, 5*time.Millisecond, 40*time.Millisecond
 	n.timing.timeout = 2 * testkit.Patience
 	tb.Cleanup(func() {

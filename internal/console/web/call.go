@@ -79,7 +79,7 @@ func (h *Handler) callPage(r *request) error {
 		d.Condition = g.Policy.Condition(c.Rule)
 	}
 	h.offer(d, r.who)
-	events, err := h.service.Store.Timeline(c.Ref)
+	events, err := h.service.Timeline(r.who, c.Ref)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (h *Handler) load(r *request, withArguments bool) (api.Call, error) {
 	if withArguments {
 		return h.service.Call(r.who, r.PathValue("ref"))
 	}
-	return h.service.Status(r.PathValue("ref"))
+	return h.service.Status(r.who, r.PathValue("ref"))
 }
 
 func (d *callData) drawRequest(r *request) {

@@ -28,7 +28,7 @@ func (h *Handler) downloadBody(r *request) error {
 
 func (h *Handler) downloadReceipt(r *request) error {
 	ref := r.PathValue("ref")
-	return h.download(r, "receipt-"+ref+".jsonl", func(w io.Writer) error { return h.service.Store.Receipt(w, ref) })
+	return h.download(r, "receipt-"+ref+".jsonl", func(w io.Writer) error { return h.service.Receipt(r.who, w, ref) })
 }
 
 func (h *Handler) downloadExport(r *request) error {
@@ -37,7 +37,7 @@ func (h *Handler) downloadExport(r *request) error {
 		return err
 	}
 	return h.download(r, "evidence-"+time.Now().UTC().Format("20060102-150405")+".jsonl", func(w io.Writer) error {
-		return h.service.Store.Export(r.Context(), w, span)
+		return h.service.Export(r.Context(), r.who, w, span)
 	})
 }
 

@@ -43,7 +43,7 @@ func (h *Handler) runCheck(r *request) error {
 		return problem(http.StatusTooManyRequests, "A check is already running. Try again when it has ended.")
 	}
 	defer h.checking.Unlock()
-	report, err := h.service.Check(r.Context(), span)
+	report, err := h.service.Check(r.Context(), r.who, span)
 	if err != nil {
 		return err
 	}
@@ -51,6 +51,13 @@ func (h *Handler) runCheck(r *request) error {
 }
 
 func (h *Handler) renderEvidence(r *request, report *evidence.Report) error {
+	whole, err := h.service.SeesAllGates(r.who)
+	if err != nil {
+		return err
+	}
+	if !whole {
+		return h.render(r, page{Template: "receipts", Title: "Evidence", Section: "Evidence"})
+	}
 	d := evidenceData{
 		Period: periods[1], Report: report, Since: r.FormValue("since"), Until: r.FormValue("until"),
 		CanFreeze: r.who.Role == identity.Operator,

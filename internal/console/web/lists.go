@@ -42,15 +42,14 @@ func (h *Handler) list(r *request, f store.Filter) (*listData, error) {
 	}
 	f.Agent, f.Tool, f.Approver = d.Filter.Get("agent"), d.Filter.Get("tool"), d.Filter.Get("approver")
 	f.Cursor, f.Limit = r.FormValue("cursor"), pageRows
-	list, err := h.service.Calls(r.Context(), f)
+	list, err := h.service.Calls(r.Context(), r.who, f)
 	if err != nil {
 		return nil, err
 	}
-	pending, err := h.service.Store.Pending()
+	d.Agents, err = h.service.PendingAgents(r.who)
 	if err != nil {
 		return nil, err
 	}
-	d.Agents = slices.Collect(maps.Keys(pending))
 	for i, c := range list.Calls {
 		d.Rows = append(d.Rows, listRow{Call: &list.Calls[i], Voted: voted(&c, r.who)})
 		d.Agents, d.Tools = append(d.Agents, c.Agent), append(d.Tools, c.Tool)
@@ -134,7 +133,7 @@ func timeRange(r *request) (span store.Range, err error) {
 
 // nextCall goes to the first call in the inbox that is waiting for this person.
 func (h *Handler) nextCall(r *request) error {
-	list, err := h.service.Calls(r.Context(), store.Filter{State: approval.Pending, Limit: 500})
+	list, err := h.service.Calls(r.Context(), r.who, store.Filter{State: approval.Pending, Limit: 500})
 	if err != nil {
 		return err
 	}

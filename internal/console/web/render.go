@@ -56,12 +56,12 @@ type frame struct {
 func (h *Handler) frame(r *request) *frame {
 	f := &frame{
 		Name: r.who.Name, Role: wording.Label(r.who.Role), Groups: strings.Join(r.who.Groups, ", "),
-		CanSignOut: r.who.Source != identity.SourceProvider, Sections: sections, Freezes: h.service.Freezes().Freezes,
+		CanSignOut: r.who.Source != identity.SourceProvider, Sections: sections,
 	}
-	pending, _ := h.service.Store.Pending() // if the store has failed, the page that says so still needs a frame
-	for _, n := range pending {
-		f.Pending += n
-	}
+	// If the store has failed, the page that says so still needs a frame.
+	freezes, _ := h.service.Freezes(r.who)
+	f.Freezes = freezes.Freezes
+	f.Pending, _ = h.service.Pending(r.Context(), r.who)
 	return f
 }
 

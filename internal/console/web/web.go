@@ -1,7 +1,7 @@
 // Package web is the console's pages, and signing in to them with a browser.
 //
-// Pages are drawn on the server and work without JavaScript. They read arguments
-// and change calls only through the console's Service, which checks roles for
+// Pages are drawn on the server and work without JavaScript. They read and
+// change calls only through the console's Service, which checks roles and groups for
 // pages and the JSON API alike.
 //
 // To add a page, write templates/NAME.html, which defines "main" and finds its
