@@ -113,7 +113,7 @@ func (s *signer) Add(r *Request) (Added, error) {
 		}
 	}
 	_, signature, _ := strings.Cut(out.Header.Get("Authorization"), "Signature=")
-	return Added{Secrets: []string{key.SecretAccessKey, key.SessionToken, signature}}, nil
+	return Added{Secrets: []string{key.SecretAccessKey, key.SessionToken}, Signature: signature}, nil
 }
 
 func (s *signer) isS3() bool {

@@ -28,8 +28,9 @@ type Request struct {
 
 // Added is what follows from a credential that a request carries.
 type Added struct {
-	Secrets []string // must not be changed
-	Refused func()   // if set, it is called when the tool answers 401
+	Secrets   []string // must not be changed
+	Signature string   // a secret of this request alone
+	Refused   func()   // if set, it is called when the tool answers 401
 }
 
 // Unsignable is why no credential can be made for a request as it is. Its text is for the agent.

@@ -52,16 +52,36 @@ func New(secrets ...string) *Secrets {
 	if forms == nil {
 		return nil
 	}
+	s := &Secrets{stride: maxStride}
+	s.add(forms)
+	return s
+}
+
+// With returns the set with one more secret. That costs less than making the set again.
+func (s *Secrets) With(secret string) *Secrets {
+	switch {
+	case len(secret) < MinLength:
+		return s
+	case s == nil:
+		return New(secret)
+	}
+	more := *s
+	more.add(formsOf(secret))
+	return &more
+}
+
+// add takes in more forms. The grams noted so far still serve if the stride shrinks.
+func (s *Secrets) add(forms []string) {
 	slices.Sort(forms)
-	s := &Secrets{forms: slices.Compact(forms), stride: maxStride}
-	for _, form := range s.forms {
+	forms = slices.Compact(forms)
+	s.forms = slices.Concat(s.forms, forms)
+	for _, form := range forms {
 		s.stride = min(s.stride, len(form)-gramSize+1)
 		s.longest = max(s.longest, longestSpelling(form))
 	}
-	for _, form := range s.forms {
+	for _, form := range forms {
 		s.index(form)
 	}
-	return s
 }
 
 // index notes how a form can start, and its grams.

@@ -2,6 +2,7 @@ package scrub
 
 import (
 	"bytes"
+	"compress/gzip"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
@@ -133,7 +134,7 @@ func agreesWithOracle(t *testing.T, seed uint64) {
 	sameLength := r.IntN(2) == 0
 	want := oracle(secrets, text, sameLength)
 	synctest.Test(t, func(t *testing.T) {
-		s := &stream{secrets: New(secrets...), sameLength: sameLength, live: r.IntN(2) == 0, source: &chunks{text, r}}
+		s := &stream{secrets: New(secrets[1:]...).With(secrets[0]), sameLength: sameLength, live: r.IntN(2) == 0, source: &chunks{text, r}}
 		defer s.release()
 		got, err := io.ReadAll(s)
 		if err != nil || !bytes.Equal(got, want) {
@@ -151,6 +152,46 @@ func TestStreamAgreesWithOracle(t *testing.T) {
 func FuzzStream(f *testing.F) {
 	f.Add(uint64(0))
 	f.Fuzz(agreesWithOracle)
+}
+
+// FuzzBody puts a secret between any two texts, in a reply of each kind.
+func FuzzBody(f *testing.F) {
+	for kind := range uint8(8) {
+		f.Add(secret[:9], secret[9:], uint16(0), kind)
+		f.Add("%25", "\n", uint16(bufferSize-len(secret)/2), kind)
+	}
+	secrets := New(secret)
+	f.Fuzz(func(t *testing.T, before, after string, padding uint16, kind uint8) {
+		text := []byte(strings.Repeat(".", int(padding)) + before + secret + after)
+		res := &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, ContentLength: -1}
+		sent := bytes.NewBuffer(text)
+		if kind&1 != 0 {
+			sent = new(bytes.Buffer)
+			w := gzip.NewWriter(sent)
+			_, _ = w.Write(text)
+			_ = w.Close()
+			res.Header.Set("Content-Encoding", "gzip")
+		}
+		if kind&2 != 0 {
+			res.ContentLength = int64(sent.Len())
+		}
+		res.Body = io.NopCloser(sent)
+		if kind&4 != 0 {
+			res.Body = io.NopCloser(iotest.HalfReader(sent))
+		}
+		if err := secrets.Body(res); err != nil {
+			t.Fatal(err)
+		}
+		defer res.Body.Close()
+		got, err := io.ReadAll(res.Body)
+		sameLength := res.ContentLength >= 0 && len(text) > bufferSize
+		if want := oracle([]string{secret}, text, sameLength); err != nil || !bytes.Equal(got, want) {
+			t.Fatalf("error %v\n got %q\nwant %q", err, got[min(len(got), int(padding)):], want[padding:])
+		}
+		if res.ContentLength >= 0 && res.ContentLength != int64(len(got)) {
+			t.Errorf("%d bytes were promised, and %d came", res.ContentLength, len(got))
+		}
+	})
 }
 
 func TestPausedStreamHoldsOnlyTheStartOfASecret(t *testing.T) {
@@ -220,11 +261,12 @@ func BenchmarkBody(b *testing.B) {
 	}
 }
 
-// BenchmarkNew is what each request to AWS pays, since each has its own signature.
-func BenchmarkNew(b *testing.B) {
+// BenchmarkWith is what each request to AWS pays, since each has its own signature.
+func BenchmarkWith(b *testing.B) {
 	token := base64.StdEncoding.EncodeToString(bytes.Repeat([]byte(secret), 20))
+	s := New(secret, token)
 	for b.Loop() {
-		New(secret, token, strings.Repeat("0f", 32))
+		s.With(strings.Repeat("0f", 32))
 	}
 }
 

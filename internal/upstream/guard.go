@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -40,6 +41,7 @@ func (g *Guard) prepare(j *call.Judged, r *http.Request) (guarded, error) {
 	try := guarded{guard: g, request: j}
 	if g != nil && len(g.Credentials) > 0 {
 		var secrets []string
+		var signature string
 		request := &credential.Request{Out: r, Body: j.Body, Agent: j.Request.Header, Store: j.Store}
 		for _, source := range g.Credentials {
 			added, err := source.Add(request)
@@ -47,11 +49,12 @@ func (g *Guard) prepare(j *call.Judged, r *http.Request) (guarded, error) {
 				return try, err
 			}
 			secrets = append(slices.Clip(added.Secrets), secrets...)
+			signature = cmp.Or(added.Signature, signature)
 			if added.Refused != nil {
 				try.refused = added.Refused
 			}
 		}
-		try.secrets = g.secrets.New(secrets)
+		try.secrets = g.secrets.New(secrets).With(signature)
 	}
 	try.dialed, try.sent = r.URL.Host, r.Host
 	return try, nil
