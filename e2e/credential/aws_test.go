@@ -108,3 +108,38 @@ func TestAWSSignsTheHostOfATLSUpstream(t *testing.T) {
 	g.Send(t, testkit.Request{Method: "PUT", Path: "/b/k", Body: "{}"}).Want(t, 200, "executed")
 	equal(t, "Host", tool.Want(t, "/b/k", "{}")[0].Host, server.Listener.Addr().String())
 }
+
+func TestAWSIgnoresTheAgentsSignature(t *testing.T) {
+	t.Parallel()
+	tool := testkit.NewTool(t, http.HandlerFunc(verifySigV4))
+	g := testkit.Start(t, config(gateFor(tool, awsCredential("s3")+"other_headers bind", "")))
+	signedAt := func(date string) testkit.Request {
+		return testkit.Request{Path: "/ask", Body: "{}"}.With("X-Amz-Date", date, "X-Amz-Security-Token", date, "X-Amz-Content-Sha256", "UNSIGNED-PAYLOAD")
+	}
+	g.Approve(t, "dana", g.Send(t, signedAt("20200101T000000Z")).Want(t, 428, "pending").Ref)
+	g.Send(t, signedAt("20200101T000001Z")).Want(t, 200, "executed")
+	got := tool.Want(t, "", "{}")[0].Header
+	equal(t, "the payload's hash", got.Get("X-Amz-Content-Sha256"), fmt.Sprintf("%x", sha256.Sum256([]byte("{}"))))
+	equal(t, "the session token", strings.Join(got["X-Amz-Security-Token"], ","), sessionToken)
+}
+
+func TestAWSChunks(t *testing.T) {
+	t.Parallel()
+	tool := testkit.NewTool(t, http.HandlerFunc(verifySigV4))
+	g := testkit.Start(t, config(gateFor(tool, awsCredential("s3")+"other_headers bind", "")))
+	const unsigned = "STREAMING-UNSIGNED-PAYLOAD-TRAILER"
+	upload := testkit.Request{Method: "PUT", Path: "/b/k", Body: "5\r\nhello\r\n0\r\nx-amz-checksum-crc32:NhCmhg==\r\n\r\n"}.With(
+		"Content-Type", "text/plain", "Content-Encoding", "aws-chunked", "X-Amz-Content-Sha256", unsigned,
+		"X-Amz-Trailer", "x-amz-checksum-crc32", "X-Amz-Decoded-Content-Length", "5")
+	signed := upload.With("X-Amz-Content-Sha256", "STREAMING-AWS4-HMAC-SHA256-PAYLOAD")
+	signature := ";chunk-signature=" + strings.Repeat("0", 64)
+	signed.Body = "5" + signature + "\r\nhello\r\n0" + signature + "\r\n\r\n"
+	for _, refused := range []testkit.Request{signed, signed.With("Content-Encoding", ""), upload.With("Content-Encoding", ""), upload.With("X-Amz-Trailer", "")} {
+		g.Send(t, refused).Want(t, 415, "unsupported_encoding")
+	}
+	tool.Want(t, "")
+
+	g.Send(t, upload).Want(t, 200, "executed")
+	equal(t, "the payload's hash", tool.Want(t, "", upload.Body)[0].Header.Get("X-Amz-Content-Sha256"), unsigned)
+	g.Check(t)
+}

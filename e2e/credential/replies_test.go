@@ -57,6 +57,12 @@ func serve(status int, body string, header ...string) http.HandlerFunc {
 	}
 }
 
+// wantResult fails unless the evidence has an outcome with that body's digest.
+func wantResult(t *testing.T, g *testkit.Gate, body string) {
+	t.Helper()
+	contains(t, g.Export(t), fmt.Sprintf(`"result_sha256":"%x"`, sha256.Sum256([]byte(body))))
+}
+
 func TestReplies(t *testing.T) {
 	t.Parallel()
 	mux := http.NewServeMux()
@@ -79,7 +85,7 @@ func TestReplies(t *testing.T) {
 			}
 		}
 		equal(t, "the tool's credential", tool.Want(t, "/error", "")[0].Header.Get("Authorization"), "Bearer "+key)
-		contains(t, g.Run(t, "audit", "export").Stdout, fmt.Sprintf("%x", sha256.Sum256([]byte(body))))
+		wantResult(t, g, body)
 	})
 
 	t.Run("a long body keeps its length", func(t *testing.T) {
@@ -140,6 +146,7 @@ func TestReplies(t *testing.T) {
 				equal(t, "the body", reply.Body, padding+"[redacted]")
 				equal(t, "Content-Encoding", reply.Header.Get("Content-Encoding"), "")
 			}
+			wantResult(t, g, compress(coding, padding+key))
 		})
 		t.Run(coding+" streams", func(t *testing.T) {
 			next := make(chan struct{})
@@ -212,24 +219,58 @@ func TestWhichHeadersAreSecrets(t *testing.T) {
 	equal(t, "the echo", echo("first-from-a-file second-from-a-file"), "[redacted] [redacted]")
 }
 
+func TestEventsAreNotHeldBack(t *testing.T) {
+	t.Parallel()
+	next := make(chan struct{})
+	tool := testkit.NewTool(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		for _, part := range []string{"", "data: 1\n", "data: 2\ndata: " + key[:9], key[9:] + "\n"} {
+			fmt.Fprint(w, part)
+			w.(http.Flusher).Flush()
+			select {
+			case <-next:
+			case <-r.Context().Done():
+			}
+		}
+	}))
+	g := testkit.Start(t, config(gateFor(tool, "", withKey)))
+	for _, method := range []string{"GET", "POST"} {
+		res, err := testkit.NewClient(t).Do(g.NewRequest(t, testkit.Request{Method: method, Path: "/events"}))
+		testkit.Must(t, err)
+		defer res.Body.Close()
+		lines := bufio.NewReader(res.Body)
+		for _, want := range []string{"data: 1\n", "data: 2\n", "data: [redacted]\n"} {
+			next <- struct{}{}
+			got, err := lines.ReadString('\n')
+			testkit.Must(t, err)
+			equal(t, "the line", got, want)
+		}
+		next <- struct{}{}
+	}
+}
+
 func TestMCPReplayHasNoSecret(t *testing.T) {
 	t.Parallel()
-	tool := testkit.NewTool(t, serve(200, `{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"`+key+`"}]}}`, "Content-Type", "application/json"))
-	g := testkit.Start(t, config(`countersign api {
-		mcp
-		replay_results 1h
-		tool echo {
-			allow
+	const result = `{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"` + key + `"}]}}`
+	for contentType, body := range map[string]string{"application/json": result, "text/event-stream": "data: " + result + "\n\n"} {
+		tool := testkit.NewTool(t, serve(200, body, "Content-Type", contentType))
+		g := testkit.Start(t, config(`countersign api {
+			mcp
+			replay_results 1h
+			tool echo {
+				allow
+			}
+			reverse_proxy `+tool.Addr+` {
+				`+withKey+`
+			}
+		}`))
+		call := testkit.Request{Path: "/mcp", CallID: "c1", Body: `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{}}}`}
+		for _, status := range []string{"executed", "replayed"} {
+			unpadded := strings.ReplaceAll(g.Send(t, call).Want(t, 200, status).Body, "*", "")
+			contains(t, unpadded, `"text":"[redacted]"`)
 		}
-		reverse_proxy `+tool.Addr+` {
-			`+withKey+`
-		}
-	}`))
-	call := testkit.Request{Path: "/mcp", CallID: "c1", Body: `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{}}}`}
-	for _, status := range []string{"executed", "replayed"} {
-		contains(t, g.Send(t, call).Want(t, 200, status).Body, `"text":"[redacted]"`)
+		tool.Want(t, "/mcp", call.Body)
 	}
-	tool.Want(t, "/mcp", call.Body)
 }
 
 func TestLinksAndCookies(t *testing.T) {
