@@ -92,14 +92,14 @@ func TestAccessOptionsAreCheckedAtLoad(t *testing.T) {
 		"approvers dana":         `unknown group "dana"`,
 		"approvers finance\n" + rule("approvals 3"): "2 can approve among the gate's approvers",
 		"approvers finance\n" + rule("from legal"):  "0 can approve from legal among",
-		"allow_origin https://app.example/":        "as https://app.example,",
-		"allow_origin https://App.example:443":     "as https://app.example,",
-		"allow_origin https://*.example":           "whole origins",
-		"allow_origin app.example":                 "whole origins",
-		"allow_origin null":                        "whole origins",
-		"token_header Content-Type":                "a meaning of its own",
-		"token_header Countersign-Agent":           "a meaning of its own",
-		"token_header X-*":                         "whole names",
+		"allow_origin https://app.example/":         "as https://app.example,",
+		"allow_origin https://App.example:443":      "as https://app.example,",
+		"allow_origin https://*.example":            "whole origins",
+		"allow_origin app.example":                  "whole origins",
+		"allow_origin null":                         "whole origins",
+		"token_header Content-Type":                 "a meaning of its own",
+		"token_header Countersign-Agent":            "a meaning of its own",
+		"token_header X-*":                          "whole names",
 	} {
 		g.Configure(t, testkit.Config{App: `approver lee {{token "lee"}} legal`, Site: gate("a", tool, lines)})
 		g.Run(t, "", "validate", "--config", "Caddyfile").Want(t, 1, strings.ReplaceAll(want, `"`, `\"`)) // it is logged as JSON

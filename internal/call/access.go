@@ -31,7 +31,7 @@ type Access struct {
 	AllowOrigins []string `json:"allow_origins,omitempty"`
 }
 
-// AnyOrigin, in [Access.AllowOrigins], lets any page call the gate with a token that it holds.
+// AnyOrigin in [Access.AllowOrigins] lets any page call the gate with a token that it holds.
 const AnyOrigin = "*"
 
 // Admits reports whether the agent of that name may call the gate.
