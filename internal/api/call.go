@@ -35,9 +35,10 @@ type Call struct {
 
 	// The arguments. They are absent from lists, for auditors, once they
 	// have been dropped, and when an advance approval gave only a digest.
-	Fields       []Field `json:"fields,omitempty"`
-	Body         []byte  `json:"body_base64,omitzero"`
-	ProposedBody []byte  `json:"proposed_body_base64,omitzero"` // after an edit: what the agent first sent
+	Fields       []Field  `json:"fields,omitempty"`
+	Body         []byte   `json:"body_base64,omitzero"`
+	ProposedBody []byte   `json:"proposed_body_base64,omitzero"` // after an edit: what the agent first sent
+	Decoded      *Decoded `json:"decoded,omitempty"`             // if Body has a Content-Encoding
 
 	ProposedSHA256 string   `json:"proposed_sha256,omitempty"` // after an edit
 	Dropped        []string `json:"dropped_headers,omitempty"` // names of headers that the tool will not get
@@ -78,14 +79,14 @@ func (c *Call) Target() (host, path, query string) {
 	return host, "/" + path, query
 }
 
-// computeBinding returns the binding of the request as the call shows it.
-func (c *Call) computeBinding() string {
-	b := approval.Binding{Agent: c.Agent, Gate: c.Gate, Method: c.Method, SHA256: approval.Sum(c.Body)}
+// shownBinding returns the binding of the request as the call shows it.
+func (c *Call) shownBinding() *approval.Binding {
+	b := &approval.Binding{Agent: c.Agent, Gate: c.Gate, Method: c.Method, SHA256: approval.Sum(c.Body)}
 	b.Host, b.Path, b.Query = c.Target()
 	for _, f := range c.Fields {
 		b.Fields = append(b.Fields, approval.Field{Namespace: f.Namespace, Name: f.Name, Value: string(f.Value)})
 	}
-	return b.Digest().String()
+	return b
 }
 
 // Vote is one approver's approval of one revision.

@@ -51,7 +51,7 @@ func (c *Client) Calls(ctx context.Context, f Filter) (CallList, error) {
 // It fails if they are not the ones that a decision on its binding would cover.
 func (c *Client) Call(ctx context.Context, ref string) (Call, error) {
 	call, err := c.call(ctx, http.MethodGet, callPath(ref), nil)
-	if err == nil && call.Body != nil && call.computeBinding() != call.Binding {
+	if err == nil && call.Body != nil && (call.shownBinding().Digest().String() != call.Binding || !call.decodedFaithfully()) {
 		return Call{}, fmt.Errorf("the request that the console sent for call %s does not match the call's binding: don't approve it", ref)
 	}
 	return call, err

@@ -21,12 +21,12 @@ var (
 )
 
 // unchunk undoes aws-chunked. The tool is left to verify the checksum.
-func unchunk(data []byte, o *DecodeOptions) ([]byte, error) {
+func unchunk(data []byte, declared string, o *DecodeOptions) ([]byte, error) {
 	var size int64
 	if err := eachChunk(data, func(chunk []byte) { size += int64(len(chunk)) }); err != nil {
 		return nil, err
 	}
-	if o.Declared != "" && o.Declared != strconv.FormatInt(size, 10) {
+	if declared != "" && declared != strconv.FormatInt(size, 10) {
 		return nil, fmt.Errorf("%w encoding: its chunks hold %d bytes, and X-Amz-Decoded-Content-Length says otherwise", ErrAmbiguous, size)
 	}
 	content, err := o.allocate(size)

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/countersign-proxy/countersign/approval"
 )
 
 // Besides [ErrAmbiguous], an error of [Encoding.Decode] may wrap one of these.
@@ -23,6 +25,17 @@ var (
 type Encoding struct {
 	Compression string // "gzip", "deflate", "zstd" or empty
 	Chunked     bool   // aws-chunked, which is always outermost, wherever it is listed
+
+	declared string // X-Amz-Decoded-Content-Length, if the tool is given one
+}
+
+// EncodingOf returns the encoding of the body that has this binding.
+func EncodingOf(b *approval.Binding) (Encoding, error) {
+	e, err := ParseEncoding(b.Field(approval.Header, "content-encoding"))
+	if e.Chunked {
+		e.declared = b.Field(approval.Header, "x-amz-decoded-content-length")
+	}
+	return e, err
 }
 
 // ParseEncoding reads the values of Content-Encoding, joined with commas or line feeds.
@@ -63,9 +76,6 @@ type DecodeOptions struct {
 	// Limit is the most bytes that the content may have.
 	Limit int64
 
-	// Declared is the value of X-Amz-Decoded-Content-Length, if the tool is given one.
-	Declared string
-
 	// Reserve, if set, is asked before memory is allocated for content.
 	Reserve func(n int64) bool
 }
@@ -84,7 +94,7 @@ func (o *DecodeOptions) allocate(n int64) ([]byte, error) {
 // or sent. If decoders could disagree on the content, the error wraps [ErrAmbiguous].
 func (e Encoding) Decode(data []byte, o DecodeOptions) (content []byte, err error) {
 	if e.Chunked && len(data) > 0 {
-		data, err = unchunk(data, &o)
+		data, err = unchunk(data, e.declared, &o)
 	}
 	// S3 takes the header as a label for an object, also on a request with no body.
 	if err != nil || e.Compression == "" || len(data) == 0 {

@@ -16,7 +16,7 @@ const EncodedNotEditable = "This body has a Content-Encoding, so it can't be edi
 // arguments stay compact: a client writes them again for each request, so it
 // could never send the approver's spaces.
 func (g *Gate) Edited(a *store.Arguments, body []byte) (*store.Arguments, *api.Problem) {
-	if encodingOf(&a.Binding) != "" && approval.Sum(body) != a.Binding.SHA256 {
+	if isEncoded(&a.Binding) && approval.Sum(body) != a.Binding.SHA256 {
 		return nil, Problem(BadRequest, EncodedNotEditable)
 	}
 	var was, edit bytes.Buffer

@@ -25,7 +25,7 @@ func isPlain(values ...string) bool {
 	return err == nil && e.IsZero()
 }
 
-func encodingOf(b *approval.Binding) string { return b.Field(approval.Header, "content-encoding") }
+func isEncoded(b *approval.Binding) bool { return b.Field(approval.Header, "content-encoding") != "" }
 
 // checkEncoding returns a problem unless the gate can undo the Content-Encoding.
 func (g *Gate) checkEncoding(h http.Header) *api.Problem {
@@ -42,19 +42,18 @@ func (g *Gate) checkEncoding(h http.Header) *api.Problem {
 	return nil
 }
 
-// Content returns what rules and people read in the arguments with this binding:
+// content returns what rules and people read in the arguments with this binding:
 // the same bytes, or what they decode to if they have a Content-Encoding.
 // If memory is nil, nobody is charged.
-func (g *Gate) Content(b *approval.Binding, arguments []byte, memory Memory) ([]byte, *api.Problem) {
-	header := encodingOf(b)
-	if header == "" {
+func (g *Gate) content(b *approval.Binding, arguments []byte, memory Memory) ([]byte, *api.Problem) {
+	if !isEncoded(b) {
 		return arguments, nil
 	}
-	e, err := body.ParseEncoding(header)
+	e, err := body.EncodingOf(b)
 	if err != nil {
 		return nil, Problem(UnsupportedEncoding, "The body can't be read: "+err.Error()+".")
 	}
-	o := body.DecodeOptions{Limit: g.Options.MaxBody, Declared: b.Field(approval.Header, "x-amz-decoded-content-length")}
+	o := body.DecodeOptions{Limit: g.Options.MaxBody}
 	if memory != nil {
 		o.Reserve = memory.Reserve
 	}
@@ -74,9 +73,9 @@ func (g *Gate) Content(b *approval.Binding, arguments []byte, memory Memory) ([]
 	return nil, Problem(UnsupportedEncoding, fmt.Sprintf("The body says it is %s, but can't be decoded: %s. Send it as its Content-Encoding says.", e, err))
 }
 
-// checkedContent is Content, for arguments that the protocol accepts.
+// checkedContent is content, for arguments that the protocol accepts.
 func (g *Gate) checkedContent(b *approval.Binding, arguments []byte, memory Memory) ([]byte, *api.Problem) {
-	content, p := g.Content(b, arguments, memory)
+	content, p := g.content(b, arguments, memory)
 	if p != nil {
 		return nil, p
 	}

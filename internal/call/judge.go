@@ -128,7 +128,7 @@ func (g *Gate) Explain(a *store.Arguments) (Judgement, []policy.Step) {
 // decoded, no rule reads them, and the agent's own request will be refused.
 func (g *Gate) decodedInput(a *store.Arguments) policy.Input {
 	in := g.input(a)
-	content, p := g.Content(&a.Binding, a.Body, nil)
+	content, p := g.content(&a.Binding, a.Body, nil)
 	in.Args, in.BodyUnknown = content, in.BodyUnknown || p != nil
 	return in
 }

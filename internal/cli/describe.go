@@ -112,7 +112,12 @@ func (d *description) request(c api.Call) {
 		d.body(title+" as the agent proposed", c.ProposedBody)
 		title += fmt.Sprintf(" as edited (revision %d)", c.Revision)
 	}
-	d.body(title, c.Body)
+	if c.Decoded == nil || c.Decoded.Error != "" {
+		d.body(title, c.Body)
+		return
+	}
+	d.body(title+" as decoded", c.Content())
+	d.WriteString(text.Line("It is "+wording.DecodedFrom(c.Decoded, c.Body)+". The tool gets those.") + "\n")
 }
 
 func (d *description) body(title string, payload []byte) {

@@ -21,6 +21,7 @@ const maxExplained = 64 << 20
 type explainFlags struct {
 	config, cases     string
 	data, contentType string
+	headers           []string
 	request           explain.Request
 }
 
@@ -45,10 +46,12 @@ and exits with 1 if any case fails.`,
 	flags.StringVar(&f.request.Agent, "agent", "", "the agent's `NAME`, if the config has several")
 	flags.StringVarP(&f.data, "data", "d", "", "the `BODY`, or for MCP the arguments; @FILE reads a file, and @- standard input")
 	flags.StringVar(&f.contentType, "content-type", "application/json", "the body's `TYPE`")
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a bound `HEADER`, as in 'Content-Encoding: gzip'")
 	flags.StringVar(&f.cases, "cases", "", "test the cases in this `FILE`; - is standard input")
 	jsonFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("cases", "data")
 	cmd.MarkFlagsMutuallyExclusive("cases", "content-type")
+	cmd.MarkFlagsMutuallyExclusive("cases", "header")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if (f.cases == "") == (len(args) == 0) {
 			return unusable("give either a request, as in `explain POST /refunds`, or --cases FILE")
@@ -89,6 +92,14 @@ func (f *explainFlags) explain(cmd *cobra.Command, config *explain.Config, args 
 	if cmd.Flags().Changed("content-type") {
 		r.ContentType = &f.contentType
 	}
+	r.Headers = map[string]string{}
+	for _, header := range f.headers {
+		name, value, ok := strings.Cut(header, ":")
+		if !ok {
+			return unusable("write --header as 'NAME: VALUE'")
+		}
+		r.Headers[name] = value
+	}
 	if path, ok := strings.CutPrefix(f.data, "@"); ok {
 		data, err := readInput(cmd, path, func(r io.Reader) ([]byte, error) { return text.ReadExact(r, maxExplained) })
 		if err != nil {
@@ -108,6 +119,7 @@ func describeAnswer(a explain.Answer) string {
 	d.row("Gate:", a.Gate)
 	d.row("Agent:", a.Agent)
 	d.row("Tool:", a.Tool)
+	d.row("Body:", a.Body)
 	width := 0
 	for _, step := range a.Tried {
 		width = max(width, len(step.Rule))

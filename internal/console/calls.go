@@ -98,6 +98,13 @@ func (s *Service) Preview(who identity.Principal, c *api.Call) (large bool, err 
 	if errors.Is(err, store.ErrTooLarge) {
 		return true, nil
 	}
+	if args != nil {
+		c.Decoded = api.Decode(&args.Binding, args.Body, maxPreview)
+	}
+	if c.Decoded != nil && c.Decoded.TooLarge {
+		c.Decoded = nil
+		return true, nil
+	}
 	s.addArguments(c, who, stored, args)
 	return false, err
 }
@@ -256,6 +263,17 @@ func (s *Service) addArguments(out *api.Call, who identity.Principal, c *approva
 	if out.Body == nil && !args.Unseen {
 		out.Body = []byte{}
 	}
+	if out.Decoded == nil {
+		out.Decoded = api.Decode(&args.Binding, args.Body, s.maxBody(c.Gate))
+	}
+}
+
+// maxBody returns the most that a body of that gate may decode to.
+func (s *Service) maxBody(gate string) int64 {
+	if g := s.Config().Gates[gate]; g != nil {
+		return g.Options.MaxBody
+	}
+	return maxPreview // the gate is gone, and the call can't run
 }
 
 func addHistory(out *api.Call, events []evidence.Event) {

@@ -112,14 +112,15 @@ func loadGate(source string, people *identity.Directory) (g *loaded, err error) 
 
 // Request is what an agent might send.
 type Request struct {
-	Gate        string          `json:"gate"`  // optional if there is only one
-	Agent       string          `json:"agent"` // likewise
-	Method      string          `json:"method"`
-	URL         string          `json:"url"`  // or only its path and query
-	Tool        string          `json:"tool"` // MCP
-	ContentType *string         `json:"content_type"`
-	Args        json.RawMessage `json:"args"`
-	Body        *string         `json:"body"` // in place of Args, and needn't be JSON
+	Gate        string            `json:"gate"`  // optional if there is only one
+	Agent       string            `json:"agent"` // likewise
+	Method      string            `json:"method"`
+	URL         string            `json:"url"`  // or only its path and query
+	Tool        string            `json:"tool"` // MCP
+	ContentType *string           `json:"content_type"`
+	Headers     map[string]string `json:"headers"` // bound ones, such as Content-Encoding
+	Args        json.RawMessage   `json:"args"`
+	Body        *string           `json:"body"` // in place of Args, and needn't be JSON
 }
 
 // Answer is what a gate would make of a request.
@@ -131,6 +132,8 @@ type Answer struct {
 	Effect string `json:"effect"`           // read_only, allow, ask, deny, or a refusal's code
 	Rule   string `json:"rule,omitempty"`
 	Why    string `json:"why"`
+
+	Body string `json:"body,omitempty"` // what the rules' reading was decoded from, if it was
 
 	Message     string   `json:"message,omitempty"` // what a deny rule tells the agent
 	Approvals   int      `json:"approvals,omitempty"`
@@ -173,6 +176,9 @@ func (c *Config) Explain(r Request) (Answer, error) {
 	j, steps := g.Explain(args)
 	v := j.Verdict
 	a.Tool, a.Effect, a.Rule, a.Why = v.Tool, string(v.Effect), v.Rule, g.why(v, steps)
+	if decoded := api.Decode(&args.Binding, args.Body, g.Options.MaxBody); decoded != nil {
+		a.Body = wording.DecodedFrom(decoded, args.Body)
+	}
 	switch v.Effect {
 	case evidence.Deny:
 		a.Message = v.Message
@@ -230,7 +236,7 @@ func (c *Config) describe(r Request) (*loaded, *api.Approval, error) {
 	}
 	return g, &api.Approval{
 		Agent: r.Agent, CallID: "explain", Method: strings.ToUpper(r.Method), URL: r.URL, Tool: r.Tool,
-		ContentType: r.ContentType, Body: append([]byte{}, r.Args...),
+		ContentType: r.ContentType, Headers: r.Headers, Body: append([]byte{}, r.Args...),
 	}, nil
 }
 
@@ -246,7 +252,7 @@ func (g *loaded) why(v policy.Verdict, steps []policy.Step) string {
 	case v.Effect == policy.Failed, v.Effect == policy.Ambiguous:
 		return wording.Sentence(v.Message)
 	case v.Rule == policy.OddPathRule:
-		return "A path with a semicolon, an escaped slash, or a segment of only spaces and dots always needs a person."
+		return "Servers split this path in different ways, so it needs a person unless it is read_only in all of them. If the tool takes it as a key, see opaque_paths."
 	case v.Lookalike:
 		return "Some servers would take this for the listed tool, so it must satisfy that tool's rules too."
 	case v.Rule != "":

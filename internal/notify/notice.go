@@ -11,6 +11,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -54,6 +55,8 @@ type arguments struct {
 	Method string `json:"method"`
 	URL    string `json:"url"`
 	Body   []byte `json:"body_base64"`
+
+	Decoded *api.Decoded `json:"decoded,omitempty"` // if Body has a Content-Encoding
 }
 
 // Why arguments that were asked for are left out.
@@ -200,8 +203,12 @@ func (w *worker) addArguments(d *details, c *approval.Call) error {
 			site.Scheme = "https"
 		}
 		d.Arguments = &arguments{Method: a.Binding.Method, URL: site.String() + a.Binding.Path, Body: append([]byte{}, a.Body...)}
+		d.Arguments.Decoded = api.Decode(&a.Binding, a.Body, maxArguments)
 		if a.Binding.Query != "" {
 			d.Arguments.URL += "?" + a.Binding.Query
+		}
+		if decoded := d.Arguments.Decoded; decoded != nil && decoded.TooLarge {
+			d.Arguments, d.ArgumentsOmitted = nil, tooLarge
 		}
 	}
 	return nil

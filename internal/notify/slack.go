@@ -57,9 +57,13 @@ func slackMessage(n *notice) *slack.WebhookMessage {
 	}
 	if a := d.Arguments; a != nil {
 		paragraph("Request: " + text.Line(a.Method+" "+a.URL))
+		title, content := "Body, as the agent wrote it", a.Body
+		if a.Decoded != nil && a.Decoded.Error == "" {
+			title, content = "Body, "+wording.DecodedFrom(a.Decoded, a.Body), a.Decoded.Body
+		}
 		if len(a.Body) > 0 {
 			// Each line is marked, so that none can pass for the gate's own words.
-			paragraph("Body, as the agent wrote it:\n│ " + strings.ReplaceAll(text.Visible(string(a.Body)), "\n", "\n│ "))
+			paragraph(title + ":\n│ " + strings.ReplaceAll(text.Visible(string(content)), "\n", "\n│ "))
 		}
 	} else if d.ArgumentsOmitted == tooLarge {
 		paragraph("The arguments are too large to show here.")

@@ -41,6 +41,8 @@ type bodyView struct {
 	View string // empty when there are no bytes
 	Tabs []link
 
+	Decoded string // from what, if these are not the bytes that came
+
 	Fields []fieldRow
 	Text   string
 	Hex    []hexRow
@@ -115,6 +117,19 @@ func viewBody(b body.Body, lookalikes map[int]bool, q url.Values) bodyView {
 	return v
 }
 
+// markDecoded says so if the view is of what the call's body decodes to.
+func (v *bodyView) markDecoded(c *api.Call) {
+	if c.Decoded == nil || c.Decoded.Error != "" {
+		return
+	}
+	v.Decoded = wording.DecodedFrom(c.Decoded, c.Body)
+	for i, tab := range v.Tabs {
+		if tab.URL == "?view="+exactView {
+			v.Tabs[i].Label = "Decoded text"
+		}
+	}
+}
+
 // fieldRows returns as many fields as fit on a page, and how many there are in all.
 func fieldRows(b body.Body, lookalikes map[int]bool, from int) (rows []fieldRow, total int) {
 	room := partBytes
@@ -160,7 +175,7 @@ type summary struct {
 func summarize(c *api.Call) summary {
 	const shown = 4
 	var s summary
-	payload := wording.Body(c, c.Body)
+	payload := wording.Body(c, c.Content())
 	for _, b := range []body.Body{payload, wording.Query(c)} {
 		if !b.HasFields() {
 			continue

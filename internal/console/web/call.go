@@ -131,14 +131,15 @@ func (d *callData) drawRequest(r *request) {
 	if d.Withheld != "" {
 		return
 	}
-	body := wording.Body(c, c.Body)
+	body := wording.Body(c, c.Content())
 	d.Body = viewBody(body, bodyLookalikes, r.URL.Query())
+	d.Body.markDecoded(c)
 	d.onScreen = onScreen{Readable: true, Editable: editable(c), Partial: d.Body.Partial}
 	if len(d.Body.Fields) > 0 {
 		d.FromField = d.Body.Fields[0].Index
 	}
 	if c.Revision > 1 && c.ProposedBody != nil {
-		d.Changes = viewChanges(wording.Body(c, c.ProposedBody), body, partBytes)
+		d.Changes = viewChanges(wording.Body(c, c.ProposedBody), wording.Body(c, c.Body), partBytes)
 	}
 }
 

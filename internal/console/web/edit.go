@@ -15,6 +15,7 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
@@ -73,7 +74,7 @@ func editableWhole(b body.Body) bool {
 }
 
 func editable(c *api.Call) bool {
-	if c.Body == nil || len(c.Body) > maxEditable {
+	if c.Body == nil || len(c.Body) > maxEditable || c.Decoded != nil {
 		return false
 	}
 	b := wording.Body(c, c.Body)
@@ -100,11 +101,13 @@ func (h *Handler) editing(r *request) (*editData, body.Body, error) {
 		return nil, body.Body{}, err
 	case !approval.State(c.State).Unspent():
 		return nil, body.Body{}, problem(http.StatusConflict, "It is too late to edit this call: it has started or ended.")
+	case c.Decoded != nil:
+		return nil, body.Body{}, problem(http.StatusUnprocessableEntity, call.EncodedNotEditable)
 	case !editable(c):
 		return nil, body.Body{}, problem(http.StatusUnprocessableEntity, "This body can’t be edited in a browser. Edit it through the API, or reject the call and say what to change.")
 	}
 	b := wording.Body(c, c.Body)
-	d := &editData{Call: c, Text: string(c.Body), Whole: !b.HasFields() || r.FormValue("view") == "whole" && editableWhole(b)}
+	d := &editData{Call: c, Text: string(c.Body[len(byteOrderMark(b)):]), Whole: !b.HasFields() || r.FormValue("view") == "whole" && editableWhole(b)}
 	d.Warnings.ScanBody(b, "body")
 	if b.HasFields() && editableWhole(b) {
 		here := "?binding=" + c.Binding
@@ -139,12 +142,13 @@ func (d *editData) fill(r *request, b body.Body) ([]byte, error) {
 			d.Text = typed(d.Text)
 		}
 		// An agent that writes compact JSON may be unable to send any other.
-		if was, _ := compact(b.Bytes); b.Format == body.JSON && bytes.Equal(was, b.Bytes) {
+		mark := byteOrderMark(b)
+		if was, _ := compact(b.Bytes[len(mark):]); b.Format == body.JSON && bytes.Equal(was, b.Bytes[len(mark):]) {
 			if edited, ok := compact([]byte(d.Text)); ok {
-				return edited, nil
+				return slices.Concat(mark, edited), nil
 			}
 		}
-		return []byte(d.Text), nil
+		return append(append([]byte{}, mark...), d.Text...), nil // not nil, even if it is empty
 	}
 	var edits []body.Edit
 	for i, in := range d.Inputs {
@@ -155,6 +159,15 @@ func (d *editData) fill(r *request, b body.Body) ([]byte, error) {
 		}
 	}
 	return b.Apply(edits)
+}
+
+// byteOrderMark returns the one that JSON begins with, if any. Nobody could see
+// it in a text box, so it is kept out of that, and an edit keeps it.
+func byteOrderMark(b body.Body) []byte {
+	if b.Format != body.JSON {
+		return nil
+	}
+	return b.Bytes[:len(b.Bytes)-len(body.TrimBOM(b.Bytes))]
 }
 
 func compact(data []byte) ([]byte, bool) {
@@ -178,7 +191,7 @@ func (h *Handler) reviewEdit(r *request) error {
 	case len(edited) > maxEditable:
 		err = fmt.Errorf("a body that is edited here can have at most %s", wording.Plural(maxEditable, "byte"))
 	case b.Format == body.JSON:
-		err = body.CheckJSON(edited, body.DefaultDepth)
+		err = body.CheckJSON(body.TrimBOM(edited), body.DefaultDepth)
 	}
 	form := page{Template: "edit", Title: "Edit", Section: "Inbox", Data: d}
 	if err != nil {

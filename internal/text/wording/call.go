@@ -25,6 +25,11 @@ func Route(c *api.Call) string {
 	return c.Method + " " + path
 }
 
+// DecodedFrom follows the title of a decoded body, and says which bytes are approved and sent.
+func DecodedFrom(d *api.Decoded, encoded []byte) string {
+	return fmt.Sprintf("decoded from %s of %s with SHA-256 %s", Plural(len(encoded), "byte"), d.Encoding, approval.Sum(encoded))
+}
+
 // Person names who acted, and the delegate that reported it, if there is one.
 func Person(name, delegate string) string {
 	if delegate == "" {

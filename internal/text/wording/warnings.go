@@ -39,7 +39,8 @@ var kindNames = map[text.Kind]string{
 func Scan(c *api.Call) (found Warnings, bodyLookalikes, queryLookalikes map[int]bool) {
 	found.scanEnvelope(c)
 	queryLookalikes = found.ScanBody(Query(c), "query")
-	bodyLookalikes = found.ScanBody(Body(c, c.Body), "body")
+	bodyLookalikes = found.ScanBody(Body(c, c.Content()), "body")
+	found.scanEncoding(c)
 	return found, bodyLookalikes, queryLookalikes
 }
 
@@ -72,9 +73,12 @@ func (ws *Warnings) ScanSpelling(c *api.Call) {
 	for _, part := range []struct {
 		body.Body
 		name string
-	}{{Query(c), "query"}, {Body(c, c.Body), "body"}} {
+	}{{Query(c), "query"}, {Body(c, c.Content()), "body"}} {
 		if part.Format == body.Binary {
 			continue
+		}
+		if part.Format == body.JSON {
+			part.Bytes = body.TrimBOM(part.Bytes)
 		}
 		for _, kind := range Kinds(string(part.Bytes)) {
 			if ws.index(kindNames[kind]) < 0 {
@@ -99,6 +103,17 @@ func (ws *Warnings) scanEnvelope(c *api.Call) {
 	// The gate drops charset=utf-8 when it binds the type, so any that is left is another.
 	if t := contentType(c); strings.Contains(strings.ToLower(t), "charset") {
 		ws.add("The body is shown as UTF-8, but the tool is told another character set:", named(t))
+	}
+}
+
+func (ws *Warnings) scanEncoding(c *api.Call) {
+	switch d, t := c.Decoded, contentType(c); {
+	case d == nil:
+	case d.Error != "":
+		ws.add("The body is shown as it came, since it can't be decoded:", named(d.Error))
+	case body.FormatOf(t) == body.Form || strings.HasPrefix(t, "multipart/"):
+		// Encoded bytes are never JSON, but a parser of forms finds fields in anything.
+		ws.add("A tool that ignores Content-Encoding may find other fields than these in a form that is encoded as", named(d.Encoding))
 	}
 }
 
