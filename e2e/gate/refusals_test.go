@@ -10,7 +10,7 @@ import (
 
 func TestBadInputLeavesEvidenceAndReachesNoTool(t *testing.T) {
 	// Everything would run with no approver, so only the refusal keeps it from the tool.
-	g := start(t, setup{gate: readOnlyOrders + "tool any POST /pay/** {\nallow\n}\nunlisted deny\nmax_body 1000"})
+	g := start(t, setup{gate: "tool get_order GET /orders/* {\nread_only\n}\ntool any POST /pay/** {\nallow\n}\nunlisted deny\nmax_body 1000"})
 	type request = testkit.Request
 	header := func(name, value string) request { return with(request{Body: refund}, name, value) }
 	get := func(path string) request { return request{Method: "GET", Path: path} }
