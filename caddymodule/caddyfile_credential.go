@@ -11,6 +11,8 @@ func credentialOptions(g *Gate) options {
 	return options{
 		"credential": once(&g.Credential, parseCredential),
 		"not_secret": list(&g.NotSecret, "names of headers"),
+
+		"rewrite_urls": flag(&g.RewriteURLs),
 	}
 }
 

@@ -48,6 +48,9 @@ type Options struct {
 	// slashes, semicolons, escaped slashes and case are all part of it.
 	OpaquePaths bool `json:"opaque_paths,omitempty"`
 
+	// In a JSON reply, a string that is a URL of the tool names the gate instead.
+	RewriteURLs bool `json:"rewrite_urls,omitempty"`
+
 	// How long a pending request is kept open if it states no preference.
 	// Default: not at all, or 45s for MCP.
 	Hold *text.Duration `json:"hold,omitempty"`

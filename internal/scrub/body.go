@@ -81,6 +81,12 @@ func (s *Secrets) compressed(res *http.Response, b *body, open coding, live bool
 	b.decoder = &decoder{open: open, source: counter{Reader: b.Reader}}
 	b.Reader = b.decoder
 	b.scrub(stream{secrets: s, live: live})
+	markChanged(res)
+	return nil
+}
+
+// markChanged makes res describe a whole, decoded body of unknown length.
+func markChanged(res *http.Response) {
 	dropChecksums(res.Header)
 	for _, name := range []string{"Content-Encoding", "Content-Length", "Content-Range", "Accept-Ranges"} {
 		delete(res.Header, name)
@@ -89,7 +95,6 @@ func (s *Secrets) compressed(res *http.Response, b *body, open coding, live bool
 	if res.StatusCode == http.StatusPartialContent {
 		res.StatusCode = http.StatusOK // the range was all of it
 	}
-	return nil
 }
 
 // foundInCompressed searches raw too, which may have a file's name or trailing bytes.

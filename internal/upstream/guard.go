@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 
 	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/credential"
 	"github.com/countersign-proxy/countersign/internal/scrub"
@@ -19,7 +21,7 @@ import (
 type Guard struct {
 	Credentials []credential.Source
 
-	// Links are those of [LinkHeaders] to rewrite. Entrance is set if there are any.
+	// Links are those of [LinkHeaders] to rewrite. Entrance is set if there are any, or if the gate has rewrite_urls.
 	Links    []string
 	Entrance func(*http.Request) Entrance
 
@@ -74,11 +76,15 @@ func (g *guarded) header(h http.Header) {
 	}
 	for _, name := range g.guard.Links {
 		if h[name] != nil {
-			r := g.request.Request
-			l := links{Entrance: g.guard.Entrance(r), dialed: g.dialed, sent: g.sent, sentPath: r.URL.EscapedPath()}
+			l := g.links()
 			l.rewrite(h, name)
 		}
 	}
+}
+
+func (g *guarded) links() links {
+	r := g.request.Request
+	return links{Entrance: g.guard.Entrance(r), dialed: g.dialed, sent: g.sent, sentPath: r.URL.EscapedPath()}
 }
 
 // reply cleans a reply. If it returns an error, the agent must not get the body.
@@ -86,6 +92,9 @@ func (g *guarded) reply(res *http.Response) error {
 	var err error
 	if g.request.Request.Method != http.MethodHead && res.StatusCode != http.StatusNoContent && res.StatusCode != http.StatusNotModified {
 		err = g.secrets.Body(res)
+		if err == nil && g.guard != nil && g.request.Gate.Options.RewriteURLs && body.IsJSON(res.Header.Get("Content-Type")) {
+			scrub.Rewrite(res, func(r io.Reader) io.Reader { return &jsonLinks{links: g.links(), source: r} })
+		}
 	}
 	g.header(res.Header)
 	return err
