@@ -22,6 +22,7 @@ const (
 	AgentHeader   = ownPrefix + "Agent"
 	droppedHeader = ownPrefix + "Dropped"
 	CallIDHeader  = ownPrefix + "Call-Id"
+	ErrorsHeader  = ownPrefix + "Errors"
 )
 
 // At most maxDropped names of dropped headers are reported, each cut to maxDroppedName bytes.
@@ -58,7 +59,7 @@ func (h *headerRules) treatment(name string) Treatment {
 	switch {
 	case name == "Content-Type", name == "Content-Range", name == "Content-Encoding", strings.HasPrefix(name, "If-"):
 		return Bind
-	case ofConnection(name), name == identity.TokenHeader, name == CallIDHeader, byProtocol == Consume:
+	case ofConnection(name), name == identity.TokenHeader, name == CallIDHeader, name == ErrorsHeader, byProtocol == Consume:
 		return Consume
 	case strings.HasPrefix(name, ownPrefix):
 		return Drop

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
@@ -23,7 +24,7 @@ import (
 const (
 	// With "problem" in this request header, a client that knows the gate gets
 	// RFC 9457 whatever the style. Accept won't do, since the tool gets that.
-	choiceHeader = "Countersign-Errors"
+	choiceHeader = call.ErrorsHeader
 
 	// This response header has the message when there can be no body.
 	messageHeader = "Countersign-Message"

@@ -75,6 +75,7 @@ export class Gate {
     if (authorization) headers.set("Authorization", authorization);
     headers.set("Countersign-Call-Id", exchange.callId);
     headers.set("Prefer", `wait=${hold}`);
+    headers.set("Countersign-Errors", "problem"); // even if the gate words its answers for another client
     const body = exchange.body.length > 0 ? new Uint8Array(exchange.body) : undefined;
     if (body) headers.set("Content-Type", options.contentType ?? json);
     const init: RequestInit = { method: (options.method ?? "POST").toUpperCase(), headers, body, redirect: "manual" };

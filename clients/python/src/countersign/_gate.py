@@ -39,6 +39,7 @@ class _Gate:
     ) -> httpx.Request:
         sent = httpx.Headers(headers)
         sent.update({**credential, "Countersign-Call-Id": exchange.call_id, "Prefer": f"wait={hold}"})
+        sent["Countersign-Errors"] = "problem"  # even if the gate words its answers for another client
         if "Content-Type" in sent:
             raise ValueError("give Content-Type as content_type, not among the headers")
         if exchange.body:
