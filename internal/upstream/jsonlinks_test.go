@@ -15,7 +15,7 @@ func linksIn(source io.Reader) io.Reader {
 func TestJSONLinksNameTheGate(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"url": "https://api.example/b{/n}",  "n":1.50}`:    `{"url": "http://gate/gh/b{/n}",  "n":1.50}`,
-		`["https:\/\/api.example\/b","https://api.example"]`: `["http://gate/gh/b","http://gate/gh"]`,
+		`["https:\/\/api.example\/b","https://api.example"]`: `["http://gate/gh/b","http://gate/gh/"]`,
 		`["\\","http","https://api.example/b"]`:              `["\\","http","http://gate/gh/b"]`,
 
 		// These stay as they are.

@@ -61,6 +61,9 @@ func (l *links) toGate(link string) string {
 	default:
 		scheme = "http"
 	}
+	if outer, _ := l.prefixes(); outer != "" && !strings.HasPrefix(rest, "/") {
+		rest = "/" + rest // the tool's root is beneath the prefix too
+	}
 	return scheme + "://" + l.Host + l.outerPath(rest, own)
 }
 
