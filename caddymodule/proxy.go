@@ -58,7 +58,7 @@ func loadProxy(ctx caddy.Context, g *Gate) (*proxy, error) {
 
 	p := &proxy{retrying: *provisioned, target: target(&config), headers: headersUp(&config)}
 	p.retrying.Transport = transport{
-		Transport:              upstream.Transport{Upstream: upstream.HTTP{Wire: wire}, Guard: guard},
+		Transport:              upstream.Transport{Upstream: upstream.HTTP{Wire: wire, RetryProves: retryProves(wire)}, Guard: guard},
 		ProxyProtocolTransport: wire,
 		retryMatch:             strings.ToLower(gjson.GetBytes(raw, "load_balancing.retry_match").Raw),
 	}
@@ -200,4 +200,10 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	r.RequestURI, r.Header = "", kept
 	return res, err
+}
+
+// retryProves reports whether a transport speaks HTTP/2 through x/net, if at all.
+// Caddy sets that up for TLS, and leaves h2c to net/http.
+func retryProves(wire *reverseproxy.HTTPTransport) bool {
+	return !slices.Contains(wire.Versions, "h2c") && (!slices.Contains(wire.Versions, "2") || wire.Transport.TLSNextProto["h2"] != nil)
 }

@@ -2,22 +2,25 @@ package upstream
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"net/http"
 	"net/http/httptrace"
-	"strings"
 	"sync/atomic"
 )
 
 // HTTP is the upstream for a tool that speaks HTTP/1.1 or HTTP/2.
 type HTTP struct {
 	Wire http.RoundTripper
+
+	// RetryProves is set if Wire tries a POST again only when the tool did not process it.
+	// The HTTP/2 client that is built into net/http also does so after a PROTOCOL_ERROR.
+	RetryProves bool
 }
 
-// Send counts a request as sent once it has a connection. A dial error alone
-// proves nothing, since it may come from net/http's second try.
+// Send counts a request as sent once it has a connection, unless there is proof
+// that the tool did not process it. A dial error alone proves nothing, since it
+// may come from net/http's second try.
 func (h HTTP) Send(r *http.Request, body []byte, once bool) (*http.Response, bool, error) {
 	// The proxy makes a new trace for each try. Adding to it is cheaper than composing two.
 	ctx := r.Context()
@@ -32,53 +35,21 @@ func (h HTTP) Send(r *http.Request, body []byte, once bool) (*http.Response, boo
 	out := r.WithContext(ctx)
 	out.URL.ForceQuery = false
 	out.Body, out.GetBody, out.ContentLength = nil, nil, int64(len(body))
-	switch {
-	case len(body) > 0:
-		// Without GetBody, net/http never sends a body twice.
+	if len(body) > 0 {
 		out.Body = io.NopCloser(bytes.NewReader(body))
-		if !once {
-			out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-		}
-	case once:
-		out = preventReplay(out, trace)
+		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	}
+	unprocessed := func(error) bool { return false } // an earlier try may have been processed
+	if once {
+		out, unprocessed = h.preventReplay(out, trace)
 	}
 
 	res, err := h.Wire.RoundTrip(out)
-	if err == nil && res.StatusCode == http.StatusSwitchingProtocols {
+	switch {
+	case err != nil:
+		return nil, connected.Load() && !unprocessed(err), err
+	case res.StatusCode == http.StatusSwitchingProtocols:
 		return nil, true, errors.Join(errors.New("the tool switched protocols unasked"), res.Body.Close())
 	}
-	return res, connected.Load(), err
-}
-
-// preventReplay keeps net/http from sending a request with no body a second time.
-// It would do so on HTTP/1.1 if a reused connection drops, and on HTTP/2 if the
-// tool refuses the stream.
-func preventReplay(r *http.Request, trace *httptrace.ClientTrace) *http.Request {
-	ctx, cancel := context.WithCancel(r.Context()) // released when the delivery's context ends
-	var wrote atomic.Bool
-	gotConn := trace.GotConn
-	trace.WroteHeaders = func() { wrote.Store(true) }
-	trace.GotConn = func(info httptrace.GotConnInfo) {
-		gotConn(info)
-		if wrote.Load() {
-			cancel() // HTTP/2 is about to send it again
-		}
-	}
-
-	r = r.Clone(ctx)
-	switch r.Method {
-	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
-		// net/http doesn't replay a request with a body, and sends an empty one as none.
-		r.Body = io.NopCloser(strings.NewReader(""))
-	default:
-		// With these methods an empty body would be sent chunked. But they are
-		// replayed only if they have one of these headers, in exactly this spelling.
-		for _, name := range []string{"Idempotency-Key", "X-Idempotency-Key"} {
-			if values, ok := r.Header[name]; ok {
-				delete(r.Header, name)
-				r.Header[strings.ToLower(name)] = values
-			}
-		}
-	}
-	return r
+	return res, true, nil
 }
