@@ -38,6 +38,7 @@ type Subject struct {
 	Tool      string
 	ReadOnly  bool   // the tool is declared read-only, and a rule gates it all the same
 	Continues string // the ref of the MCP round before this one
+	Task      bool   // its agent took an MCP task for it, and will not send it again
 
 	Method, Host, Path string // the query is an argument, and is not kept here
 	TLS                bool   // it came over HTTPS; not bound
@@ -68,6 +69,13 @@ type Call struct {
 	Resume   State     // while Running: the state to return to if nothing is sent
 	Outcome  Outcome   // of the last attempt that finished
 	Stop     Stop      // who ended the call, or will have if its attempt sends nothing
+	Declined int       // how many attempts the tool declined
+
+	// The [Request.Likeness] of revision 1 and of the latest, or zero.
+	ProposedLikeness, Likeness Digest
+
+	// Uncollected is set if the gate ran the call by itself, until its agent is told how it ended.
+	Uncollected bool
 }
 
 // Step is one moment in which transitions run, and the events they produced.
@@ -83,6 +91,7 @@ type Proposal struct {
 	AgentSource string // how the agent's identity was established; empty if it has not called yet
 	TraceID     string
 	NeedsPerson bool
+	Likeness    Digest
 }
 
 // Open returns a new call: Approved if a rule allows it, and otherwise Pending.
@@ -90,6 +99,7 @@ func Open(s *Step, ref string, p *Proposal, need Requirement) Call {
 	c := Call{
 		Ref: ref, Subject: p.Subject, State: Pending, NeedsPerson: p.NeedsPerson,
 		Revision: 1, Proposed: p.Digests, Current: p.Digests, OpenedAt: s.Now,
+		ProposedLikeness: p.Likeness, Likeness: p.Likeness,
 	}
 	c.Requirement = c.atLeast(need)
 	c.record(s, evidence.Event{
@@ -97,6 +107,7 @@ func Open(s *Step, ref string, p *Proposal, need Requirement) Call {
 		SHA256: p.SHA256.String(), Binding: p.Binding.String(),
 		Effect: c.Requirement.Effect, ApprovalsNeeded: c.Requirement.Approvals, Rule: need.Rule,
 		ReadOnly: c.ReadOnly, Continues: c.Continues, IdentitySource: p.AgentSource, TraceID: p.TraceID,
+		RunsOnApproval: c.RunsOnApproval(),
 	})
 	c.count(s)
 	return c
@@ -130,6 +141,10 @@ func (c *Call) Tick(s *Step) {
 	if c.State == Approved {
 		reason = "the approval was not used within " + c.Requirement.ApprovalTTL.String()
 	}
+	c.expire(s, reason)
+}
+
+func (c *Call) expire(s *Step, reason string) {
 	c.end(s, Stop{State: Expired, Person: Person{Name: "gate"}, Reason: reason})
 }
 

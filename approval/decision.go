@@ -92,7 +92,7 @@ func (c *Call) Edit(s *Step, p Person, seen Digest, edited Digests, reason strin
 	}
 	c.Revision++
 	c.Current, c.State, c.NeedsPerson = edited, Pending, true
-	c.Votes, c.ShownTo = nil, nil
+	c.Votes, c.ShownTo, c.Likeness = nil, nil, Digest{}
 	c.require(s, c.atLeast(t.Requirement), t.Policy, nil)
 	c.vote(s, p, reason, t)
 	return nil

@@ -1,7 +1,7 @@
 // Package approval is the state machine of a gated call.
 //
 //	pending ◀─▶ approved ─▶ running ─▶ responded | unknown
-//	   │           │  ▲────────┘ not_sent
+//	   │           │  ▲────────┘ not_sent | declined
 //	   ▼           ▼
 //	 rejected | expired | revoked
 //

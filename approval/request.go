@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -25,6 +26,10 @@ const (
 	WasExpired      Code = "expired"
 	Denied          Code = "denied"
 	PolicyError     Code = "policy_error"
+
+	// No agent is given these two, and neither is recorded.
+	Superseded Code = "superseded" // the call has changed since the gate read its bytes from the store
+	AsTwin     Code = "as_twin"    // the approved bytes may run in place of the request's
 )
 
 var codeOfState = map[State]Code{
@@ -44,6 +49,16 @@ type Request struct {
 	Terms  Terms // for this request's bytes
 	Barred Code  // why these bytes may never run, such as Denied or PolicyError
 	Shadow bool  // it goes whatever the answer, which is only recorded
+
+	// If Via is set, the bytes come from the store, and not from the agent.
+	Via        evidence.Via
+	TwinSHA256 Digest // via twin: of the bytes that the agent sent
+	Attempts   int    // via approval: how many the call had when the gate chose to run it
+
+	// Likeness is the same for requests whose arguments decode alike and whose
+	// bindings are otherwise equal. It is zero if the gate looks for no near twins.
+	Likeness    Digest
+	ResumesTwin bool // if it is the near twin of an approved, unedited call, it stands for that call
 }
 
 // Attempt is one try at sending a call.
@@ -66,7 +81,8 @@ type Outcome struct {
 // It spends nothing.
 func (c *Call) Answer(s *Step, r *Request) Code {
 	code := c.answer(s, r)
-	if code != Go && (code != Wait || r.Shadow) {
+	refusal := code != Go && code != Superseded && code != AsTwin && (code != Wait || r.Shadow)
+	if refusal && r.Via != evidence.ViaApproval && !c.Awaited(r) {
 		c.record(s, evidence.Event{
 			Type: evidence.Refused, Agent: c.Agent, Gate: c.Gate, Tool: c.Tool, Code: string(code),
 			SHA256: r.SHA256.String(), Binding: r.Binding.String(), Shadow: r.Shadow, TraceID: r.TraceID,
@@ -84,6 +100,10 @@ func (c *Call) answer(s *Step, r *Request) Code {
 	switch {
 	case !c.State.Unspent():
 		return c.State.Code()
+	case r.Via != "" && r.Binding != c.Current.Binding,
+		r.Via == evidence.ViaTwin && c.Revision > 1,
+		r.Via == evidence.ViaApproval && (r.Attempts != c.Attempts || !c.RunsOnApproval()):
+		return Superseded
 	case r.Binding == c.Current.Binding:
 		if r.Barred != "" {
 			return r.Barred
@@ -98,6 +118,8 @@ func (c *Call) answer(s *Step, r *Request) Code {
 			return Modified
 		}
 		return Wait
+	case c.IsTwin(r):
+		return c.answerTwin(r)
 	case r.SHA256 == c.Current.SHA256:
 		return BindingMismatch
 	}
@@ -123,8 +145,9 @@ func (c *Call) Spend(s *Step, r *Request, node string, deadline time.Time) (code
 	c.record(s, evidence.Event{
 		Type: evidence.Started, Attempt: c.Attempts, Revision: c.Revision,
 		SHA256: r.SHA256.String(), Binding: r.Binding.String(), BodySHA256: r.BodySHA256.String(),
-		Shadow: code != Go, TraceID: r.TraceID,
+		Shadow: code != Go, TraceID: r.TraceID, Via: r.Via, TwinSHA256: r.TwinSHA256.String(),
 	})
+	c.Uncollected = r.Via == evidence.ViaApproval
 	return code, c.Attempts
 }
 
@@ -143,17 +166,25 @@ func (c *Call) Finish(s *Step, attempt int, o Outcome) bool {
 	switch {
 	case o.Result == evidence.Responded:
 		c.Resume, c.Outcome, c.EndedAt = Responded, o, s.Now
-	case o.Result != evidence.NotSent:
+	case o.Result.Ran():
 		c.Resume, c.Outcome, c.EndedAt = Unknown, o, s.Now
 	case !c.Resume.Started():
 		c.Outcome = o
+	}
+	if o.Result == evidence.Declined {
+		c.Declined++
 	}
 	if len(c.InFlight) > 0 {
 		return true
 	}
 	c.State, c.Resume = c.Resume, ""
-	if c.State.Unspent() && c.Stop.State != "" {
+	c.Uncollected = c.Uncollected && c.State.Started()
+	switch {
+	case !c.State.Unspent():
+	case c.Stop.State != "":
 		c.end(s, c.Stop)
+	case c.Declined >= evidence.MaxDeclined:
+		c.expire(s, fmt.Sprintf("the tool declined it %d times, last with status %d", c.Declined, o.Status))
 	}
 	return true
 }
@@ -170,7 +201,8 @@ func (c *Call) Abandon(s *Step, lost func(Attempt) bool) {
 // Replay records that a request for the bytes that ran is given the stored
 // reply, and reports whether it may be.
 func (c *Call) Replay(s *Step, r *Request) bool {
-	if c.State != Responded || r.Binding != c.Current.Binding || r.Barred != "" || r.Shadow {
+	same := r.Binding == c.Current.Binding || r.ResumesTwin && c.Revision == 1 && c.IsTwin(r)
+	if c.State != Responded || !same || r.Barred != "" || r.Shadow {
 		return false
 	}
 	c.record(s, evidence.Event{

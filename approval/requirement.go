@@ -16,6 +16,7 @@ type Requirement struct {
 	Rule        string          // the rule that matched, if one did
 	Notify      []string        // whom the rule wants told
 	Provisional bool            // judged without the arguments, which will be judged when they come
+	Run         bool            // the gate sends the call once it is approved
 
 	PendingTTL, ApprovalTTL time.Duration
 }
@@ -92,15 +93,16 @@ func (c *Call) informed(t *Terms) *Terms {
 // require replaces the requirement, and records it if it differs.
 func (c *Call) require(s *Step, need Requirement, policy string, voided []string) {
 	was := c.Requirement
+	need.Run = need.Run && was.Run // nobody who has seen the call was told otherwise
 	c.Requirement = need
-	if len(voided) == 0 && need.Effect == was.Effect && need.Approvals == was.Approvals &&
+	if len(voided) == 0 && need.Run == was.Run && need.Effect == was.Effect && need.Approvals == was.Approvals &&
 		need.Rule == was.Rule && need.Excluded == was.Excluded && slices.Equal(need.From, was.From) &&
 		need.PendingTTL == was.PendingTTL && need.ApprovalTTL == was.ApprovalTTL {
 		return
 	}
 	c.record(s, evidence.Event{
 		Type: evidence.Reassessed, Effect: need.Effect, ApprovalsNeeded: need.Approvals,
-		Rule: need.Rule, Voided: voided, PolicySHA256: policy,
+		Rule: need.Rule, Voided: voided, PolicySHA256: policy, RunsOnApproval: c.RunsOnApproval(),
 	})
 }
 

@@ -4,6 +4,7 @@
 package caddymodule
 
 import (
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -48,6 +49,7 @@ type App struct {
 	place   place
 	config  *gate.Config
 	sources map[string]string // each gate's JSON, by name
+	routes  json.RawMessage   // the HTTP app's JSON
 
 	targets  notify.Targets  // Notify, with its placeholders filled in
 	policies []policy.Config // of the gates
@@ -91,7 +93,8 @@ func (a *App) Provision(ctx caddy.Context) error {
 		return err
 	}
 	// Caddy keeps an app's JSON until it has loaded, and a gate loads this app first.
-	if err := checkReachable(wholeConfig(ctx).AppsRaw["http"]); err != nil {
+	a.routes = wholeConfig(ctx).AppsRaw["http"]
+	if err := checkReachable(a.routes); err != nil {
 		return err
 	}
 	warnOfOpenAdmin(ctx, a.log)

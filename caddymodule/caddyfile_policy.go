@@ -18,7 +18,12 @@ func policyOptions(cfg *policy.Config) options {
 		"unlisted":     word((*string)(&cfg.Unlisted), "ask or deny").checked(cfg.CheckUnlisted),
 		"pending_ttl":  duration(&cfg.PendingTTL),
 		"approval_ttl": duration(&cfg.ApprovalTTL),
+		"on_approval":  onApproval(&cfg.OnApproval),
 	}
+}
+
+func onApproval(into *string) option {
+	return word(into, "run or wait").checked(func() error { return policy.CheckOnApproval(*into) })
 }
 
 // aroundComma matches a comma and any spaces around it, which a list may have.
@@ -42,6 +47,7 @@ func parseTool(d *caddyfile.Dispenser, tool *policy.Tool) error {
 	return parseBlock(d, "a tool", options{
 		"read_only":    flag(&tool.ReadOnly),
 		"trust_inputs": flag(&tool.TrustInputs),
+		"on_approval":  onApproval(&tool.OnApproval),
 		"allow":        repeated(&tool.Rules, parseRule),
 		"ask":          repeated(&tool.Rules, parseRule),
 		"deny":         repeated(&tool.Rules, parseRule),

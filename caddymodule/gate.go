@@ -87,10 +87,13 @@ func (g *Gate) register(ctx caddy.Context) error {
 		Target: proxy.target, ProxyHeaders: proxy.headers, CredentialHeaders: g.Credential.Headers(),
 	}
 	built, err := gate.Compile(spec, g.Config, g.MCP)
+	if err == nil && built.Policy.RunsOnApproval() {
+		err = checkRunHeaders(g.ReverseProxy)
+	}
 	if err != nil {
 		return err
 	}
-	g.app.config.Gates[g.Name] = &gate.Gate{Gate: built, Proxy: proxy, Expand: placeholder}
+	g.app.config.Gates[g.Name] = &gate.Gate{Gate: built, Proxy: proxy, Expand: placeholder, Root: rootOf(g.app.routes, g.Name)}
 	g.app.sources[g.Name] = string(source)
 	g.app.policies = append(g.app.policies, g.Config)
 	return g.app.fit()

@@ -48,7 +48,7 @@ func (b *bodies) observe(c *call, line int, e *Event) {
 	switch sent := parseDigest(e.SHA256); {
 	case e.Type == Started && sent == want.sha256:
 		a.startLine, a.whole = line, parseDigest(e.BodySHA256)
-	case e.Type == Finished && e.Outcome == NotSent:
+	case e.Type == Finished && !e.Outcome.Ran():
 		a.startLine = 0
 	}
 }

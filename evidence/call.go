@@ -28,6 +28,7 @@ type call struct {
 
 	running     []attempt
 	attempts    int // the highest number so far
+	declined    int
 	ranLine     int // of the start of the first attempt that may have reached the tool
 	answered    bool
 	result      digest

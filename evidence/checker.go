@@ -139,6 +139,11 @@ func (k *checker) finish(malformedLine int) {
 	}) {
 		k.leftOpen(c, goesOn)
 	}
+	if n := k.questions.declined; n > 0 {
+		for _, id := range []int{rejectedNotExecuted, atMostOnce} {
+			k.verdicts[id].note("%s reached a tool and ended declined. That the tool did nothing rests on the operator's word (declined_on), and on the tool's status.", plural(n, "attempt"))
+		}
+	}
 	for i, check := range checks {
 		v := &k.verdicts[i]
 		for _, b := range check.needs {

@@ -94,7 +94,7 @@ func (r *csvRow) add(e *Event) {
 		r.attempts++
 		r.startedAt, r.digests, r.shadow = e.At, digestsOf(e), r.shadow || e.Shadow
 	case Finished:
-		if e.Outcome != NotSent {
+		if e.Outcome.Ran() {
 			r.endedAt, r.code, r.result = e.At, e.Status, parseDigest(e.ResultSHA256)
 		}
 	}

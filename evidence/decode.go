@@ -180,8 +180,8 @@ func (e *Event) validate() error {
 		return fmt.Errorf(`a %s event must have a "ref"`, e.Type)
 	case e.Effect != "" && e.Effect != Ask && e.Effect != Allow && e.Effect != Deny:
 		return errors.New(`"effect" must be ask, allow or deny`)
-	case e.Outcome != "" && e.Outcome != Responded && e.Outcome != NotSent && e.Outcome != Unknown:
-		return errors.New(`"outcome" must be responded, not_sent or unknown`)
+	case e.Outcome != "" && e.Outcome != Responded && e.Outcome != Unknown && e.Outcome.Ran():
+		return errors.New(`"outcome" must be responded, not_sent, declined or unknown`)
 	case !isDigest(e.SHA256):
 		return errors.New(`"sha256" must be 64 hex digits`)
 	case !isDigest(e.Binding):

@@ -50,11 +50,34 @@ const (
 // Result is how an attempt ended.
 type Result string
 
-// Only NotSent leaves the approval usable.
+// Only NotSent and Declined leave the approval usable.
 const (
 	Responded Result = "responded" // the tool's complete answer was seen
-	NotSent   Result = "not_sent"  // no connection was ever obtained
+	NotSent   Result = "not_sent"  // the tool certainly did not process the request
+	Declined  Result = "declined"  // the tool answered with a status at which, the operator says, it does nothing
 	Unknown   Result = "unknown"   // sent, with no complete answer
+)
+
+// Ran reports whether an attempt that ended so may have taken effect.
+func (r Result) Ran() bool { return r != NotSent && r != Declined }
+
+// MaxDeclined is how many attempts of one call a tool may decline.
+const MaxDeclined = 5
+
+// CanDecline reports whether an answer with this HTTP status may count as
+// [Declined]. A success can't, nor can a failure that may follow the work.
+func CanDecline(status int) bool {
+	return status >= 300 && status <= 599 && status != 500 && status != 502 && status != 504
+}
+
+// Via says what started an attempt, if that was not a request with the approved bytes.
+type Via string
+
+// In each case the gate sent the approved bytes from its store.
+const (
+	ViaResume   Via = "resume"   // the agent asked for the call by its ref
+	ViaTwin     Via = "twin"     // the agent sent the same arguments in other bytes
+	ViaApproval Via = "approval" // the gate ran the call once it was approved
 )
 
 // Disposition tells an approval of what the agent proposed from one of an edit.
@@ -118,6 +141,10 @@ type Event struct {
 
 	Handover   string `json:"handover,omitempty"`   // key_rotated: a note signed by both keys
 	Checkpoint string `json:"checkpoint,omitempty"` // restored, pruned: the signed checkpoint that it cites
+
+	RunsOnApproval bool   `json:"runs_on_approval,omitempty"` // proposed, reassessed: approving the call runs it
+	Via            Via    `json:"via,omitempty"`              // started
+	TwinSHA256     string `json:"twin_sha256,omitempty"`      // started, via twin: of the arguments that came, which were not sent
 }
 
 // memberNames has the name in a line of each field of [Event]. The encoder and

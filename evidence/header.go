@@ -1,18 +1,32 @@
 package evidence
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"golang.org/x/mod/sumdb/tlog"
 )
 
-// exportFormat names the version of the export format that this package reads and writes.
-const exportFormat = formatPrefix + "1"
+// An export has the oldest format that can hold its events, so that older
+// checkers read all that they would judge rightly.
+const (
+	formatPrefix = "countersign-evidence/"
+	exportFormat = formatPrefix + "1"
+	secondFormat = formatPrefix + "2" // an attempt may end declined
+)
 
-const formatPrefix = "countersign-evidence/"
+// Version returns the oldest version of the export format that can hold a line
+// that [Event.AppendJSON] wrote.
+func Version(line []byte) int {
+	if bytes.Contains(line, []byte(`,"outcome":"declined"`)) { // in a string, the quotes would be escaped
+		return 2
+	}
+	return 1
+}
 
 // Boundary is a place at which a recorder can watch a call.
 type Boundary string
@@ -41,9 +55,9 @@ type receiptHeader struct {
 	Seqs []int64 `json:"seqs"`
 }
 
-func gateHeader(origin string, logSize int64) header {
+func gateHeader(version int, origin string, logSize int64) header {
 	return header{
-		Format:   exportFormat,
+		Format:   formatPrefix + strconv.Itoa(version),
 		Observes: []Boundary{DecisionBoundary, ExecutionBoundary, ResultBoundary},
 		Origin:   origin,
 		Frontier: []tlog.Hash{},
@@ -63,10 +77,10 @@ func parseHeader(line []byte) (header, error) {
 	var h header
 	err := json.Unmarshal(line, &h)
 	switch {
-	case h.Format == exportFormat:
+	case h.Format == exportFormat, h.Format == secondFormat:
 		return h, err
 	case strings.HasPrefix(h.Format, formatPrefix):
-		return h, fmt.Errorf("%w %s: this version reads %s, so use a newer one", errFormat, quote(h.Format), exportFormat)
+		return h, fmt.Errorf("%w %s: this version reads up to %s, so use a newer one", errFormat, quote(h.Format), secondFormat)
 	}
 	return h, fmt.Errorf("%w %s: expected %s", errFormat, quote(h.Format), exportFormat)
 }

@@ -208,7 +208,7 @@ func TestUnusableInputIsAnError(t *testing.T) {
 	for input, want := range map[string]string{
 		"":                    "empty",
 		"ref,agent\nr1,bot\n": "not an evidence export",
-		strings.Replace(export, "evidence/1", "evidence/2", 1): "use a newer one",
+		strings.Replace(export, "evidence/1", "evidence/3", 1): "use a newer one",
 		`{"type":"proposed","ref":"r"}`:                        "no header",
 	} {
 		if _, err := Check(strings.NewReader(input), Options{Unsigned: true}); err == nil || !strings.Contains(err.Error(), want) {

@@ -24,7 +24,7 @@ type questions struct {
 	hiddenEdits int64 // for other bytes than were proposed, and not marked
 	unclear     int64 // with neither a disposition nor digests to compare
 
-	started, responded, notSent int64
+	started, responded, notSent, declined int64
 }
 
 // maxApprovers bounds the list in a report. Any more are counted under one name.
@@ -80,6 +80,8 @@ func (q *questions) finished(e *Event) {
 		q.responded++
 	case e.Outcome == NotSent:
 		q.notSent++
+	case e.Outcome == Declined:
+		q.declined++
 	}
 }
 
@@ -178,6 +180,7 @@ func (q *questions) permittedOrSeen(k *checker) (Outcome, string) {
 	case q.started == 0:
 		return NotApplicable, "No call started in this range."
 	}
+	answered := q.responded + q.declined
 	return Pass, fmt.Sprintf("Yes: of %s, %s answered, %s not sent, %s with no result seen.",
-		plural(q.started, "start"), number(q.responded), number(q.notSent), number(q.started-q.responded-q.notSent))
+		plural(q.started, "start"), number(answered), number(q.notSent), number(q.started-answered-q.notSent))
 }

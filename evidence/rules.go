@@ -192,7 +192,7 @@ func (k *checker) finished(c *call, line int, e *Event) {
 	where := at(c.ref, startLine, line)
 	const expected = "the tool's complete answer"
 	switch {
-	case e.Outcome == NotSent:
+	case e.Outcome == NotSent, e.Outcome == Declined && k.declined(c, where, e):
 		if startLine < c.endLine && c.ranLine == 0 && !c.cut && len(c.running) == 0 {
 			k.countStop(c, true)
 		}
@@ -210,6 +210,22 @@ func (k *checker) finished(c *call, line int, e *Event) {
 		c.answered, c.result = true, parseDigest(e.ResultSHA256)
 	}
 	k.ranOnce(c, startLine)
+}
+
+// declined reports whether an attempt that is recorded as declined can count as not run.
+func (k *checker) declined(c *call, where place, e *Event) bool {
+	v := &k.verdicts[atMostOnce]
+	c.declined++
+	switch {
+	case !CanDecline(e.Status):
+		v.fail("not_declinable", where, "a status from 300 to 599, other than 500, 502 and 504", "the attempt is recorded as declined, but the tool may have acted before it answered %d", e.Status)
+	case c.declined > MaxDeclined:
+		v.fail("declined_too_often", where, fmt.Sprintf("at most %d declined attempts", MaxDeclined), "the call was sent again after the tool had declined it %d times", MaxDeclined)
+	default:
+		k.verdicts[resultCorrelated].pass()
+		return true
+	}
+	return false
 }
 
 // ranOnce counts an attempt that may have reached the tool.
@@ -245,12 +261,12 @@ func (k *checker) unmatchedResult(c *call, line int, e *Event) {
 	case c.cut && (c.attempts == 0 || e.Attempt < c.attempts):
 		k.beganEarlier(c, line, approvedBeforeStart, bytesIdentical, atMostOnce, resultCorrelated)
 		c.attempts = max(c.attempts, e.Attempt, 1)
-		if e.Outcome != NotSent {
+		if e.Outcome.Ran() {
 			c.ranLine, c.answered, c.result = cmp.Or(c.ranLine, line), e.Outcome == Responded, parseDigest(e.ResultSHA256)
 		}
 	default:
 		k.verdicts[resultCorrelated].add(k.missing(ExecutionBoundary), "no_attempt", at(c.ref, line), expected, "there is a result for attempt %d, which never started", max(e.Attempt, 1))
-		if e.Outcome == NotSent {
+		if !e.Outcome.Ran() {
 			return
 		}
 		// Something ran, and the record does not show what, or who approved it.

@@ -46,7 +46,7 @@ func TestTestdata(t *testing.T) {
 		return l.span(1, len(l.lines))
 	}
 	blind := func(observes ...Boundary) string {
-		l, h := reference(), gateHeader(testOrigin, 20)
+		l, h := reference(), gateHeader(1, testOrigin, 20)
 		h.Observes = observes
 		var b strings.Builder
 		w := newWriter(&b, h, Tree{})

@@ -78,7 +78,7 @@ const notRun = "not run"
 func stateAfter(state string, e *Event) string {
 	ran := state == string(Responded) || state == string(Unknown)
 	switch {
-	case e.Type == Finished && e.Outcome != NotSent:
+	case e.Type == Finished && e.Outcome.Ran():
 		return strings.Clone(string(cmp.Or(e.Outcome, Unknown)))
 	case ran:
 		return state
@@ -107,6 +107,7 @@ func describe(e *Event) string {
 		say(e.Effect == Ask || e.Effect == "" && e.Type == Proposed, "needs %s", people(max(e.ApprovalsNeeded, 1)))
 		say(e.Rule != "", "rule %s", quote(e.Rule))
 		say(e.ReadOnly, "declared read-only")
+		say(e.RunsOnApproval, "approving runs it")
 		say(e.Continues != "", "continues %s", quote(e.Continues))
 		say(len(e.Voided) > 0, "no longer counts %s", joinQuoted(e.Voided[:min(len(e.Voided), 20)]))
 	case Shown:
@@ -119,6 +120,9 @@ func describe(e *Event) string {
 	case Started, Finished:
 		say(e.Attempt > 0, "attempt %d", e.Attempt)
 		say(e.Outcome != "", "%s", e.Outcome)
+		say(e.Outcome == Declined, "the operator says that the tool then does nothing")
+		say(e.Via != "", "via %s", quote(string(e.Via)))
+		say(e.TwinSHA256 != "", "the agent sent %s", quote(e.TwinSHA256))
 		say(e.IsError, "the reply is an error")
 		say(e.Accepted, "only accepted as a task")
 	case Noted:

@@ -20,9 +20,14 @@ type Writer struct {
 }
 
 // NewWriter begins an export of the log named origin, which has logSize events.
-// The range starts after the events in before.
+// The range starts after the events in before. The export has version 1 of the format.
 func NewWriter(w io.Writer, origin string, before Tree, logSize int64) *Writer {
-	h := gateHeader(origin, logSize)
+	return NewWriterVersion(w, 1, origin, before, logSize)
+}
+
+// NewWriterVersion is [NewWriter] for a range whose highest [Version] is the one given.
+func NewWriterVersion(w io.Writer, version int, origin string, before Tree, logSize int64) *Writer {
+	h := gateHeader(version, origin, logSize)
 	h.FirstSeq, h.Frontier = before.Size(), before.Frontier()
 	return newWriter(w, h, before.Clone())
 }
@@ -82,7 +87,11 @@ type Inclusion struct {
 // WriteReceipt writes the events of one call, in order, each followed by its
 // proof, and then the checkpoint that they are proved against.
 func WriteReceipt(w io.Writer, signer *Signer, log Checkpoint, ref string, events []Inclusion) error {
-	h := gateHeader(log.Origin, log.Size)
+	version := 1
+	for _, e := range events {
+		version = max(version, Version(e.Line))
+	}
+	h := gateHeader(version, log.Origin, log.Size)
 	h.Receipt = &receiptHeader{Ref: ref}
 	for _, e := range events {
 		h.Receipt.Seqs = append(h.Receipt.Seqs, e.Seq)

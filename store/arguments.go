@@ -15,6 +15,12 @@ type Arguments struct {
 	Unseen   bool     // approved in advance by digest alone: Body has not come yet
 	Proposed []byte   // after an edit, the body that the agent sent, if it was seen
 	Dropped  []string // the names of headers that the tool will not get
+
+	// Passed is unbound headers of the call's first request, for a run that no request brings them to.
+	Passed []approval.Field
+
+	// Likeness is that of a request with these arguments: see [approval.Request]. The call keeps it.
+	Likeness approval.Digest
 }
 
 // storedArguments keeps the codec out of the exported type's methods.
@@ -24,13 +30,18 @@ func (a *storedArguments) Code(c *row.Codec) {
 	b := &a.Binding
 	c.Texts(&b.Agent, &b.Gate, &b.Method, &b.Host, &b.Path, &b.Query)
 	c.Array(b.SHA256[:])
-	row.List(c, &b.Fields, func(c *row.Codec, f *approval.Field) { c.Texts(&f.Namespace, &f.Name, &f.Value) })
+	row.List(c, &b.Fields, codeField)
 	row.Text(c, &a.Body)
 	c.Flag(&a.Unseen)
 	row.Text(c, &a.Proposed)
 	row.List(c, &a.Dropped, row.Text)
+	if c.Tagged(1, len(a.Passed) > 0) {
+		row.List(c, &a.Passed, codeField)
+	}
 	c.Rest(new(string)) // arguments are only ever replaced whole
 }
+
+func codeField(c *row.Codec, f *approval.Field) { c.Texts(&f.Namespace, &f.Name, &f.Value) }
 
 func (a *Arguments) presence() presence {
 	if a.Unseen {
@@ -72,10 +83,26 @@ func (t *txn) retireArguments(e *entry) {
 		return
 	}
 	r := Record{argumentsKind, e.Ref}
-	if keep := t.control().Gates[e.Gate].Keep; keep > 0 {
+	keep := t.control().Gates[e.Gate].Keep
+	if e.Revision > 1 && e.State.Started() {
+		keep = max(keep, e.keep) // its agent may not have seen the edit that ran
+	}
+	if keep > 0 {
 		t.expireRecord(r, t.step.Now.Add(keep))
 	} else {
 		t.delete(kv.Records, r.key())
 		e.arguments = absent
 	}
+}
+
+// ArgumentsSize returns about how many bytes [Store.Arguments] would read, or [ErrNotFound].
+func (s *Store) ArgumentsSize(ref string) (int64, error) {
+	e, err := read(s, func(t *txn) *entry { return t.load(ref) })
+	if err != nil {
+		return 0, err
+	}
+	if e == nil || e.arguments == absent {
+		return 0, ErrNotFound
+	}
+	return e.size, nil
 }

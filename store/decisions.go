@@ -47,6 +47,7 @@ func (d Decider) Advance(p *approval.Proposal, need approval.Requirement, args *
 		if e := t.byID(p.Agent, p.CallID); e != nil {
 			return e
 		}
+		need.Run = false // the agent has not asked for it yet
 		return t.open(p, need)
 	}, args, apply)
 }
@@ -76,6 +77,9 @@ func (d Decider) decide(ref string, find func(*txn) *entry, args *Arguments, app
 		if args != nil && binding == e.Current.Binding && e.State.Unspent() &&
 			(e.Revision != e.wasRevision || e.arguments < args.presence()) {
 			t.keepArguments(e, args)
+			if e.Revision != e.wasRevision && e.CallID == "" {
+				e.Likeness = args.Likeness
+			}
 		}
 		t.save(e)
 		call = &e.Call

@@ -63,17 +63,29 @@ func (t *txn) putDuplicates(binding approval.Digest, d *duplicates) {
 // findDuplicate returns the call that a request with no call ID joins. If there
 // is none, it reports whether an identical call has lately ended unknown.
 func (t *txn) findDuplicate(binding approval.Digest) (e *entry, lost bool) {
-	lately := func(e *entry, state approval.State) bool {
-		return e != nil && e.State == state && t.step.Now.Sub(e.EndedAt) < duplicateWindow
-	}
 	d := t.duplicates(binding)
 	e = t.load(d.joinable)
-	if e != nil && (binding == e.Proposed.Binding || binding == e.Current.Binding) {
-		if e.State.Unspent() && t.step.Now.Before(e.Due()) || lately(e, approval.Rejected) {
-			return e, false
-		}
+	if t.joinable(e) && (binding == e.Proposed.Binding || binding == e.Current.Binding) {
+		return e, false
 	}
-	return nil, lately(t.load(d.unknown), approval.Unknown)
+	return nil, t.lately(t.load(d.unknown), approval.Unknown)
+}
+
+// joinable reports whether a request with no call ID that is like e belongs to it. E may be nil.
+func (t *txn) joinable(e *entry) bool {
+	switch {
+	case e == nil:
+		return false
+	case e.State.Unspent():
+		return t.step.Now.Before(e.Due())
+	case e.Uncollected:
+		return e.State == approval.Running || t.step.Now.Sub(e.EndedAt) < e.keep
+	}
+	return t.lately(e, approval.Rejected)
+}
+
+func (t *txn) lately(e *entry, state approval.State) bool {
+	return e != nil && e.State == state && t.step.Now.Sub(e.EndedAt) < duplicateWindow
 }
 
 // indexDuplicates enters a call that has just come to need a person, or ended unknown.

@@ -16,16 +16,18 @@ import (
 type entry struct {
 	approval.Call
 	lastEvent link
-	refusals  int      // written one by one
-	arguments presence // of its [Arguments]
-	size      int64    // of those, in bytes, when they were last kept
-	countedOn string   // the node under which [duplicates] counts it as running, if it does
-	newer     string   // fields of a newer release
+	refusals  int           // written one by one
+	arguments presence      // of its [Arguments]
+	size      int64         // of those, in bytes, when they were last kept
+	countedOn string        // the node under which [duplicates] counts it as running, if it does
+	keep      time.Duration // how long after its end its agent may still ask what became of it
+	newer     string        // fields of a newer release
 
 	// As it was loaded; zero for a new call.
 	was         approval.State
 	wasRevision int
 	wasSize     int64
+	wasRunnable bool
 	touched     bool // changed in a way that no event describes
 }
 
@@ -85,6 +87,21 @@ func (e *entry) Code(c *row.Codec) {
 
 	if c.Tagged(1, e.countedOn != "") {
 		row.Text(c, &e.countedOn)
+	}
+	if c.Tagged(2, e.Declined > 0) {
+		row.Number(c, &e.Declined)
+	}
+	if c.Tagged(3, e.ProposedLikeness != approval.Digest{} || e.Likeness != approval.Digest{}) {
+		c.Array(e.ProposedLikeness[:])
+		c.Array(e.Likeness[:])
+	}
+	if c.Tagged(4, e.Task || e.Requirement.Run || e.Uncollected) {
+		c.Flag(&e.Task)
+		c.Flag(&e.Requirement.Run)
+		c.Flag(&e.Uncollected)
+	}
+	if c.Tagged(5, e.keep > 0) {
+		row.Number(c, &e.keep)
 	}
 	c.Rest(&e.newer)
 }
@@ -147,6 +164,7 @@ func (t *txn) parseEntry(ref, stored []byte) *entry {
 		return nil
 	}
 	e.Ref, e.was, e.wasRevision, e.wasSize = string(ref), e.State, e.Revision, e.size
+	e.wasRunnable = e.runnable()
 	return e
 }
 
@@ -173,8 +191,9 @@ func (t *txn) save(e *entry) {
 	t.index(e)
 	t.noteMove(e)
 	t.putRow(kv.Calls, []byte(e.Ref), e)
-	if e.was.Unspent() {
+	if e.was.Unspent() || e.RunsOnApproval() {
 		t.topics = append(t.topics, e.Ref)
 	}
 	e.was, e.wasRevision, e.wasSize, e.touched = e.State, e.Revision, e.size, false
+	e.wasRunnable = e.runnable()
 }

@@ -43,7 +43,11 @@ func (s *Store) Export(ctx context.Context, w io.Writer, r Range) error {
 		return err
 	}
 
-	out := evidence.NewWriter(w, log.Origin, before, log.Size)
+	version, err := s.exportVersion(ctx, before.Size(), after.Size())
+	if err != nil {
+		return err
+	}
+	out := evidence.NewWriterVersion(w, version, log.Origin, before, log.Size)
 	err = s.eachEvent(ctx, before.Size(), after.Size(), func(_ int64, r eventRow) error { return out.WriteLine(r.line) })
 	if err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 // can be undone until then.
 const (
 	formatFirst = 1
-	formatTails = 2 // a row may end in tagged fields
+	formatTails = 2 // a row may end in tagged fields, and an attempt may end declined
 
 	newestFormat = formatTails // that this release reads
 )

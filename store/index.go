@@ -98,7 +98,9 @@ func (t *txn) index(e *entry) {
 	}
 	t.indexDuplicates(e)
 	t.uncountRunning(e)
+	t.indexTwins(e)
 	t.indexPending(e)
+	t.indexRunnable(e)
 
 	if !e.State.Ended() {
 		open := openCall{state: e.State, due: e.Due()}

@@ -86,6 +86,9 @@ func (t *txn) append(e *evidence.Event, previous link) link {
 	t.buf.row = append(t.buf.row, t.buf.line...)
 	t.put(kv.Events, t.buf.row[:8], t.buf.row[8:])
 	h.changed = true
+	if evidence.Version(t.buf.line) > 1 {
+		t.noteVersion(e.Seq)
+	}
 	return link(e.Seq + 1)
 }
 

@@ -21,6 +21,10 @@ type Request struct {
 	MaxPendingBytes int64         // of their arguments; zero is no limit
 	Timeout         time.Duration // from a spend until its outcome is unknown
 	Replay          bool          // it may be answered with a stored reply
+
+	// Keep is set if the bytes come from the store. For that long after the call's end,
+	// an edit that ran is kept, and a call that the gate ran by itself awaits its agent.
+	Keep time.Duration
 }
 
 // Answer is what became of a request.
@@ -95,6 +99,7 @@ func (t *txn) serve(v *visit) (Answer, error) {
 		}
 		e = t.open(&approval.Proposal{
 			Subject: r.Subject, Digests: r.Digests, AgentSource: r.AgentSource, TraceID: r.TraceID, NeedsPerson: needsPerson || lost,
+			Likeness: r.Likeness,
 		}, r.Terms.Requirement)
 		if e.State == approval.Pending && !r.Shadow && !r.fits(t.pending(e.Agent)) {
 			return Answer{}, ErrTooManyPending
@@ -111,7 +116,11 @@ func (t *txn) serve(v *visit) (Answer, error) {
 		a.Code = e.Answer(&t.step, &r.Request)
 	}
 	if a.Attempt != 0 {
+		e.keep = r.Keep
 		t.store.topology.started(t, e)
+	}
+	if e.Uncollected && e.State.Ended() && e.Gate == r.Subject.Gate && r.Via != evidence.ViaApproval {
+		e.Uncollected, e.touched = false, true
 	}
 
 	wanted := e.State == approval.Pending || !e.State.Ended() && control.Gates[e.Gate].Keep > 0
@@ -137,7 +146,8 @@ func (r *Request) atOtherGate(others *entry) (*Request, *entry) {
 
 // replay returns the call's stored reply, if there is one and the request may have it.
 func (t *txn) replay(e *entry, r *Request) []byte {
-	if !r.Replay || e.State != approval.Responded {
+	ranByItself := e.RunsOnApproval() && r.Via != evidence.ViaApproval
+	if !r.Replay && !ranByItself || e.State != approval.Responded {
 		return nil
 	}
 	reply := t.record(Record{replyKind, e.Ref})
@@ -166,7 +176,11 @@ func (t *txn) find(r *Request) (e *entry, needsPerson bool) {
 	if r.Subject.CallID != "" {
 		return t.byID(r.Subject.Agent, r.Subject.CallID), false
 	}
-	return t.findDuplicate(r.Binding)
+	e, needsPerson = t.findDuplicate(r.Binding)
+	if e == nil {
+		e = t.findTwin(r.Likeness)
+	}
+	return e, needsPerson
 }
 
 // open makes a call that exists only once it is saved.

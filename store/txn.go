@@ -21,7 +21,7 @@ import (
 //	events      seq → link, hashes and line
 //	calls       ref → entry
 //	ids         digest of agent and call ID → ref
-//	duplicates  binding → duplicates
+//	duplicates  binding or likeness → duplicates
 //	open        ref → openCall, for each call that has not ended
 //	pending     agent → pendingLoad
 //	records     kind and name → expiry and sealed value
@@ -39,6 +39,7 @@ var (
 	supersededKey = []byte("superseded") // fingerprints of gates that are no longer in force
 	replacesKey   = []byte("replaces")   // the origins of the logs that restores ended, one a line
 	indexedKey    = []byte("indexed")    // the ids table is whole up to this ref; if absent, it is whole
+	secondKey     = []byte("evidence/2") // the span of the events that need that export format
 	movedKey      = []byte("moved")      // present in a bbolt file that was migrated
 )
 

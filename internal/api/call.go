@@ -119,7 +119,7 @@ type Attempt struct {
 	Attempt      int       `json:"attempt"` // from 1
 	StartedAt    time.Time `json:"started_at"`
 	FinishedAt   time.Time `json:"finished_at,omitzero"`
-	Outcome      string    `json:"outcome,omitempty"` // responded, not_sent or unknown; absent while running
+	Outcome      string    `json:"outcome,omitempty"` // responded, not_sent, declined or unknown; absent while running
 	Status       int       `json:"status,omitempty"`  // the tool's HTTP status
 	ResultSHA256 string    `json:"result_sha256,omitempty"`
 	IsError      bool      `json:"is_error,omitempty"` // the MCP reply is an error

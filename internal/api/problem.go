@@ -17,11 +17,13 @@ type Problem struct {
 
 	Ref            string `json:"ref,omitempty"`
 	ReviewURL      string `json:"review_url,omitempty"`
+	ResumeURL      string `json:"resume_url,omitempty"`          // POST to it to run the call, or get its reply
 	Reason         string `json:"reason,omitempty"`              // an approver's or a rule's own words
 	SHA256         string `json:"sha256,omitempty"`              // of the bytes that came
 	ApprovedSHA256 string `json:"approved_sha256,omitempty"`     // of the bytes that the call is bound to
 	ApprovedBody   []byte `json:"approved_body_base64,omitzero"` // modified: the bytes to send instead
 	ToolStatus     int    `json:"tool_status,omitempty"`         // already_executed: what the tool answered
+	RunsOnApproval bool   `json:"runs_on_approval,omitempty"`    // the gate runs the call by itself once it is approved
 }
 
 // Error is the detail, followed by the code.

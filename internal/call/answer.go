@@ -1,6 +1,7 @@
 package call
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -18,17 +19,31 @@ const (
 	Forwarded = "forwarded"
 	Shadowed  = "shadowed"
 	Replayed  = "replayed"
+	Declined  = "declined"
 )
+
+// Described is the Countersign-Status of an answer that says where a call stands.
+const Described = "status"
+
+// maxEditHeader bounds the edit that is given in a header. Clients take 8 KiB of headers or more.
+const maxEditHeader = 3 << 10
 
 // Labels are the gate's headers on a response, be it the tool's or the gate's own.
 type Labels struct {
 	Status  string
 	Ref     string   // empty if the request joined no call
 	Dropped []string // the names of the request's headers that the tool does not get
+	Edit    *Edit    // if the reply is to other bytes than the agent proposed
 }
 
 // Labels returns those of a response to this request.
-func (b *Bound) Labels(status string) Labels { return Labels{status, b.Ref, b.arguments.Dropped} }
+func (b *Bound) Labels(status string) Labels {
+	l := Labels{Status: status, Ref: b.Ref, Dropped: b.arguments.Dropped}
+	if status == Executed || status == Replayed || status == Declined {
+		l.Edit = b.Edit
+	}
+	return l
+}
 
 // Set puts the labels in a response's header.
 func (l Labels) Set(h http.Header) {
@@ -39,30 +54,46 @@ func (l Labels) Set(h http.Header) {
 	if len(l.Dropped) > 0 {
 		h[droppedHeader] = []string{strings.Join(l.Dropped, ", ")}
 	}
+	if l.Edit == nil {
+		return
+	}
+	h[ownPrefix+"Edited"] = []string{l.Edit.SHA256.String()}
+	if l.Edit.Body != nil && len(l.Edit.Body) <= maxEditHeader {
+		h[ownPrefix+"Approved-Body"] = []string{":" + base64.StdEncoding.EncodeToString(l.Edit.Body) + ":"} // a byte sequence of RFC 9651
+	}
 }
 
 // An Answer is what the gate tells an agent in place of a reply from the tool.
 type Answer struct {
 	Labels
-	Problem *api.Problem // nil if a stored reply is replayed
+	Problem *api.Problem // nil if a stored reply is replayed, or a call is described
 
-	// Pending is the request's call, if that is waiting for a decision.
+	// Pending is the request's call, if that is waiting for a decision, or for the
+	// reply to a run on approval.
 	Pending *approval.Call
 
 	// Outdated is set if another policy has come into force since the request was judged.
 	Outdated bool
 
+	// Superseded is set if the call has changed since its bytes were read from the store.
+	Superseded bool
+
 	// Unrecorded is the event for a refusal that no call has recorded. If the
 	// answer is given to the agent, pass this to [store.Store.Refuse].
 	Unrecorded *evidence.Event
 
-	hooks Hooks
-	reply []byte
+	hooks  Hooks
+	reply  []byte
+	status *api.Status
 }
 
 // Response words the answer in the request's protocol.
 func (a *Answer) Response(reviewURL string) api.Response {
-	if a.Problem == nil {
+	switch {
+	case a.status != nil:
+		a.status.ReviewURL = reviewURL
+		return api.JSON(http.StatusOK, "application/json", a.status)
+	case a.Problem == nil:
 		return a.hooks.Replay(a.reply)
 	}
 	a.Problem.Ref, a.Problem.ReviewURL = a.Ref, reviewURL
@@ -114,6 +145,10 @@ func (j *Judged) answerOf(a store.Answer) *Answer {
 		return &Answer{Labels: j.Labels(Replayed), hooks: j.Message.Hooks, reply: a.Reply}
 	case a.Code == j.request.Barred:
 		return j.Tell(j.denial)
+	case a.Code == approval.Superseded:
+		answer := j.Tell(Problem(NotSent, "The call has just changed, so it was not sent. Send the request again."))
+		answer.Superseded = true
+		return answer
 	}
 	p, c := Problem(a.Code, ""), a.Call
 	answer := j.Tell(p)
@@ -123,13 +158,14 @@ func (j *Judged) answerOf(a store.Answer) *Answer {
 		p.ApprovedSHA256 = c.Current.SHA256.String()
 	}
 	switch {
-	case a.Code == approval.Wait:
+	case a.Code == approval.Wait, c.Awaited(&j.request.Request):
 		answer.Pending = c
 	case a.Code == approval.Modified:
 		j.describeEdit(p, c)
 	case c.State.Started():
 		describeRun(p, c, differs)
 	}
+	j.advise(p, c)
 	return answer
 }
 
@@ -137,12 +173,12 @@ func (j *Judged) describeEdit(p *api.Problem, c *approval.Call) {
 	if len(c.Votes) > 0 {
 		p.Reason = c.Votes[0].Reason
 	}
-	edited, err := j.Store.Arguments(c.Ref, 0)
-	if err != nil || edited.Unseen || edited.Binding.SHA256 != c.Current.SHA256 {
+	edit := j.EditOf(c)
+	if edit == nil || edit.Body == nil {
 		p.Detail = "A person approved other arguments in place of these, which did not run. The gate has only their digest: get them from the app in which they were approved."
 		return
 	}
-	p.ApprovedBody = append([]byte{}, edited.Body...) // not nil, even if it is empty
+	p.ApprovedBody = edit.Body
 }
 
 func describeRun(p *api.Problem, c *approval.Call, differs bool) {

@@ -1,6 +1,7 @@
 package call
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -26,11 +27,23 @@ type Inbound struct {
 	Request *http.Request // must not be changed, and its own body is never read
 	Body    []byte
 	Memory  Memory // charged while the body is decoded; may be nil
+	Stored  Memory // charged for what is read from the store, until the request is answered
+
+	// Root returns the URL to which [CallsPath] is added to reach this gate. It is nil if no agent is waiting.
+	Root func() string
+
+	// If Request and Body were made from a stored call, Arrived is the request that
+	// came, and Edit is set if those are not the bytes that the agent proposed.
+	Arrived *http.Request
+	Edit    *Edit
 
 	// Ref names the call that the request has joined, and is empty until it joins
 	// one. If a request is judged again after a reload, it stays with that call.
 	Ref string
 }
+
+// AsArrived returns the request as it came to the gate.
+func (in *Inbound) AsArrived() *http.Request { return cmp.Or(in.Arrived, in.Request) }
 
 // Bound is a request together with all that an approval of it would cover.
 type Bound struct {

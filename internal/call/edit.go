@@ -31,10 +31,12 @@ func (g *Gate) withBody(a *store.Arguments, body []byte) (*store.Arguments, *api
 	if int64(len(body)) > g.Options.MaxBody {
 		return nil, g.TooLarge()
 	}
-	if _, p := g.checkedContent(&a.Binding, body, nil); p != nil {
+	content, p := g.checkedContent(&a.Binding, body, nil)
+	if p != nil {
 		return nil, p
 	}
 	edited := *a
 	edited.Binding.SHA256, edited.Body, edited.Unseen = approval.Sum(body), body, false
+	edited.Likeness = g.likeness(edited.Binding, content)
 	return &edited, nil
 }

@@ -1,6 +1,7 @@
 package call
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"reflect"
@@ -51,6 +52,9 @@ func New(spec Spec) (*Gate, error) {
 	o.normalize()
 	o.fillDefaults(g.Protocol)
 	g.headers = o.headerRules(g.Protocol)
+	if err := cmp.Or(o.CheckDelivery(), g.checkRun()); err != nil {
+		return nil, err
+	}
 
 	// Nodes compare this digest, so changing how it is made would stall a rolling upgrade.
 	parts := []any{
@@ -75,6 +79,7 @@ func New(spec Spec) (*Gate, error) {
 func (o *Options) decisive() map[string]any {
 	return map[string]any{
 		"agents": o.Agents, "approvers": o.Approvers, "other_headers": o.OtherHeaders, "opaque_paths": o.OpaquePaths,
+		"resume": o.Resume, "ignore_idempotency_key": o.IgnoreIdempotencyKey, "declined_on": o.DeclinedOn,
 	}
 }
 
@@ -97,4 +102,9 @@ func (g *Gate) KnowsAgent(name string) bool { return g.CouldSignIn(name) && g.Op
 // Settings returns what the store must know of the gate.
 func (g *Gate) Settings() store.Gate {
 	return store.Gate{Policy: g.terms.Policy, Mode: g.Options.Mode, Keep: time.Duration(g.Options.KeepArguments)}
+}
+
+// IsOpenTo reports whether the store would now let a call of that agent go under this gate's policy.
+func (g *Gate) IsOpenTo(s *store.Store, agent string) bool {
+	return s.Admits(g.Name, agent, g.terms.Policy) == nil
 }

@@ -24,7 +24,7 @@ func (b *Bound) callID(content []byte, isJSON bool) (id string, _ *api.Problem) 
 		id = strings.Join(own, "\n")
 	case m.CallID != "":
 		id = m.CallID
-	case standard != nil:
+	case standard != nil && !g.Options.IgnoreIdempotencyKey:
 		id = strings.Join(standard, "\n")
 		if len(id) >= 2 && id[0] == '"' && id[len(id)-1] == '"' {
 			id = id[1 : len(id)-1]

@@ -55,7 +55,7 @@ func (b *Bound) Judge() (*Judged, *Answer) {
 		return nil, j.Refuse(invalid)
 	}
 
-	judgement := g.judgement(binding.Agent, verdict)
+	judgement := g.judgement(binding, verdict)
 	req.Terms, j.denial = judgement.Terms, cmp.Or(invalid, judgement.Denial)
 	if j.denial != nil {
 		req.Barred, j.denial.SHA256 = approval.Code(j.denial.Code), req.SHA256.String()
@@ -70,8 +70,20 @@ func (b *Bound) Judge() (*Judged, *Answer) {
 	}
 	req.MaxPending, req.MaxPendingBytes, req.Timeout = o.MaxPending, o.MaxPendingBytes, time.Duration(o.AnswerTimeout)
 	req.Replay = o.ReplayResults > 0 && req.Subject.CallID != ""
+	if req.Terms.Effect == evidence.Ask && j.denial == nil && b.Arrived == nil {
+		j.prepareForLater(content)
+	}
 	j.Gated = true
 	return j, nil
+}
+
+// prepareForLater adds what an approval needs if it comes after the agent has stopped waiting.
+func (j *Judged) prepareForLater(content []byte) {
+	req := &j.request
+	req.Arguments.Passed = j.passed(req.Terms.Run || req.Subject.Task)
+	if req.Subject.CallID == "" {
+		req.Likeness, req.ResumesTwin = j.Gate.likeness(j.arguments.Binding, content), j.Gate.Options.Resume == ResumeTwins
+	}
 }
 
 // verdict returns what the rules say, the content that they read, and why the
@@ -101,8 +113,8 @@ func (j *Judged) revise(v policy.Verdict) error {
 	if err := j.Message.Hooks.Revise(&d); err != nil {
 		return err
 	}
-	req.Subject.CallID, req.Subject.Continues, req.Subject.ReadOnly = d.CallID, d.Continues, d.Verdict.ReadOnly
-	req.Terms = j.Gate.judgement(j.Agent.Name, d.Verdict).Terms
+	req.Subject.CallID, req.Subject.Continues, req.Subject.ReadOnly, req.Subject.Task = d.CallID, d.Continues, d.Verdict.ReadOnly, d.Task
+	req.Terms = j.Gate.judgement(d.Binding, d.Verdict).Terms
 	return nil
 }
 
@@ -115,13 +127,13 @@ type Judgement struct {
 
 // Judge applies the policy to arguments that have been bound and checked.
 func (g *Gate) Judge(a *store.Arguments) Judgement {
-	return g.judgement(a.Binding.Agent, g.Policy.Judge(g.decodedInput(a)))
+	return g.judgement(&a.Binding, g.Policy.Judge(g.decodedInput(a)))
 }
 
 // Explain is Judge, with the rules that it tried.
 func (g *Gate) Explain(a *store.Arguments) (Judgement, []policy.Step) {
 	verdict, steps := g.Policy.Explain(g.decodedInput(a))
-	return g.judgement(a.Binding.Agent, verdict), steps
+	return g.judgement(&a.Binding, verdict), steps
 }
 
 // decodedInput is the input for stored arguments. If they can no longer be
@@ -141,14 +153,15 @@ func (g *Gate) input(a *store.Arguments) policy.Input {
 	}
 }
 
-func (g *Gate) judgement(agent string, v policy.Verdict) Judgement {
+func (g *Gate) judgement(b *approval.Binding, v policy.Verdict) Judgement {
 	j := Judgement{Verdict: v, Terms: g.terms}
 	j.Terms.Requirement = approval.Requirement{
 		Effect: evidence.Ask, Approvals: v.Approvals, From: v.From, Rule: v.Rule, Notify: v.Notify,
 		Provisional: v.Provisional, PendingTTL: v.PendingTTL, ApprovalTTL: v.ApprovalTTL,
+		Run: v.Run && v.Effect == evidence.Ask && g.Options.Mode != Shadow && !HasCredential(b),
 	}
 	if v.NotOwner {
-		j.Terms.Excluded = g.People.Owner(agent)
+		j.Terms.Excluded = g.People.Owner(b.Agent)
 	}
 	switch v.Effect {
 	case evidence.Ask:

@@ -25,7 +25,7 @@ func (plainHTTP) Read(in *Inbound, _ http.Header) (Message, *api.Problem) {
 	return Message{Arguments: in.Body, Unchecked: true, Hooks: PlainHooks{}}, nil
 }
 
-func (plainHTTP) Write(a *store.Arguments, _ http.Header) []byte { return a.Body }
+func (plainHTTP) Write(a *store.Arguments, _ http.Header, _ []byte) []byte { return a.Body }
 
 func (plainHTTP) Expect(_ *Gate, a *api.Approval) ([]approval.Field, error) {
 	if len(a.MCPParams) > 0 {

@@ -54,8 +54,11 @@ func (PlainHooks) Replay(reply []byte) api.Response {
 
 // Observe takes the whole body as the result.
 func (PlainHooks) Observe(res *http.Response, a *Attempt) Observer {
-	if a == nil {
+	switch {
+	case a == nil:
 		return nil
+	case a.MayDecline(res.StatusCode):
+		return a.Decline(res)
 	}
 	d := &digester{attempt: a, status: res.StatusCode, hash: sha256.New(), room: a.MaxReplay}
 	if d.room > 0 {
@@ -91,11 +94,14 @@ func (d *digester) Write(p []byte) (int, error) {
 }
 
 func (d *digester) End(complete bool) {
-	if !complete {
-		d.attempt.Finish(approval.Outcome{Result: evidence.Unknown, Status: d.status}, nil)
-		return
-	}
 	o := approval.Outcome{Result: evidence.Responded, Status: d.status}
-	d.hash.Sum(o.SHA256[:0])
+	if complete {
+		d.hash.Sum(o.SHA256[:0])
+	} else {
+		o.Result, d.reply = evidence.Unknown, nil
+	}
+	if d.attempt.declined {
+		o.Result = evidence.Declined // the status says so, however the body ends
+	}
 	d.attempt.Finish(o, d.reply)
 }

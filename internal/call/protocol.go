@@ -29,8 +29,9 @@ type Protocol interface {
 	Read(in *Inbound, header http.Header) (Message, *api.Problem)
 
 	// Write is the reverse of Read. It returns the body of a request with these
-	// arguments, and adds to header what the protocol requires.
-	Write(a *store.Arguments, header http.Header) []byte
+	// arguments, and adds to header what the protocol requires. Live is the
+	// body of the request that will get the reply, and is nil if there is none.
+	Write(a *store.Arguments, header http.Header, live []byte) []byte
 
 	// Expect returns the fields, besides headers, of the call that an advance
 	// approval describes.
@@ -55,12 +56,14 @@ const (
 	ToolCall    Kind = iota
 	Passthrough      // calls no tool
 	Stream           // calls no tool, and its reply has no end, so a shutdown must not wait for it
+	Resumption       // asks for the stored call that Ref names to be run in its place
 )
 
 // Message is what a protocol found in a request.
 type Message struct {
 	Kind  Kind
 	Hooks Hooks
+	Ref   string // of a Resumption
 
 	// The rest is set only for a ToolCall.
 	Arguments []byte           // the bytes that are approved: the body, or a part of it
@@ -108,6 +111,7 @@ type Draft struct {
 	Verdict   policy.Verdict
 	CallID    string
 	Continues string // the ref of the round before this one
+	Task      bool   // see [approval.Subject]
 }
 
 // An Observer is written a response's body, each part before the agent gets it.

@@ -1,6 +1,9 @@
 package call
 
 import (
+	"crypto/sha256"
+	"net/http"
+	"slices"
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
@@ -28,10 +31,29 @@ func (j *Judged) Arrive() *Answer {
 	switch {
 	case err != nil:
 		return j.storeFailed(err)
+	case a.Code == approval.AsTwin:
+		return j.standFor(a.Call)
+	case a.Code == approval.Go && j.Gate.Options.IgnoreIdempotencyKey && j.Arrived == nil:
+		return j.useFirstKey()
 	case a.Code == approval.Go, j.request.Shadow:
 		return nil
 	}
 	return j.answerOf(a)
+}
+
+// standFor makes j, a near twin, the request with the stored bytes of its approved call.
+func (j *Judged) standFor(c *approval.Call) *Answer {
+	stored, answer := j.fromStore(c, evidence.ViaTwin)
+	if answer != nil {
+		// If another request has just run the call, its arguments are gone.
+		if now, _ := j.Own(c.Ref); now != nil && now.State != approval.Approved {
+			return j.Arrive()
+		}
+		return answer
+	}
+	stored.request.TwinSHA256 = j.request.SHA256
+	*j = *stored
+	return j.Arrive()
 }
 
 // Spend uses up the approval of a gated request. If it returns an attempt, the
@@ -46,9 +68,9 @@ func (j *Judged) Spend() (*Attempt, *Answer) {
 	}
 	attempt := &Attempt{
 		Ref: j.Ref, Number: a.Attempt, Deadline: a.Call.StartedAt.Add(j.request.Timeout), Shadowed: a.Code != approval.Go,
-		store: j.Store, keep: time.Duration(j.Gate.Options.ReplayResults),
+		store: j.Store, keep: j.Gate.replyLifetime(), declinedOn: j.Gate.Options.DeclinedOn,
 	}
-	if j.request.Replay {
+	if j.request.Replay || a.Call.RunsOnApproval() {
 		attempt.MaxReplay = j.Gate.Options.MaxReplay
 	}
 	return attempt, nil
@@ -89,8 +111,30 @@ type Attempt struct {
 	// It returns nil for a reply that must not be kept.
 	Redact func(reply []byte) []byte
 
-	store *store.Store
-	keep  time.Duration
+	store      *store.Store
+	keep       time.Duration
+	declinedOn []int
+	declined   bool
+}
+
+// MayDecline reports whether the operator says that the tool does nothing when it answers with that status.
+func (a *Attempt) MayDecline(status int) bool { return slices.Contains(a.declinedOn, status) }
+
+// Decline returns the observer for a response with which the tool declined the attempt.
+func (a *Attempt) Decline(res *http.Response) Observer {
+	a.declined = true
+	return &digester{attempt: a, status: res.StatusCode, hash: sha256.New()}
+}
+
+// Status is the Countersign-Status of the tool's reply to the attempt.
+func (a *Attempt) Status() string {
+	switch {
+	case a.Shadowed:
+		return Shadowed
+	case a.declined:
+		return Declined
+	}
+	return Executed
 }
 
 // Finish records the outcome, and keeps reply for replay unless that is nil.

@@ -1,106 +1,191 @@
 package call
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/store"
 )
 
-// Stored judges a call from the arguments that the store keeps, as if its agent
-// had sent them again. The result goes through the same last check and spend as
-// a live request, so it runs only if the call is approved, even in shadow mode.
-//
-// The request has only the headers that were bound, and no MCP session.
-func (g *Gate) Stored(ctx context.Context, s *store.Store, c *approval.Call) (*Judged, *Answer) {
-	refuse := func(p *api.Problem) (*Judged, *Answer) {
-		return nil, &Answer{Problem: p, Labels: Labels{Status: p.Code, Ref: c.Ref}, hooks: PlainHooks{}}
-	}
-	if !c.State.Unspent() {
-		return refuse(Problem(c.State.Code(), ""))
-	}
-	args, err := s.Arguments(c.Ref, 0)
-	switch {
-	case errors.Is(err, store.ErrNotFound), err == nil && args.Unseen:
-		return refuse(Problem(NotSent, "The gate does not have this call's arguments, so only its agent can send it."))
-	case err != nil:
-		return refuse(storeProblem(err))
-	case !g.KnowsAgent(c.Agent):
-		return refuse(Problem(Unauthenticated, "The gate no longer knows this call's agent, so the call did not run."))
-	}
+// How long an agent has to learn what became of a call that ran from the store.
+const (
+	keepEdit  = time.Hour      // the edit that its resume ran
+	keepReply = 24 * time.Hour // the reply to a run on approval, unless the gate has replay_results
+)
 
-	r := storedRequest(c, &args.Binding).WithContext(ctx)
-	in := &Inbound{Gate: g, Store: s, Agent: identity.Principal{Name: c.Agent}, Request: r, Ref: c.Ref}
-	in.Body = g.Protocol.Write(args, r.Header)
+// Stored judges a call that runs on approval, from the arguments that the store
+// keeps. The result goes through the same last check and spend as a live request.
+func (g *Gate) Stored(ctx context.Context, s *store.Store, c *approval.Call, memory Memory) (*Judged, *Answer) {
+	r := &http.Request{Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, URL: new(url.URL), Header: http.Header{}}
+	if c.TLS {
+		r.TLS = &tls.ConnectionState{HandshakeComplete: true}
+	}
+	in := &Inbound{Gate: g, Store: s, Agent: identity.Principal{Name: c.Agent}, Request: r.WithContext(ctx), Ref: c.Ref, Stored: memory}
+	b := in.unread()
+	if !g.KnowsAgent(c.Agent) {
+		return nil, b.Refuse(Problem(Unauthenticated, "The gate no longer knows this call's agent, so the call did not run."))
+	}
+	return b.fromStore(c, evidence.ViaApproval)
+}
+
+// unread returns the request as one that no protocol has read.
+func (in *Inbound) unread() *Bound {
+	return &Bound{Inbound: in, Message: Message{Kind: Passthrough, Hooks: PlainHooks{}}}
+}
+
+// fromStore binds and judges the stored bytes of a call in place of b's own, as
+// if its agent had sent them. They run only if the call is approved, even in shadow mode.
+func (b *Bound) fromStore(c *approval.Call, via evidence.Via) (*Judged, *Answer) {
+	g := b.Gate
+	args, p := b.load(c.Ref)
+	if p != nil {
+		return nil, b.Refuse(p)
+	}
+	in := *b.Inbound
+	in.Arrived, in.Request = b.AsArrived(), b.storedRequest(c, args, via)
+	in.Body = g.Protocol.Write(args, in.Request.Header, b.Body)
 	bound, answer := in.Bind()
 	if answer != nil {
 		return nil, answer
 	}
 	j, answer := bound.Judge()
-	if answer != nil {
+	switch {
+	case answer != nil:
 		return nil, answer
+	case !j.Gated: // it has no spend to make it run once
+		return nil, j.Refuse(Problem(NotSent, "The gate has changed, and this call no longer needs an approval. Send the request itself."))
+	case j.request.Binding != args.Binding.Digest():
+		return nil, j.Refuse(Problem(approval.BindingMismatch, "This call was made with a credential that this request lacks, or the gate binds other headers than it did, so the call did not run. Send the same credential, or the original request."))
 	}
-	// A credential is bound only by its digest, and a read-only call has no spend to make it run once.
-	if !j.Gated || j.request.Binding != args.Binding.Digest() {
-		return refuse(Problem(NotSent, "This call needs its agent's credential, or the gate has changed since it was opened, so only its agent can send it."))
+
+	req := &j.request
+	req.Via, req.Attempts, req.Shadow, req.Likeness = via, c.Attempts, false, approval.Digest{}
+	req.Subject.CallID, req.Arguments, req.Replay = c.CallID, *args, g.replaysByRef()
+	if args.Binding.SHA256 != c.Proposed.SHA256 {
+		in.Edit = &Edit{SHA256: args.Binding.SHA256, Body: args.Body}
+		req.Keep = keepEdit
 	}
-	j.request.Shadow = false
+	if via == evidence.ViaApproval {
+		req.Keep = g.replyLifetime()
+	}
 	return j, nil
 }
 
-func storedRequest(c *approval.Call, b *approval.Binding) *http.Request {
-	path, _ := url.PathUnescape(b.Path) // if this fails, the binding won't match
-	r := &http.Request{
-		Method: b.Method, Host: b.Host, URL: &url.URL{Path: path, RawPath: b.Path, RawQuery: b.Query},
-		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: http.Header{},
+func (g *Gate) replyLifetime() time.Duration {
+	return cmp.Or(time.Duration(g.Options.ReplayResults), keepReply)
+}
+
+// replaysByRef reports whether a resume may get a stored reply. Once a call has
+// ended, nothing shows whose credential it ran under.
+func (g *Gate) replaysByRef() bool { return g.Options.ReplayResults > 0 && !g.bindsCredential() }
+
+// load returns a call's arguments, and charges the agent for their memory.
+func (in *Inbound) load(ref string) (*store.Arguments, *api.Problem) {
+	size, err := in.Store.ArgumentsSize(ref)
+	if err == nil && !in.Stored.Reserve(min(size, in.Gate.Options.MaxBody)) {
+		return nil, Problem(Overloaded, "")
 	}
-	if c.TLS {
-		r.TLS = &tls.ConnectionState{HandshakeComplete: true}
+	var args *store.Arguments
+	if err == nil {
+		args, err = in.Store.Arguments(ref, 0)
+	}
+	switch {
+	case errors.Is(err, store.ErrNotFound), err == nil && args.Unseen:
+		return nil, Problem(NotSent, "The gate does not have this call's arguments, so it can't send them. Send the request itself.")
+	case err != nil:
+		return nil, storeProblem(err)
+	}
+	return args, nil
+}
+
+// storedRequest returns the request that has the call's bound parts. Its unbound
+// headers and credentials are the live request's or, if there is none, the call's first.
+func (b *Bound) storedRequest(c *approval.Call, args *store.Arguments, via evidence.Via) *http.Request {
+	bound := &args.Binding
+	path, _ := url.PathUnescape(bound.Path) // if this fails, the binding won't match
+	r := b.Request.Clone(b.Request.Context())
+	r.Method, r.Host, r.URL = bound.Method, bound.Host, &url.URL{Path: path, RawPath: bound.Path, RawQuery: bound.Query}
+	r.RequestURI, r.Trailer = r.URL.RequestURI(), nil
+	for name, values := range r.Header {
+		if b.Gate.bindsInClear(name, values) || ofCall(name) {
+			delete(r.Header, name)
+		}
 	}
 	if c.CallID != "" {
 		r.Header.Set(CallIDHeader, c.CallID)
 	}
-	for _, f := range b.Fields {
-		if f.Namespace == approval.Header {
-			r.Header[http.CanonicalHeaderKey(f.Name)] = strings.Split(f.Value, "\n")
+	for _, f := range slices.Concat(bound.Fields, args.Passed) {
+		name := http.CanonicalHeaderKey(f.Name)
+		if f.Namespace == approval.Header || f.Namespace == passedHeader && (via == evidence.ViaApproval || ofCall(name)) {
+			r.Header[name] = strings.Split(f.Value, "\n")
 		}
 	}
 	return r
 }
 
-// Reassess applies the gate's policy to an open call, so that approvers see
-// what it now needs. No guarantee rests on this: each vote and spend reassesses too.
-func (g *Gate) Reassess(s *store.Store, c *approval.Call) error {
-	args, err := s.Arguments(c.Ref, 0)
-	if errors.Is(err, store.ErrNotFound) {
+// bindsInClear reports whether a header is bound by its value, which the store therefore has.
+func (g *Gate) bindsInClear(name string, values []string) bool {
+	fields, p := g.boundFields(http.Header{name: values})
+	return p != nil || len(fields) > 0 && fields[0].Namespace == approval.Header
+}
+
+// passedHeader is the namespace of the fields in [store.Arguments.Passed].
+const passedHeader = "passed"
+
+const idempotencyKey = "Idempotency-Key"
+
+// ofCall reports whether a header is the same for every attempt of a call, though
+// it is not bound as it was sent.
+func ofCall(name string) bool {
+	return name == idempotencyKey || name == "Content-Type" || name == CallIDHeader
+}
+
+// passed returns what a later attempt may need of the headers that are not bound.
+func (b *Bound) passed(runs bool) (fields []approval.Field) {
+	g := b.Gate
+	if !runs && g.Options.Resume == "" && !g.Options.IgnoreIdempotencyKey {
 		return nil
-	} else if err != nil {
-		return err
 	}
-	j, binding := g.Judge(args), args.Binding.Digest()
-	apply := func(step *approval.Step, c *approval.Call) error {
-		if j.Denial == nil && c.Current.Binding == binding {
-			c.Reassess(step, &j.Terms)
+	for name, values := range b.Header {
+		// A kept reply must suit whoever collects it, so the gate asks for no encoding.
+		wanted := runs && name != "Accept-Encoding" || g.Protocol.Treats(name) == Pass
+		if ofCall(name) || wanted && g.treatment(name) == Pass {
+			fields = append(fields, approval.Field{Namespace: passedHeader, Name: name, Value: strings.Join(values, "\n")})
 		}
-		return nil
 	}
-	// Most calls don't change. Trying it on our own copy first saves them a commit.
-	trial := approval.Step{Now: time.Now()}
-	_ = apply(&trial, c)
-	if len(trial.Events) == 0 {
-		return nil
+	return fields
+}
+
+// useFirstKey gives the tool the Idempotency-Key of the call's first request, so
+// that it takes every attempt for one.
+func (j *Judged) useFirstKey() *Answer {
+	args, err := j.Store.Arguments(j.Ref, 0)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil // a rule allowed it, or it has just ended
+	} else if err != nil {
+		return j.storeFailed(err)
 	}
-	_, err = s.Under(g.Name, g.terms.Policy).Update(c.Ref, nil, apply)
-	if errors.Is(err, store.ErrPolicyChanged) {
-		return nil // whoever put the other policy in force reassesses the call
+	for _, f := range args.Passed {
+		if f.Name == idempotencyKey {
+			j.Header[idempotencyKey] = strings.Split(f.Value, "\n")
+		}
 	}
-	return err
+	return nil
+}
+
+// HasCredential reports whether a binding covers a secret. The store has only its
+// digest, so no request can run that call but one from its agent.
+func HasCredential(b *approval.Binding) bool {
+	return slices.ContainsFunc(b.Fields, func(f approval.Field) bool { return f.Namespace == approval.Credential })
 }

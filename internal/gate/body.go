@@ -104,15 +104,21 @@ func (x *exchange) setReadDeadline(t time.Time) {
 	_ = http.NewResponseController(x.w).SetReadDeadline(t) // without one, the budget still holds
 }
 
-// decodingMemory charges an agent for a decoded body, as readAll does for the bytes that came.
-type decodingMemory struct {
+// agentMemory charges an agent for a decoded or stored body, as readAll does for the bytes that came.
+type agentMemory struct {
 	runtime *Runtime
 	agent   string
 	share   share
 }
 
-func (m *decodingMemory) Reserve(n int64) bool {
+func (m *agentMemory) Reserve(n int64) bool {
 	return m.runtime.memory.take(&m.share, m.agent, n, m.runtime.Config().MaxInFlight)
 }
 
-func (m *decodingMemory) Release() { m.runtime.memory.release(&m.share) }
+func (m *agentMemory) Release() { m.runtime.memory.release(&m.share) }
+
+func (x *exchange) releaseStored() {
+	if x.stored.share.size > 0 {
+		x.stored.Release()
+	}
+}

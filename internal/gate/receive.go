@@ -23,9 +23,14 @@ func (x *exchange) receive(g *Gate) (in *call.Inbound, p *api.Problem) {
 	if p == nil && x.body == nil {
 		x.body, p = x.readBody(g, in.Agent.Name)
 	}
-	in.Body = x.body
+	x.releaseStored()
+	x.stored = agentMemory{runtime: x.runtime, agent: in.Agent.Name}
+	in.Body, in.Stored = x.body, &x.stored
+	if g.Options.Resume != "" {
+		in.Root = func() string { return g.Root(x.r) }
+	}
 	if in.Request.Header["Content-Encoding"] != nil {
-		in.Memory = &decodingMemory{runtime: x.runtime, agent: in.Agent.Name}
+		in.Memory = &agentMemory{runtime: x.runtime, agent: in.Agent.Name}
 	}
 	return in, p
 }

@@ -28,6 +28,7 @@ type Gate struct {
 	*call.Gate
 	Proxy  upstream.Proxy
 	Expand func(r *http.Request, placeholder string) string // for agent_from
+	Root   func(r *http.Request) string                     // see [call.Inbound]
 }
 
 // Compile completes a spec with its rules and, unless mcpConfig is nil, with MCP.
@@ -73,6 +74,8 @@ type Runtime struct {
 	config     atomic.Pointer[Config]
 	installing sync.RWMutex // held while the store has a new policy and config does not yet
 
+	installed chan struct{} // tells the runner of a new config
+
 	stopping context.Context
 	stop     context.CancelFunc
 	busy     sync.RWMutex // read-held by each call from before its spend until its outcome
@@ -95,6 +98,8 @@ func Open(opts store.Options) (_ *Runtime, err error) {
 	}
 	rt.stopping, rt.stop = context.WithCancel(context.Background())
 	rt.config.Store(&Config{})
+	rt.installed = make(chan struct{}, 1)
+	go rt.runApproved()
 	return rt, nil
 }
 
@@ -124,6 +129,8 @@ func (rt *Runtime) Install(c *Config) error {
 	if err := rt.Store.Restrict(c.restrict(rt.Store.Lagging())); err != nil {
 		rt.Log.Warn("the store keeps the gates' earlier approvers until the next reload", "error", err)
 	}
+
+	nudge(rt.installed)
 
 	// If there are few open calls, they are up to date when the reload returns.
 	done := make(chan struct{})
@@ -169,26 +176,6 @@ func (rt *Runtime) reassessAll(config *Config) error {
 		}
 	}
 	return nil
-}
-
-// Run sends an approved call from the store, with no request from its agent, and
-// discards the reply. It returns nil if the tool responded.
-func (rt *Runtime) Run(ctx context.Context, c *approval.Call) *api.Problem {
-	g := rt.Config().Gates[c.Gate]
-	if g == nil {
-		return gateRemoved()
-	}
-	j, answer := g.Stored(ctx, rt.Store, c)
-	if answer == nil {
-		answer = rt.send(g, j, nil)
-	}
-	if answer == nil {
-		return nil
-	}
-	if answer.Unrecorded != nil {
-		rt.Store.Refuse(*answer.Unrecorded)
-	}
-	return answer.Problem
 }
 
 func gateRemoved() *api.Problem {

@@ -21,7 +21,8 @@ type exchange struct {
 	r       *http.Request
 	body    []byte // nil until it has been read
 	memory  share
-	hold    *hold // nil until the request first waits
+	stored  agentMemory // for the bytes of a call that it resumes
+	hold    *hold       // nil until the request first waits
 }
 
 // Serve takes a request through the gate of that name.
@@ -41,7 +42,7 @@ func (x *exchange) serve() (answer *call.Answer) {
 	var j *call.Judged
 	for {
 		g := x.runtime.Config().Gates[x.name]
-		if j == nil || g == nil || j.Gate != g.Gate {
+		if j == nil || g == nil || j.Gate != g.Gate || answer.Superseded {
 			j, answer = x.judge(g, j)
 			if answer != nil {
 				return answer
@@ -51,7 +52,7 @@ func (x *exchange) serve() (answer *call.Answer) {
 		switch {
 		case answer == nil:
 			return nil
-		case answer.Outdated && x.runtime.Settled().Gates[x.name] != g:
+		case answer.Superseded, answer.Outdated && x.runtime.Settled().Gates[x.name] != g:
 			continue
 		case answer.Pending == nil || !x.wait(j, answer):
 			return answer
@@ -59,8 +60,8 @@ func (x *exchange) serve() (answer *call.Answer) {
 	}
 }
 
-// judge authenticates, reads, binds and judges the request. If a reload has
-// replaced the gate, earlier is the request as the old gate judged it.
+// judge authenticates, reads, binds and judges the request. If a reload has replaced
+// the gate, or an edit the stored call, earlier is the request as it was judged before.
 func (x *exchange) judge(g *Gate, earlier *call.Judged) (*call.Judged, *call.Answer) {
 	in, p := x.receive(g)
 	switch {
@@ -71,11 +72,7 @@ func (x *exchange) judge(g *Gate, earlier *call.Judged) (*call.Judged, *call.Ans
 	case earlier != nil:
 		in.Ref = earlier.Ref
 	}
-	bound, answer := in.Bind()
-	if answer != nil {
-		return nil, answer
-	}
-	return bound.Judge()
+	return in.Resolve()
 }
 
 // send finds the request's call and, if that lets it go, takes it to the tool.
@@ -108,4 +105,5 @@ func (x *exchange) Label(l call.Labels) {
 func (x *exchange) release() {
 	x.endHold()
 	x.runtime.memory.release(&x.memory)
+	x.releaseStored()
 }

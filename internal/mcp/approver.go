@@ -68,7 +68,7 @@ func (p *protocol) Expect(g *call.Gate, a *api.Approval) ([]approval.Field, erro
 }
 
 // Write puts the bound parts of a tools/call together again, each byte for byte.
-func (*protocol) Write(a *store.Arguments, header http.Header) []byte {
+func (*protocol) Write(a *store.Arguments, header http.Header, _ []byte) []byte {
 	header.Set("Accept", "application/json, text/event-stream")
 	params := []string{`"name":` + string(quote(a.Binding.Field(approval.MCP, "name")))}
 	var meta []string

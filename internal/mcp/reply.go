@@ -93,8 +93,11 @@ type callObserver struct {
 }
 
 func (r *callRequest) Observe(res *http.Response, a *call.Attempt) call.Observer {
-	if a == nil {
+	switch {
+	case a == nil:
 		return nil
+	case a.MayDecline(res.StatusCode) && lacksResult(res):
+		return a.Decline(res)
 	}
 	o := &callObserver{request: r, attempt: a, id: idOf(r.id), status: res.StatusCode}
 	o.replyReader = newReplyReader(res, resultDepth, o.onReply)

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -26,7 +27,7 @@ type Policy struct {
 // Compile checks cfg for an HTTP or an MCP gate. If people is nil, groups and
 // quorums go unchecked.
 func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
-	if err := cfg.CheckUnlisted(); err != nil {
+	if err := cmp.Or(cfg.CheckUnlisted(), CheckOnApproval(cfg.OnApproval)); err != nil {
 		return nil, err
 	}
 	if mcp && cfg.Opaque {
@@ -98,7 +99,7 @@ func (p *Policy) Rules() (names []string) {
 
 // checkTool compiles the tool's route and checks it against the earlier tools.
 func (p *Policy) checkTool(t *Tool) (err error) {
-	if err := checkName(t.Name); err != nil {
+	if err := cmp.Or(checkName(t.Name), CheckOnApproval(t.OnApproval)); err != nil {
 		return err
 	}
 	switch {

@@ -37,6 +37,10 @@ type Config struct {
 	// How long an approval may wait to be spent. Default: 1h.
 	ApprovalTTL text.Duration `json:"approval_ttl,omitempty"`
 
+	// What approving a call does: "wait" (the default) leaves it for its agent
+	// to send, and "run" has the gate send it at once.
+	OnApproval string `json:"on_approval,omitempty"`
+
 	// Opaque is the gate's opaque_paths, which is not set here.
 	Opaque bool `json:"-"`
 }
@@ -61,6 +65,9 @@ type Tool struct {
 	// MCP: a round that answers the server's request for input needs no
 	// approval of its own.
 	TrustInputs bool `json:"trust_inputs,omitempty"`
+
+	// Replaces the gate's on_approval.
+	OnApproval string `json:"on_approval,omitempty"`
 
 	// The first rule that matches decides.
 	Rules []Rule `json:"rules,omitempty"`

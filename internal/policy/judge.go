@@ -64,6 +64,7 @@ type Verdict struct {
 	From      []string // Ask: their groups; empty is any approver
 	NotOwner  bool     // Ask
 	Notify    []string // Ask
+	Run       bool     // Ask: the gate sends the call once it is approved
 
 	PendingTTL  time.Duration
 	ApprovalTTL time.Duration
@@ -112,6 +113,7 @@ func stricter(v, other Verdict) Verdict {
 		return v
 	}
 	v.NotOwner, v.Provisional = v.NotOwner || other.NotOwner, v.Provisional || other.Provisional
+	v.Run = v.Run && other.Run
 	v.PendingTTL, v.ApprovalTTL = min(v.PendingTTL, other.PendingTTL), min(v.ApprovalTTL, other.ApprovalTTL)
 	switch {
 	case len(v.From) == 0:
@@ -137,7 +139,7 @@ func (v Verdict) strictness() int {
 
 func (p *Policy) judgeTool(t *Tool, in Input, steps *[]Step) Verdict {
 	v := Verdict{
-		Effect: evidence.Ask, Approvals: 1,
+		Effect: evidence.Ask, Approvals: 1, Run: p.runs(t),
 		PendingTTL:  p.config.PendingTTL.Or(defaultPendingTTL),
 		ApprovalTTL: p.config.ApprovalTTL.Or(defaultApprovalTTL),
 	}

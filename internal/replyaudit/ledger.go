@@ -160,6 +160,9 @@ func (c *seenCall) finish(e *evidence.Event) {
 	case e.Outcome == evidence.NotSent:
 		c.sent--
 		c.progress, c.how = unspent, "never reached the tool"
+	case e.Outcome == evidence.Declined:
+		c.sent--
+		c.progress, c.how = unspent, fmt.Sprintf("was declined by the tool, which answered %d", e.Status)
 	case e.Outcome != evidence.Responded:
 		c.progress, c.how = uncertain, "was sent, and its outcome is unknown"
 	case e.IsError:

@@ -83,7 +83,7 @@ func (g *guarded) header(h http.Header) {
 }
 
 func (g *guarded) links() links {
-	r := g.request.Request
+	r := g.request.AsArrived()
 	return links{Entrance: g.guard.Entrance(r), dialed: g.dialed, sent: g.sent, sentPath: r.URL.EscapedPath()}
 }
 
@@ -123,7 +123,10 @@ func (d *delivery) withheld(status int, why error) *call.Answer {
 	j := d.request
 	d.log.Warn("a reply was withheld, because it could not be searched for the tool's credential", "gate", j.Gate.Name, "ref", j.Ref, "error", why)
 	detail := fmt.Sprintf("The tool answered with status %d, but the gate withheld the reply, which it could not search for the tool's credential: %v. ", status, why)
-	if j.Gated {
+	switch {
+	case j.Gated && d.attempt.Status() == call.Declined:
+		return j.Tell(call.Problem(call.NotSent, detail+"That status means that the tool did nothing, so it is safe to send the same request again."))
+	case j.Gated:
 		return j.Tell(call.Problem(approval.AlreadyExecuted, detail+"The tool did get the call, so do not repeat it."))
 	}
 	p := call.Problem(call.UnsupportedEncoding, detail+"Ask for it whole, with Accept-Encoding: identity.")

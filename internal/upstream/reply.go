@@ -87,13 +87,10 @@ func (d *delivery) WriteHeader(code int) {
 }
 
 func (d *delivery) status() string {
-	switch {
-	case d.attempt == nil:
+	if d.attempt == nil {
 		return call.Forwarded
-	case d.attempt.Shadowed:
-		return call.Shadowed
 	}
-	return call.Executed
+	return d.attempt.Status()
 }
 
 func (d *delivery) Write(p []byte) (int, error) {

@@ -87,7 +87,7 @@ def test_every_code_of_the_gate_has_its_kind():
             assert (result.kind, result.code) == (kind, code)
 
     source = "".join(file.read_text() for part in ("approval", "internal/call") for file in (ROOT / part).glob("*.go"))
-    gates = set(re.findall(r'Code += "(\w+)"', source)) - {"go"}  # which no agent sees
+    gates = set(re.findall(r'Code += "(\w+)"', source)) - {"go", "superseded", "as_twin"}  # which no agent sees
     assert gates == {*kinds["not_executed"], *kinds["no_result"]}, "teach both clients the gate's new code"
 
 

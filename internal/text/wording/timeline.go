@@ -92,7 +92,7 @@ func Narrate(e evidence.Event) Entry {
 		if e.Shadow {
 			m.What = "Let through to the tool by shadow mode"
 		}
-		m.Detail = fmt.Sprintf("Digest %s, attempt %d.", shortDigest(e.SHA256), e.Attempt)
+		m.Detail = fmt.Sprintf("Digest %s, attempt %d.", shortDigest(e.SHA256), e.Attempt) + startedVia(e)
 	case evidence.Finished:
 		ended := Outcome(api.Attempt{Outcome: string(e.Outcome), Status: e.Status, ResultSHA256: e.ResultSHA256, IsError: e.IsError, Accepted: e.Accepted})
 		m.Tone, m.What, m.Detail = ended.Tone, ended.What, ended.Detail
@@ -102,6 +102,18 @@ func Narrate(e evidence.Event) Entry {
 		m.Tone, m.What, m.Detail = "info", "Statement by "+who, "Their own account, which the gate did not observe."
 	}
 	return m
+}
+
+func startedVia(e evidence.Event) string {
+	switch e.Via {
+	case evidence.ViaResume:
+		return " The agent resumed it, and the gate sent the stored bytes."
+	case evidence.ViaTwin:
+		return " The agent sent the same arguments in other bytes (" + shortDigest(e.TwinSHA256) + "), and the gate sent the approved ones."
+	case evidence.ViaApproval:
+		return " The gate ran it on approval."
+	}
+	return ""
 }
 
 func assessment(e evidence.Event) string {
@@ -118,7 +130,9 @@ func Outcome(a api.Attempt) Entry {
 	case outcome == "":
 		return Entry{Tone: "info", What: "Running"}
 	case outcome == evidence.NotSent:
-		return Entry{Tone: "warn", What: "Not sent", Detail: "The tool could not be reached."}
+		return Entry{Tone: "warn", What: "Not sent", Detail: "The tool could not be reached, or did not take the request."}
+	case outcome == evidence.Declined:
+		return Entry{Tone: "warn", What: fmt.Sprint("The tool declined it with ", a.Status), Detail: "The gate’s operator says that the tool then does nothing."}
 	case outcome != evidence.Responded:
 		return Entry{Tone: "bad", What: "Outcome unknown", Detail: "It was sent, and no complete answer came."}
 	case a.Accepted:

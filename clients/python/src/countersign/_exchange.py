@@ -24,7 +24,7 @@ _NOT_STARTED |= {"digest_mismatch", "binding_mismatch"}
 # These speak only of the request that they answer.
 _REFUSED = {"denied", "policy_error", "bad_request", "unauthenticated", "too_large", "unsupported_encoding"}
 _PASSING = {"store_unavailable", "overloaded"}  # no reason to end a wait
-_REFUSED |= {"too_many_pending", "too_slow", "frozen"} | _PASSING
+_REFUSED |= {"too_many_pending", "too_slow", "not_found", "frozen"} | _PASSING
 
 
 class Exchange:
