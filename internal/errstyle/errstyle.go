@@ -29,7 +29,7 @@ const (
 	// This response header has the message when there can be no body.
 	messageHeader = "Countersign-Message"
 
-	// maxPart bounds the detail, the reason and the approved arguments, in bytes.
+	// maxPart bounds each part of a message that an agent or an approver can lengthen, in bytes.
 	maxPart = 4 << 10
 )
 
@@ -97,17 +97,31 @@ func (f *refusal) transient() bool {
 // message words p so that it is safe in a terminal, where an exception ends up.
 func message(p api.Problem) string {
 	if p.ApprovedBody != nil {
-		p.Detail = "A person approved other arguments in place of these, which did not run. "
-		arguments := string(p.ApprovedBody)
-		if arguments != "" && len(arguments) <= maxPart && text.Line(arguments) == arguments {
-			p.Detail += "To run the approved ones, make the same call with exactly those arguments, in the same order."
-		} else {
-			p.Detail += "They can't be shown here. To get them, send the same request with \"" + choiceHeader + ": problem\"."
-			p.ApprovedBody = nil
-		}
+		rewordEdit(&p)
 	}
 	p.Detail, p.Reason = oneLine(p.Detail), oneLine(p.Reason)
-	return wording.Refusal(&p)
+	m := wording.Refusal(&p)
+	if p.ResumeURL != "" {
+		m += "\nresume_url: " + oneLine(p.ResumeURL) // by the name that the detail gives it
+	}
+	return m
+}
+
+// rewordEdit replaces a detail that names a member which no style has. It leaves
+// the approved arguments in p only if a message can show them exactly.
+func rewordEdit(p *api.Problem) {
+	p.Detail = "A person approved other arguments in place of these, which did not run. "
+	if p.ResumeURL != "" {
+		p.Detail += "To run the approved ones, POST to resume_url. "
+	}
+	arguments := string(p.ApprovedBody)
+	switch {
+	case arguments == "" || len(arguments) > maxPart || text.Line(arguments) != arguments:
+		p.Detail += "They can't be shown here. To get them, send the same request with \"" + choiceHeader + ": problem\"."
+		p.ApprovedBody = nil
+	case p.ResumeURL == "":
+		p.Detail += "To run the approved ones, make the same call with exactly those arguments, in the same order."
+	}
 }
 
 func oneLine(s string) string {

@@ -41,6 +41,8 @@ func TestClientsRetryOnlyWhatWasNotSentAndMayPass(t *testing.T) {
 		{"pending", 428, 428, false},
 		{"rejected", 403, 403, false},
 		{"unauthenticated", 401, 401, false},
+		{"not_found", 404, 404, false},
+		{"digest_mismatch", 409, 409, false},
 		{"in_progress", 409, 409, false},
 		{"already_executed", 409, 409, false},
 		{"outcome_unknown", 502, 409, false},
@@ -90,6 +92,28 @@ func TestAnEditIsShownExactlyOrNotAtAll(t *testing.T) {
 		got := message(api.Problem{Code: "modified", ApprovedBody: []byte(body)})
 		if strings.HasSuffix(got, "\nApproved arguments: "+body) != shown || strings.Contains(got, choiceHeader) == shown {
 			t.Errorf("for %.20q: %.300q", body, got)
+		}
+	}
+}
+
+func TestEveryStyleSaysHowToResume(t *testing.T) {
+	p := pending
+	p.ResumeURL, p.RunsOnApproval = "https://tools.example.com/.countersign/calls/r1/resume", true
+	for name := range styles {
+		if got := reword(name, request("POST", "/"), "", p).Body; !strings.Contains(string(got), "resume_url: "+p.ResumeURL) {
+			t.Errorf("%s: %s", name, got)
+		}
+	}
+	for name, path := range map[string]string{"stripe": "error.", "openai": "error.", "github": "", "graphql": "errors.0.extensions."} {
+		got := gjson.ParseBytes(reword(name, request("POST", "/"), "", p).Body)
+		if got.Get(path+"resume_url").Str != p.ResumeURL || !got.Get(path+"runs_on_approval").Bool() {
+			t.Errorf("%s: %s", name, got)
+		}
+	}
+	for _, edit := range []string{"amount=5", "\xff"} {
+		p.ApprovedBody = []byte(edit)
+		if got := message(p); !strings.Contains(got, "POST to resume_url") || strings.Contains(got, "base64") {
+			t.Errorf("for %q: %s", edit, got)
 		}
 	}
 }

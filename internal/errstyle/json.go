@@ -13,12 +13,16 @@ import (
 
 // facts are the members that a program needs, beside the message for a model.
 type facts struct {
-	Code      string `json:"code"`
-	Ref       string `json:"ref,omitempty"`
-	ReviewURL string `json:"review_url,omitempty"`
+	Code           string `json:"code"`
+	Ref            string `json:"ref,omitempty"`
+	ReviewURL      string `json:"review_url,omitempty"`
+	ResumeURL      string `json:"resume_url,omitempty"`
+	RunsOnApproval bool   `json:"runs_on_approval,omitempty"`
 }
 
-func (f *refusal) facts() facts { return facts{f.Code, f.Ref, f.ReviewURL} }
+func (f *refusal) facts() facts {
+	return facts{f.Code, f.Ref, f.ReviewURL, f.ResumeURL, f.RunsOnApproval}
+}
 
 func stripe(f *refusal) api.Response { return errorObject(f, "api_error", "Stripe-Should-Retry") }
 
