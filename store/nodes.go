@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/countersign-proxy/countersign/store/internal/kv"
@@ -38,6 +39,8 @@ type membership struct {
 	left         bool
 	silent       map[string]silence
 	oldestReader int // among the nodes, once the current transaction has looked
+
+	suspected atomic.Pointer[[]string] // nodes silent for proofBeats; anyone may read this
 }
 
 type silence struct {
@@ -74,13 +77,24 @@ func (m *membership) evictSilent(t *txn) error {
 		return true
 	})
 	m.silent = silent
+	var suspected []string
 	for id, s := range silent {
+		if s.beats >= proofBeats {
+			suspected = append(suspected, id)
+		}
 		if s.beats >= deadAfter {
 			t.store.opts.Logger.Warn("a node has stopped committing, so its running calls become unknown", "node", id)
 			t.delete(kv.Nodes, []byte(id))
 		}
 	}
+	m.suspected.Store(&suspected)
 	return nil
+}
+
+// suspects reports whether that node has probably died, though it is too soon to evict it.
+func (m *membership) suspects(node string) bool {
+	suspected := m.suspected.Load()
+	return suspected != nil && slices.Contains(*suspected, node)
 }
 
 func (*membership) gone(t *txn, node string) bool {

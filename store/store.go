@@ -78,6 +78,7 @@ type Store struct {
 
 	queue        queue
 	watchers     watchers
+	holds        holds
 	floods       floods
 	control      atomic.Pointer[control]       // as last committed
 	confirmed    atomic.Pointer[evidence.Tree] // the log, as of this node's last confirmed commit that read it

@@ -28,6 +28,11 @@ type topology interface {
 	// started follows a spend.
 	started(t *txn, e *entry)
 
+	// shareHold tells other nodes whether this one holds a request for that call.
+	shareHold(ref string)
+	// heldElsewhere keeps those of refs for which another node that lives holds a request.
+	heldElsewhere(refs []string) []string
+
 	// gone reports whether that node has stopped, so that it will finish no attempt.
 	gone(t *txn, node string) bool
 	// mayBeDue reports whether any open call could have changed by itself.
@@ -68,3 +73,5 @@ func (single) afterBatch(*txn)                        {}
 func (single) committed()                             {}
 func (single) failed(*txn, []change, error)           {}
 func (single) started(*txn, *entry)                   {}
+func (single) shareHold(string)                       {}
+func (single) heldElsewhere([]string) []string        { return nil }

@@ -25,11 +25,7 @@ func (s *Service) Calls(ctx context.Context, who identity.Principal, f store.Fil
 	if err != nil {
 		return api.CallList{}, err
 	}
-	list := api.CallList{Calls: make([]api.Call, len(calls)), Next: next}
-	for i, c := range calls {
-		list.Calls[i] = s.describe(c)
-	}
-	return list, nil
+	return api.CallList{Calls: s.describeAll(calls...), Next: next}, nil
 }
 
 // Pending counts the pending calls that who may see.
@@ -200,7 +196,26 @@ func (s *Service) load(who identity.Principal, ref string) (*approval.Call, *sto
 	}
 }
 
-func (s *Service) describe(c *approval.Call) api.Call {
+func (s *Service) describe(c *approval.Call) api.Call { return s.describeAll(c)[0] }
+
+// describeAll asks the store once which of the calls have an agent waiting.
+func (s *Service) describeAll(calls ...*approval.Call) []api.Call {
+	var open []string
+	for _, c := range calls {
+		if !c.State.Ended() {
+			open = append(open, c.Ref)
+		}
+	}
+	held, out := s.Store.Held(open...), make([]api.Call, len(calls))
+	for i, c := range calls {
+		out[i] = s.outline(c)
+		out[i].Waiting = held[c.Ref]
+	}
+	return out
+}
+
+// outline is what the call itself and the config say of it.
+func (s *Service) outline(c *approval.Call) api.Call {
 	scheme, need := "http://", &c.Requirement
 	if c.TLS {
 		scheme = "https://"
@@ -212,7 +227,7 @@ func (s *Service) describe(c *approval.Call) api.Call {
 		SHA256: c.Current.SHA256.String(), Binding: c.Current.Binding.String(), Revision: c.Revision,
 		Effect: string(need.Effect), Rule: need.Rule, ApprovalsNeeded: need.Approvals, From: need.From, NotOwner: need.Excluded != "",
 		Votes:     make([]api.Vote, len(c.Votes)),
-		CreatedAt: c.OpenedAt, Waiting: s.Held(c.Ref), Continues: c.Continues, ReviewURL: config.ReviewURL(c.Ref),
+		CreatedAt: c.OpenedAt, Continues: c.Continues, ReviewURL: config.ReviewURL(c.Ref),
 	}
 	if g := config.Gates[c.Gate]; g != nil {
 		out.MCP = g.IsMCP()

@@ -14,6 +14,7 @@ type hold struct {
 	until     time.Time
 	place     share
 	watch     *store.Watch
+	release   func()      // see [store.Store.Hold]
 	cancelled func() bool // see [call.Hooks]
 }
 
@@ -54,7 +55,7 @@ func (x *exchange) beginHold(j *call.Judged, p *api.Problem) bool {
 	}
 	topics, cancelled := j.Message.Hooks.Cancellation()
 	h.watch, h.cancelled = rt.Store.Watch(append(topics, h.ref)...), cancelled
-	rt.countHeld(h.ref, 1)
+	h.release = rt.Store.Hold(h.ref, h.until)
 	x.hold = h
 	return true
 }
@@ -70,21 +71,5 @@ func (x *exchange) endHold() {
 	}
 	x.hold.watch.Stop()
 	x.runtime.places.release(&x.hold.place)
-	x.runtime.countHeld(x.hold.ref, -1)
-}
-
-func (rt *Runtime) countHeld(ref string, delta int) {
-	rt.heldMu.Lock()
-	defer rt.heldMu.Unlock()
-	rt.held[ref] += delta
-	if rt.held[ref] == 0 {
-		delete(rt.held, ref)
-	}
-}
-
-// Held reports whether this node is holding a request for the call.
-func (rt *Runtime) Held(ref string) bool {
-	rt.heldMu.Lock()
-	defer rt.heldMu.Unlock()
-	return rt.held[ref] > 0
+	x.hold.release()
 }

@@ -59,6 +59,7 @@ func (r *runner) startDue() (left bool) {
 	if err != nil {
 		return true
 	}
+	held := r.Store.Held(refs...)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	refused := map[string]refusals{}
@@ -67,8 +68,8 @@ func (r *runner) startDue() (left bool) {
 		if was.count > 0 {
 			refused[ref] = was
 		}
-		// A request that is held for the call is about to run it, and to take the reply.
-		if len(r.running) < maxRuns && !r.running[ref] && !r.Held(ref) && backedOff(was.count, was.last) {
+		// A request that is held for the call, on any node, is about to run it, and to take the reply.
+		if len(r.running) < maxRuns && !r.running[ref] && !held[ref] && backedOff(was.count, was.last) {
 			r.start(ref)
 		}
 	}

@@ -83,14 +83,11 @@ type Runtime struct {
 	metrics *metrics
 	memory  *budget // bytes of requests in flight
 	places  *budget // held requests
-
-	heldMu sync.Mutex
-	held   map[string]int // requests held on this node, by ref
 }
 
 // Open opens a store, and returns a runtime that has no gates yet.
 func Open(opts store.Options) (_ *Runtime, err error) {
-	rt := &Runtime{Log: opts.Logger, metrics: newMetrics(), memory: newBudget(), places: newBudget(), held: map[string]int{}}
+	rt := &Runtime{Log: opts.Logger, metrics: newMetrics(), memory: newBudget(), places: newBudget()}
 	opts.OnCommit = func(c store.Commit) { rt.metrics.committed(c, rt.Log) }
 	rt.Store, err = store.Open(opts)
 	if err != nil {
