@@ -1,6 +1,7 @@
 package notify_test
 
 import (
+	"compress/gzip"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -159,6 +160,22 @@ func TestCallsAreAnnouncedFromStartToEnd(t *testing.T) {
 	}
 	s.wantNoSecrets(t, g.Output())
 	g.Check(t)
+}
+
+func TestACompressedBodyIsAnnouncedDecoded(t *testing.T) {
+	s := newSite(t)
+	g := testkit.Start(t, s.config(""))
+	r := call("/close", "close").With("Content-Encoding", "gzip")
+	var compressed strings.Builder
+	z := gzip.NewWriter(&compressed)
+	fmt.Fprint(z, r.Body)
+	testkit.Must(t, z.Close())
+	r.Body = compressed.String()
+	g.Send(t, r).Want(t, 428, "pending")
+	testkit.Eventually(t, "Slack", func() bool { return len(s.slack.Received(private)) == 1 })
+	if got := s.slack.Received(private)[0].Body; !strings.Contains(got, account) || !strings.Contains(got, "decoded") {
+		t.Errorf("Slack got %s", got)
+	}
 }
 
 func TestNothingIsLostToAnOutageAReloadOrACrash(t *testing.T) {

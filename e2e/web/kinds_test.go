@@ -1,7 +1,10 @@
 package web_test
 
 import (
+	"compress/gzip"
+	"encoding/base64"
 	"fmt"
+	"html"
 	"regexp"
 	"strings"
 	"testing"
@@ -40,6 +43,28 @@ func TestKindsOfCall(t *testing.T) {
 		call.Body = "amount=900&memo=%41+b&to=y%26z"
 		w.Send(t, call).Want(t, 200, "executed")
 		w.tool.Want(t, call.Path, call.Body)
+	})
+
+	t.Run("a compressed body is shown decoded, and downloaded as it came", func(t *testing.T) {
+		var compressed strings.Builder
+		z := gzip.NewWriter(&compressed)
+		fmt.Fprint(z, `{"memo":"unpacked"}`)
+		testkit.Must(t, z.Close())
+		ref := w.pending(t, testkit.Request{Path: "/refunds/gzip", Body: compressed.String()}.With("Content-Encoding", "gzip"))
+		v, binding := w.visitor(t).signIn("dana"), w.Call(t, "audit", ref).Binding
+		want(t, v.get("/calls/"+ref), 200, "Body, decoded", "<bdi>unpacked</bdi>", `id="decoded"`)
+		want(t, v.get("/calls/"+ref+"/body?binding="+binding), 200, compressed.String())
+		want(t, v.get("/calls/"+ref+"/edit?binding="+binding), 422, "edited")
+	})
+
+	t.Run("an edit keeps a byte order mark", func(t *testing.T) {
+		ref := w.pending(t, testkit.Request{Path: "/refunds/mark", Body: "\uFEFF" + `{"amount":900}`})
+		v, binding := w.visitor(t).signIn("dana"), w.Call(t, "audit", ref).Binding
+		review := want(t, v.post("/calls/"+ref+"/edit", "binding", binding, "view", "whole", "body", `{"amount": 90}`), 200, "1 change")
+		edited := html.UnescapeString(regexp.MustCompile(`name="body_base64" value="([^"]+)"`).FindStringSubmatch(review.Body)[1])
+		if got, _ := base64.StdEncoding.DecodeString(edited); string(got) != "\uFEFF"+`{"amount":90}` {
+			t.Errorf("the edit is %q", got)
+		}
 	})
 
 	t.Run("an MCP call shows its arguments", func(t *testing.T) {
