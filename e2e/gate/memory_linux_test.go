@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/countersign-proxy/countersign/internal/testkit"
 )
 
 func (g rig) peakMegabytes(t *testing.T) int {
@@ -60,5 +62,19 @@ func TestMemoryUnderAFloodOfLargeBodies(t *testing.T) {
 	t.Logf("%d unfinished bodies of 10 MiB: at most %d MB resident", senders, peak)
 	if peak > 500 {
 		t.Error("that is over 500 MB")
+	}
+}
+
+func TestMemoryOfAnUpload(t *testing.T) {
+	const size = 512 << 20
+	g := behind(t, setup{gate: "tool search POST /search {\nread_only\n}"}, hashBody)
+	for i, length := range []int64{size, -1} {
+		reply := g.upload(t, testkit.NewClient(t), testkit.Request{Path: "/search"}, noise(size), length).Want(t, 200, "forwarded")
+		wantEqual(t, "the digest in the evidence", g.forwarded(t, i+1).SHA256, reply.Body)
+	}
+	peak := g.peakMegabytes(t)
+	t.Logf("read-only bodies of 512 MiB, one with a length and one in chunks: at most %d MB resident", peak)
+	if peak > 200 {
+		t.Error("that is over 200 MB")
 	}
 }

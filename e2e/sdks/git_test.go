@@ -180,6 +180,18 @@ func TestGitFetchInGzip(t *testing.T) {
 	}
 }
 
+func TestGitFetchOverMaxBody(t *testing.T) {
+	t.Parallel()
+	w := startGit(t, "errors git", "errors git\nmax_body 500")
+	w.sh(w.bare, `for n in $(seq 60); do git branch b$n $(git commit-tree -p main -m $n main^{tree}); done`).succeeds(t)
+	w.sh(w.clone, "git fetch -q; git for-each-ref 'refs/remotes/origin/b*' | wc -l").is(t, "60")
+	if !slices.ContainsFunc(w.tool.Received(""), func(r testkit.Received) bool {
+		return r.Header.Get("Content-Encoding") == "gzip" && len(r.Body) > 500
+	}) {
+		t.Error("the tool got no compressed request that is over max_body")
+	}
+}
+
 func TestGitShowsWhyItCannotRead(t *testing.T) {
 	t.Parallel()
 	w := startGit(t, "tool refs", "tool list GET /*/hidden.git/** {\ndeny `true` \"Not this list\"\n}\n"+

@@ -112,11 +112,7 @@ func Refuse(gate, agent string, r *http.Request, p *api.Problem) *Answer {
 func (b *Bound) Refuse(p *api.Problem) *Answer {
 	a := Refuse(b.Gate.Name, b.Agent.Name, b.Request, p)
 	a.Labels, a.hooks = b.Labels(p.Code), b.Message.Hooks
-	digest := b.arguments.Binding.SHA256
-	if digest == (approval.Digest{}) {
-		digest = approval.Sum(b.Body) // no arguments were found in it
-	}
-	a.Unrecorded.SHA256 = digest.String()
+	a.Unrecorded.SHA256 = b.sum()
 	return a
 }
 

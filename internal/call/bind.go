@@ -16,7 +16,7 @@ import (
 	"github.com/countersign-proxy/countersign/store"
 )
 
-// Inbound is a request whose agent is known and whose body has been read.
+// Inbound is a request whose agent is known and whose body has been read, unless it is an [Upload].
 type Inbound struct {
 	Gate  *Gate
 	Store *store.Store
@@ -26,6 +26,7 @@ type Inbound struct {
 
 	Request *http.Request // must not be changed, and its own body is never read
 	Body    []byte
+	Upload  Upload // if set, Body is nil
 	Memory  Memory // charged while the body is decoded; may be nil
 	Stored  Memory // charged for what is read from the store, until the request is answered
 

@@ -31,10 +31,12 @@ func (b *Bound) Judge() (*Judged, *Answer) {
 	req := &j.request
 	req.SHA256, req.TraceID = binding.SHA256, traceID(b.Request.Header)
 	extra := b.refuseUnlisted()
-	if extra != nil && g.Options.Mode != Shadow {
+	switch {
+	case extra != nil && (g.Options.Mode != Shadow || b.Upload != nil):
 		return nil, j.Refuse(extra)
-	}
-	if b.Message.Kind != ToolCall {
+	case b.Upload != nil:
+		return j.judgeUpload()
+	case b.Message.Kind != ToolCall:
 		return j, nil
 	}
 
@@ -92,11 +94,8 @@ func (b *Bound) verdict() (_ policy.Verdict, content []byte, invalid *api.Proble
 	g, m := b.Gate, &b.Message
 	in := g.input(&b.arguments)
 	in.Hinted, invalid = m.Hinted, m.Invalid
-	if m.Unchecked && in.Tool != nil && in.Tool.ReadOnly {
-		in.BodyUnknown = true
-		if v := g.Policy.Judge(in); v.Effect == policy.Forward {
-			return v, nil, nil // it is read-only whatever the arguments are
-		}
+	if v, ok := b.forwardsUnread(in); ok {
+		return v, nil, nil
 	}
 	if m.Unchecked {
 		in.Args, invalid = g.checkedContent(&b.arguments.Binding, m.Arguments, b.Memory)
@@ -104,6 +103,16 @@ func (b *Bound) verdict() (_ policy.Verdict, content []byte, invalid *api.Proble
 	// No rule reads invalid arguments, since the tool might read them differently.
 	in.BodyUnknown, in.Checked = invalid != nil, invalid == nil
 	return g.Policy.Judge(in), in.Args, invalid
+}
+
+// forwardsUnread reports whether the request is read-only whatever its arguments are.
+func (b *Bound) forwardsUnread(in policy.Input) (policy.Verdict, bool) {
+	if !b.Message.Unchecked || in.Tool == nil || !in.Tool.ReadOnly {
+		return policy.Verdict{}, false
+	}
+	in.BodyUnknown = true
+	v := b.Gate.Policy.Judge(in)
+	return v, v.Effect == policy.Forward
 }
 
 // revise lets the protocol change the call that the request will find or open.

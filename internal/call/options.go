@@ -61,10 +61,12 @@ type Options struct {
 	// How long the tool has for its whole answer to a gated call. Default: 10m.
 	AnswerTimeout text.Duration `json:"answer_timeout,omitempty"`
 
-	// The largest request body, in bytes, as it comes and once decoded. Default: 10 MiB.
+	// The largest request body, in bytes, as it comes and once decoded. A larger one
+	// streams through if it is read-only and no rule reads it. Default: 10 MiB.
 	MaxBody int64 `json:"max_body,omitempty"`
 
-	// How long an agent has to send a whole body. Default: 1m.
+	// How long an agent has to send a whole body, or each max_body bytes of one
+	// that streams through. Default: 1m.
 	BodyTimeout text.Duration `json:"body_timeout,omitempty"`
 
 	// The deepest nesting of a JSON body. Default: 200.

@@ -35,7 +35,7 @@ func (in *Inbound) Resolve() (*Judged, *Answer) {
 func (b *Bound) route(path string) (*Judged, *Answer) {
 	ref, resumes := strings.CutSuffix(path, "/resume")
 	switch method := b.Request.Method; {
-	case len(b.Body) > 0:
+	case len(b.Body) > 0, b.Upload != nil:
 		return nil, b.Refuse(Problem(BadRequest, "This request takes no body: the gate has the call's bytes. To run other bytes, ask for them as a new call."))
 	case resumes && method == http.MethodPost:
 		return b.resume(ref)

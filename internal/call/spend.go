@@ -94,7 +94,7 @@ func (j *Judged) RecordForwarded(outcome evidence.Result, status int) {
 	req := &j.request
 	j.Store.Record(evidence.Event{
 		Type: evidence.Forwarded, Agent: j.Agent.Name, Gate: j.Gate.Name, Tool: req.Subject.Tool, ReadOnly: true,
-		SHA256: req.SHA256.String(), Outcome: outcome, Status: status, TraceID: req.TraceID,
+		SHA256: j.sum(), Outcome: outcome, Status: status, TraceID: req.TraceID,
 	})
 }
 

@@ -154,6 +154,8 @@ func payloadHash(r *Request) (string, error) {
 	claimed := r.Agent.Get(contentSHA256)
 	firstLine, _, _ := bytes.Cut(r.Body[:min(len(r.Body), 100)], []byte("\r\n"))
 	switch {
+	case r.Unread:
+		return "", ErrNeedsBody
 	case strings.HasPrefix(claimed, "STREAMING-AWS4-"), chunked && bytes.Contains(firstLine, []byte(";chunk-signature=")):
 		return "", Unsignable("Each chunk of this body is signed with the agent's key, which the tool does not know, so it was not sent. Turn off chunked encoding or payload signing in the AWS client, or reach the gate over HTTPS.")
 	case !chunked && strings.HasPrefix(claimed, "STREAMING-"):

@@ -3,6 +3,7 @@
 package credential
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -20,10 +21,11 @@ type Source interface {
 
 // Request is a request on its way to the last check.
 type Request struct {
-	Out   *http.Request // all but its body is as it will be sent
-	Body  []byte
-	Agent http.Header  // as the agent sent it; it is not bound, so it is only grounds to refuse
-	Store *store.Store // keeps what must outlast the process
+	Out    *http.Request // all but its body is as it will be sent
+	Body   []byte
+	Unread bool         // the body is too large to be read before it is sent, so Body is nil
+	Agent  http.Header  // as the agent sent it; it is not bound, so it is only grounds to refuse
+	Store  *store.Store // keeps what must outlast the process
 }
 
 // Added is what follows from a credential that a request carries.
@@ -37,6 +39,9 @@ type Added struct {
 type Unsignable string
 
 func (u Unsignable) Error() string { return string(u) }
+
+// ErrNeedsBody is returned for an unread body by a credential that must cover it.
+var ErrNeedsBody = errors.New("the credential is made from the whole body")
 
 // maxRecent is how many of a credential's latest values are kept out of replies.
 // A tool may name one that has just been replaced, and that may still be good.

@@ -15,6 +15,10 @@ func (x *exchange) answer(a *call.Answer) {
 	if a.Unrecorded != nil {
 		x.runtime.Store.Refuse(*a.Unrecorded)
 	}
+	if x.upload != nil {
+		x.upload.Stop()
+		x.runtime.memory.release(&x.memory)
+	}
 	x.Label(a.Labels)
 	if x.body == nil {
 		api.DeclineBody(x.w, x.r)

@@ -20,13 +20,24 @@ var (
 	errTooLarge   = errors.New("over max_body")
 )
 
-// readBody returns the whole body, which is not nil even if it is empty. If any
-// of it were left unread, the server's read timeout would end a hold.
-func (x *exchange) readBody(g *Gate, agent string) ([]byte, *api.Problem) {
+// readBody reads the whole body into x.body, which is then not nil even if it is
+// empty. If any of it were left unread, the server's read timeout would end a hold.
+//
+// If the body is over max_body, it sets x.upload instead. An MCP gate has no
+// uploads, because there only the body says which tool is called.
+func (x *exchange) readBody(g *Gate, agent string) *api.Problem {
 	o := &g.Options
 	body, err := x.readAll(o, agent)
-	if err == nil {
-		return body, nil
+	switch {
+	case err == nil:
+		x.body = body
+		return nil
+	case !errors.Is(err, errTooLarge), g.IsMCP():
+	case body == nil && !x.reserve(agent, requestCost+min(uploadCost, o.MaxBody)):
+		err = errOverloaded
+	default:
+		x.upload = x.newUpload(g, agent, body)
+		return nil
 	}
 	x.runtime.memory.release(&x.memory)
 	if x.r.ProtoMajor == 1 && x.r.ContentLength != 0 {
@@ -36,22 +47,19 @@ func (x *exchange) readBody(g *Gate, agent string) ([]byte, *api.Problem) {
 	_, capped := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case capped || errors.Is(err, errTooLarge):
-		return nil, g.TooLarge()
+		return g.TooLarge()
 	case errors.Is(err, errOverloaded):
-		return nil, call.Problem(call.Overloaded, "")
+		return call.Problem(call.Overloaded, "")
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, call.Problem(call.TooSlow, fmt.Sprintf("The body did not arrive in time, and nothing ran. Send the request again, all of it within %s.", time.Duration(o.BodyTimeout)))
+		return call.Problem(call.TooSlow, fmt.Sprintf("The body did not arrive in time, and nothing ran. Send the request again, all of it within %s.", time.Duration(o.BodyTimeout)))
 	}
-	return nil, call.Problem(call.BadRequest, "The body did not arrive whole, and nothing ran. Send the request again.")
+	return call.Problem(call.BadRequest, "The body did not arrive whole, and nothing ran. Send the request again.")
 }
 
 // readAll charges the agent for memory before it allocates it. The charge lasts
-// until the request is answered.
+// until the request is answered. With errTooLarge, it returns what it has read.
 func (x *exchange) readAll(o *call.Options, agent string) (body []byte, err error) {
 	r, limit := x.r, o.MaxBody
-	reserve := func(n int64) bool {
-		return x.runtime.memory.take(&x.memory, agent, n, x.runtime.Config().MaxInFlight)
-	}
 	size := r.ContentLength
 	if size < 0 {
 		size = min(smallBody, limit)
@@ -59,7 +67,7 @@ func (x *exchange) readAll(o *call.Options, agent string) (body []byte, err erro
 	switch {
 	case size > limit:
 		return nil, errTooLarge
-	case !reserve(requestCost + size):
+	case !x.reserve(agent, requestCost+size):
 		return nil, errOverloaded
 	case r.Body == nil || r.Body == http.NoBody:
 		return []byte{}, nil
@@ -76,7 +84,7 @@ func (x *exchange) readAll(o *call.Options, agent string) (body []byte, err erro
 		}
 		if len(body) == cap(body) {
 			more := min(max(size, smallBody), limit-size)
-			if !reserve(more) {
+			if !x.reserve(agent, more) {
 				return nil, errOverloaded
 			}
 			size += more
@@ -86,7 +94,7 @@ func (x *exchange) readAll(o *call.Options, agent string) (body []byte, err erro
 		n, err = r.Body.Read(body[len(body):cap(body)])
 		body = body[:len(body)+n]
 		if int64(len(body)) > limit {
-			return nil, errTooLarge
+			return body, errTooLarge
 		}
 	}
 	switch {
@@ -98,6 +106,10 @@ func (x *exchange) readAll(o *call.Options, agent string) (body []byte, err erro
 		x.setReadDeadline(time.Time{})
 	}
 	return body, nil
+}
+
+func (x *exchange) reserve(agent string, n int64) bool {
+	return x.runtime.memory.take(&x.memory, agent, n, x.runtime.Config().MaxInFlight)
 }
 
 func (x *exchange) setReadDeadline(t time.Time) {

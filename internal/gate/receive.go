@@ -20,8 +20,14 @@ func (x *exchange) receive(g *Gate) (in *call.Inbound, p *api.Problem) {
 	if p == nil {
 		p = g.CheckShape(in.Request)
 	}
-	if p == nil && x.body == nil {
-		x.body, p = x.readBody(g, in.Agent.Name)
+	if p == nil && x.body == nil && x.upload == nil {
+		p = x.readBody(g, in.Agent.Name)
+	}
+	if p == nil && x.upload != nil {
+		in.Upload = x.upload
+		if g.IsMCP() { // since a reload
+			p = g.TooLarge()
+		}
 	}
 	x.releaseStored()
 	x.stored = agentMemory{runtime: x.runtime, agent: in.Agent.Name}

@@ -19,7 +19,8 @@ type exchange struct {
 	name    string // of the gate
 	w       http.ResponseWriter
 	r       *http.Request
-	body    []byte // nil until it has been read
+	body    []byte  // nil until it has been read
+	upload  *upload // in place of a body that is over max_body
 	memory  share
 	stored  agentMemory // for the bytes of a call that it resumes
 	hold    *hold       // nil until the request first waits
@@ -100,6 +101,9 @@ func (x *exchange) Label(l call.Labels) {
 	x.runtime.metrics.requests.WithLabelValues(x.name, l.Status).Inc()
 	l.Set(x.w.Header())
 	x.setCORS(x.w.Header())
+	if x.upload != nil {
+		x.upload.beforeReply()
+	}
 }
 
 func (x *exchange) release() {

@@ -44,7 +44,7 @@ func (g *Guard) prepare(j *call.Judged, r *http.Request) (guarded, error) {
 	if g != nil && len(g.Credentials) > 0 {
 		var secrets []string
 		var signature string
-		request := &credential.Request{Out: r, Body: j.Body, Agent: j.Request.Header, Store: j.Store}
+		request := &credential.Request{Out: r, Body: j.Body, Unread: j.Upload != nil, Agent: j.Request.Header, Store: j.Store}
 		for _, source := range g.Credentials {
 			added, err := source.Add(request)
 			if err != nil {
@@ -103,6 +103,9 @@ func (g *guarded) reply(res *http.Response) error {
 // uncredentialed words the answer to a request for which there is no credential.
 func (d *delivery) uncredentialed(err error) *call.Answer {
 	j := d.request
+	if errors.Is(err, credential.ErrNeedsBody) {
+		return j.Refuse(j.Gate.TooLarge())
+	}
 	if reason, ok := errors.AsType[credential.Unsignable](err); ok {
 		return j.Refuse(call.Problem(call.UnsupportedEncoding, string(reason)))
 	}

@@ -21,7 +21,7 @@ type HTTP struct {
 // Send counts a request as sent once it has a connection, unless there is proof
 // that the tool did not process it. A dial error alone proves nothing, since it
 // may come from net/http's second try.
-func (h HTTP) Send(r *http.Request, body []byte, once bool) (*http.Response, bool, error) {
+func (h HTTP) Send(r *http.Request, body Body, once bool) (*http.Response, bool, error) {
 	// The proxy makes a new trace for each try. Adding to it is cheaper than composing two.
 	ctx := r.Context()
 	trace := httptrace.ContextClientTrace(ctx)
@@ -34,10 +34,13 @@ func (h HTTP) Send(r *http.Request, body []byte, once bool) (*http.Response, boo
 
 	out := r.WithContext(ctx)
 	out.URL.ForceQuery = false
-	out.Body, out.GetBody, out.ContentLength = nil, nil, int64(len(body))
-	if len(body) > 0 {
-		out.Body = io.NopCloser(bytes.NewReader(body))
-		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	out.Body, out.GetBody, out.ContentLength = nil, nil, int64(len(body.Bytes))
+	switch {
+	case body.Upload != nil:
+		out.Body, out.ContentLength = io.NopCloser(body.Upload), body.Upload.Len()
+	case len(body.Bytes) > 0:
+		out.Body = io.NopCloser(bytes.NewReader(body.Bytes))
+		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body.Bytes)), nil }
 	}
 	unprocessed := func(error) bool { return false } // an earlier try may have been processed
 	if once {

@@ -33,7 +33,7 @@ func TestARequestOfWhichNothingWasWrittenIsNotSent(t *testing.T) {
 	}}}
 	send := func(body string) (sent bool, err error) {
 		r, _ := http.NewRequestWithContext(t.Context(), "POST", server.URL, nil)
-		res, sent, err := h.Send(r, []byte(body), true)
+		res, sent, err := h.Send(r, Body{Bytes: []byte(body)}, true)
 		if err == nil {
 			err = res.Body.Close()
 		}

@@ -31,7 +31,7 @@ func Send(ctx context.Context, j *call.Judged, via Proxy, caller Caller, log *sl
 	}
 	defer d.finish() // also if the proxy panics over a broken reply
 
-	err := via.Forward(d, d.outgoing(), j.Gated)
+	err := via.Forward(d, d.outgoing(), d.once())
 	switch {
 	case d.wroteHeader:
 		return nil
@@ -57,6 +57,7 @@ type delivery struct {
 	failure error         // of the latest try
 	guarded guarded       // of the latest try
 	reply   io.Closer     // if the latest try got a response
+	late    func()        // records an outcome that came before the end of an upload
 
 	w           http.ResponseWriter
 	wroteHeader bool
@@ -70,6 +71,9 @@ func (d *delivery) Value(key any) any {
 	}
 	return d.Context.Value(key)
 }
+
+// once reports whether the request must not be tried again after it may have reached the tool.
+func (d *delivery) once() bool { return d.request.Gated || d.request.Upload != nil }
 
 // outgoing returns the request for the proxy. It has no body, so that nothing in
 // the proxy can change it: the upstream is given the bytes that were hashed.
@@ -122,8 +126,25 @@ func (d *delivery) finish() {
 	case d.reply != nil:
 		_ = d.reply.Close()
 	case d.refusal == nil:
-		d.request.RecordForwarded(d.noResponse(), 0)
+		d.record(d.noResponse(), 0)
 	}
+	if upload := d.request.Upload; upload != nil && d.sent {
+		upload.Stop()
+	}
+	if d.late != nil {
+		d.late()
+	}
+}
+
+// record records how a read-only request ended. If the tool may yet take more of
+// an upload, that is left to finish, so that the event can have the digest.
+func (d *delivery) record(outcome evidence.Result, status int) {
+	j := d.request
+	if j.Upload != nil && !j.HasSum() {
+		d.late = func() { j.RecordForwarded(outcome, status) }
+		return
+	}
+	j.RecordForwarded(outcome, status)
 }
 
 // noResponse is the outcome of a request to which no response came.

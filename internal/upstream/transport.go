@@ -30,7 +30,7 @@ func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	j := d.request
 	d.reply = nil
-	if j.Gated && d.sent {
+	if d.once() && d.sent {
 		return nil, errStopped // the proxy wants to try again
 	}
 	var err error
@@ -48,16 +48,32 @@ func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, errStopped
 	}
 
-	res, sent, err := t.Upstream.Send(r, j.Body, j.Gated)
+	res, sent, err := t.Upstream.Send(r, Body{j.Body, j.Upload}, j.Gated)
 	d.sent, d.failure = d.sent || sent || err == nil, err
 	if err != nil {
-		if j.Gated {
-			d.attempt.Finish(approval.Outcome{Result: d.noResponse()}, nil)
-		}
-		return nil, err
+		return nil, d.failed(err)
 	}
-	j.RecordForwarded(evidence.Responded, res.StatusCode)
+	d.record(evidence.Responded, res.StatusCode)
 	return d.receive(res)
+}
+
+// failed ends a try that got no response, and returns the error for the proxy.
+func (d *delivery) failed(err error) error {
+	j := d.request
+	if j.Gated {
+		d.attempt.Finish(approval.Outcome{Result: d.noResponse()}, nil)
+	}
+	if j.Upload == nil || !d.sent {
+		return err
+	}
+	p := j.Upload.Stop()
+	if p == nil {
+		return err
+	}
+	// The fault is not the tool's, so it must not count against the tool's health.
+	d.record(evidence.Unknown, 0)
+	d.refusal = j.Tell(p)
+	return errStopped
 }
 
 // receive has the reply observed as the tool sent it, and then cleans it for the agent.

@@ -21,7 +21,13 @@ type Upstream interface {
 	//
 	// If sent is false, the tool certainly received nothing, and the approval is
 	// given back. If that is not certain, sent must be true.
-	Send(r *http.Request, body []byte, once bool) (_ *http.Response, sent bool, _ error)
+	Send(r *http.Request, body Body, once bool) (_ *http.Response, sent bool, _ error)
+}
+
+// Body is what a request carries: its bytes, or an upload, which can be read only once.
+type Body struct {
+	Bytes  []byte
+	Upload call.Upload // never set for a gated call, or at an MCP gate
 }
 
 // A Proxy is the reverse proxy that a gate owns. Its transport is a [Transport].
