@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
@@ -19,6 +21,9 @@ import (
 const (
 	twice      = "ran twice"
 	unapproved = "ran unapproved"
+	unfrozen   = "ran during a freeze"
+	stranded   = "approved, and never run by the gate"
+	split      = "a second call beside an open one"
 	altered    = "ran with other bytes"
 	unrecorded = "ran with no `started` of its own"
 	forgotten  = "acknowledged, then lost"
@@ -61,7 +66,10 @@ func (w *world) wantSound() {
 	if summary := w.findings.summary(); summary != "" {
 		w.t.Error(summary)
 	}
-	for _, wanted := range []string{"acknowledged decisions", "ended responded", "ended unknown", "refusals"} {
+	for _, wanted := range []string{
+		"acknowledged decisions", "ended responded", "ended unknown", "ended declined", "refusals", "decisions during a freeze",
+		"started by request", "started by resume", "started by twin", "started by approval", "runs with no agent",
+	} {
 		if counts[wanted] == 0 {
 			w.t.Errorf("the run shows little: it had no %s", wanted)
 		}
@@ -78,6 +86,8 @@ func listed(counts map[string]int) string {
 
 // audit holds the ledger, the jobs and the evidence against each other.
 func (w *world) audit() (counts map[string]int) {
+	w.awaitRuns()
+	w.operate("/freeze") // or the gate might try a declined call again between the export and the ledger
 	testkit.Eventually(w.t, "every running call to end", func() bool {
 		return len(w.nodes[0].Calls(w.t, api.Filter{State: "running"})) == 0
 	})
@@ -98,11 +108,38 @@ func (w *world) audit() (counts map[string]int) {
 	for _, value := range w.jobs.Range {
 		j := value.(*job)
 		w.auditRuns(j, ledger[j.id], stories)
-		w.auditDecisions(j, len(ledger[j.id]) > 0, stories[j.ref])
+		w.auditDecisions(j, len(ledger[j.id]) > j.declines, stories[j.ref])
+		w.auditStrays(j, stories)
+		if j.goesHome && len(ledger[j.id]) > j.declines {
+			counts["runs with no agent"]++
+		}
+		if j.goesHome && len(ledger[j.id]) == 0 && count(stories[j.ref], evidence.Unknown) > 0 {
+			counts["with no agent, unknown and never at the tool"]++
+		}
 		counts["calls"]++
 		counts["acknowledged decisions"] += len(j.acknowledged)
 	}
 	return counts
+}
+
+// awaitRuns gives the gate time to run each approved call whose agent has gone home.
+func (w *world) awaitRuns() {
+	left := map[string]string{}
+	for _, value := range w.jobs.Range {
+		if j := value.(*job); j.goesHome {
+			left[j.ref] = j.id
+		}
+	}
+	var waiting []api.Call
+	for end := time.Now().Add(testkit.Patience); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+		waiting = slices.DeleteFunc(w.nodes[0].Calls(w.t, api.Filter{State: "approved"}), func(c api.Call) bool { return left[c.Ref] == "" })
+		if len(waiting) == 0 {
+			break
+		}
+	}
+	for _, c := range waiting {
+		w.findings.add(stranded, "%s is call %s", left[c.Ref], c.Ref)
+	}
 }
 
 var alarm = regexp.MustCompile(`.*(panic|damaged|rolled back).*`)
@@ -120,15 +157,30 @@ func (w *world) verifiedEvents(counts map[string]int) map[string][]evidence.Even
 	must(w.t, err)
 	stories := map[string][]evidence.Event{}
 	export := w.nodes[len(w.nodes)-1].Export(w.t)
+	frozen := false
 	report, err := evidence.Check(strings.NewReader(export), evidence.Options{Keys: keys, Each: func(_ int, e *evidence.Event) {
 		counts["events"]++
 		switch e.Type {
 		case evidence.Refused:
 			counts["refusals"] += max(1, e.Count)
+			return
+		case evidence.Frozen, evidence.Unfrozen:
+			frozen = e.Type == evidence.Frozen
+		case evidence.Approved, evidence.Rejected, evidence.Revoked:
+			if frozen {
+				counts["decisions during a freeze"]++
+			}
+		case evidence.Started:
+			counts["started by "+cmp.Or(string(e.Via), "request")]++
+			if frozen {
+				w.findings.add(unfrozen, "the evidence has call %s start at event %d", e.Ref, e.Seq)
+			}
 		case evidence.Finished:
 			counts["ended "+string(e.Outcome)]++
-			fallthrough
-		case evidence.Proposed, evidence.Approved, evidence.Rejected, evidence.Revoked, evidence.Started:
+		case evidence.Replayed:
+			counts["replays"]++
+		}
+		if e.Ref != "" && e.Type != evidence.Shown {
 			stories[e.Ref] = append(stories[e.Ref], *e)
 		}
 	}})
@@ -142,12 +194,14 @@ func (w *world) verifiedEvents(counts map[string]int) map[string][]evidence.Even
 }
 
 func (w *world) auditRuns(j *job, entries []testkit.Received, stories map[string][]evidence.Event) {
-	if len(entries) > 1 {
-		w.findings.add(twice, "%s is in the ledger %d times", j.id, len(entries))
-	}
-	responded := slices.ContainsFunc(stories[j.ref], func(e evidence.Event) bool { return e.Outcome == evidence.Responded })
-	if len(entries) == 0 && (j.toldItRan || responded) {
-		w.findings.add(invented, "%s is not in the ledger", j.id)
+	story, declined := stories[j.ref], min(len(entries), j.declines)
+	switch {
+	case len(entries) > min(j.declines+1, evidence.MaxDeclined), len(entries) > count(story, evidence.Declined)+1:
+		w.findings.add(twice, "%s is in the ledger %d times, and the gate saw %d of them declined", j.id, len(entries), count(story, evidence.Declined))
+	case len(entries) == declined && (j.toldItRan || count(story, evidence.Responded) > 0):
+		w.findings.add(invented, "the tool did not run %s", j.id)
+	case count(story, evidence.Declined) > declined:
+		w.findings.add(invented, "the evidence has %s declined more often than the tool did", j.id)
 	}
 	runs := map[string]int{}
 	for _, entry := range entries {
@@ -157,9 +211,35 @@ func (w *world) auditRuns(j *job, entries []testkit.Received, stories map[string
 			w.findings.add(altered, "%s ran as %s %s %.60q", j.id, entry.Method, entry.URI, entry.Body)
 		}
 		ref := entry.Header.Get("Countersign-Ref")
+		if j.ref != "" && ref != j.ref {
+			w.findings.add(unapproved, "%s is call %s, and ran as call %s", j.id, j.ref, ref)
+		}
 		runs[ref]++
 		if runs[ref] > sends(stories[ref], j.wanted) {
 			w.findings.add(unrecorded, "%s ran as call %s", j.id, ref)
+		}
+	}
+}
+
+func count(story []evidence.Event, outcome evidence.Result) (n int) {
+	for _, e := range story {
+		if e.Type == evidence.Finished && e.Outcome == outcome {
+			n++
+		}
+	}
+	return n
+}
+
+// auditStrays checks that a retry or a near twin with no ID opened a call of its
+// own only once the job's call had been spent or had ended.
+func (w *world) auditStrays(j *job, stories map[string][]evidence.Event) {
+	for ref := range j.strays {
+		if len(stories[ref]) == 0 {
+			w.findings.add(forgotten, "%s was given the ref %s, which is not in the evidence", j.id, ref)
+		} else if !slices.ContainsFunc(stories[j.ref], func(e evidence.Event) bool {
+			return e.Seq < stories[ref][0].Seq && slices.Contains([]evidence.Type{evidence.Started, evidence.Rejected, evidence.Revoked}, e.Type)
+		}) {
+			w.findings.add(split, "%s is call %s, and also opened %s", j.id, j.ref, ref)
 		}
 	}
 }
@@ -181,10 +261,10 @@ func (w *world) auditDecisions(j *job, ran bool, story []evidence.Event) {
 		w.findings.add(forgotten, "%s was given the ref %s, which is not in the evidence", j.id, j.ref)
 	}
 	for _, s := range j.acknowledged {
-		if !slices.ContainsFunc(story, func(e evidence.Event) bool { return e.Type == s.does && e.Approver+e.By == s.approver }) {
-			w.findings.add(forgotten, "%s %s %s", s.approver, s.does, j.id)
+		if !slices.ContainsFunc(story, func(e evidence.Event) bool { return e.Type == s.does && e.Approver+e.By == s.who }) {
+			w.findings.add(forgotten, "%s %s %s", s.who, s.does, j.id)
 		}
-		if ran && s.does != evidence.Approved {
+		if ran && s.stops() {
 			w.findings.add(unapproved, "%s ran though it was %s", j.id, s.does)
 		}
 	}

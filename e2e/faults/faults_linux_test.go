@@ -1,5 +1,5 @@
 // Package faults_test is the fault harness. Agents and approvers work against
-// the real binary while it is killed, reloaded, cut off and starved of disk.
+// the real binary while it is killed, reloaded, frozen, cut off and starved of disk.
 // Then the tool's own ledger is held against what they did and the evidence.
 //
 // A seed fixes the faults and each agent's choices, but not how they interleave.
@@ -26,14 +26,14 @@ var (
 func TestOneNode(t *testing.T) {
 	t.Parallel()
 	w := oneNode(t, *seed, testkit.Binary(t))
-	w.endure(*kills, w.reload, w.toolOutage, w.fullDisk, w.restart)
+	w.endure(*kills, w.reload, w.freeze, w.toolOutage, w.fullDisk, w.restart)
 	w.wantSound()
 }
 
 func TestThreeNodes(t *testing.T) {
 	t.Parallel()
 	w := threeNodes(t, *seed)
-	w.endure(*kills, w.reload, w.toolOutage, w.restart, w.databaseCrash, w.databaseRestart, w.databaseCutOff)
+	w.endure(*kills, w.reload, w.freeze, w.toolOutage, w.restart, w.databaseCrash, w.databaseRestart, w.databaseCutOff)
 	w.wantSound()
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/testkit"
 	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
 )
@@ -41,6 +42,11 @@ type world struct {
 	jobs     sync.Map // call ID → *job
 	arrivals atomic.Int64
 	ambush   atomic.Pointer[ambush]
+
+	undecided     atomic.Int64                  // pending jobs whose approvers have steps to take
+	approversBack atomic.Pointer[chan struct{}] // if set, they take up no job until it is closed
+	frozen        atomic.Pointer[freeze]        // set only while a freeze is certainly in force
+
 	faults   map[string]int
 	findings findings
 }
@@ -81,23 +87,38 @@ func threeNodes(t *testing.T, seed uint64) *world {
 }
 
 func (w *world) config() testkit.Config {
-	return testkit.Config{Global: "log {\nlevel error\n}", App: w.app, Site: fmt.Sprintf(`
-		countersign work {
-			tool free POST /0/* {
+	tools := func(name, route, options string) string {
+		return fmt.Sprintf(`
+			tool %[1]s_free POST %[2]s/0/* {
 				allow
 			}
-			tool grave POST /2/* {
+			tool %[1]s_usual POST %[2]s/1/* {
+				%[3]s
+				ask
+			}
+			tool %[1]s_grave POST %[2]s/2/* {
+				%[3]s
 				ask {
 					approvals 2
 				}
-			}
-			tool unused GET /policy/%d {
-				read_only
-			}
-			reverse_proxy %s {
-				header_up X-Node {{port "gate"}}
-			}
-		}`, w.policy, w.tool.Addr)}
+			}`, name, route, options)
+	}
+	gate := func(name, options string) string {
+		return fmt.Sprintf(`
+			handle /%[1]s/* {
+				countersign %[1]s {
+					%[2]s
+					tool unused GET /policy/%[3]d {
+						read_only
+					}
+					reverse_proxy %[4]s {
+						header_up X-Node {{port "gate"}}
+					}
+				}
+			}`, name, options, w.policy, w.tool.Addr)
+	}
+	late := "resume twins\ndeclined_on 429" + tools("wait", byResume, "") + tools("run", byItself, "on_approval run")
+	return testkit.Config{Global: "log {\nlevel error\n}", App: w.app, Site: gate("plain", tools("retry", byRetry, "")) + gate("late", late)}
 }
 
 // endure keeps the agents at work through that many kills, mixed with the other
@@ -148,21 +169,30 @@ func upTo(dice *rand.Rand, limit time.Duration) time.Duration {
 	return time.Duration(dice.Int64N(int64(limit)))
 }
 
-// An ambush has the tool kill a node the moment that a call from it arrives.
+// An ambush kills a node at one of two moments.
 type ambush struct {
-	node    string
-	process *testkit.Process
+	process    *testkit.Process
+	onCallFrom string // when a call from that node arrives at the tool
+	onVote     bool   // when the last vote is acknowledged for a call that only the gate will run
+}
+
+func (w *world) spring(a *ambush) {
+	a.process.Kill()
+	w.ambush.CompareAndSwap(a, nil)
 }
 
 func (w *world) kill() {
 	w.faults["kills"]++
 	node := w.anyNode(w.dice)
-	if w.dice.IntN(2) == 0 {
-		w.ambush.Store(&ambush{strconv.Itoa(node.Port("gate")), node.Process})
-		testkit.Eventually(w.t, "a call from the node that is to be killed", func() bool { return w.ambush.Load() == nil })
-	} else {
+	switch w.dice.IntN(3) {
+	case 0:
+		w.ambush.Store(&ambush{process: node.Process, onCallFrom: strconv.Itoa(node.Port("gate"))})
+	case 1:
+		w.ambush.Store(&ambush{process: node.Process, onCallFrom: "none", onVote: true})
+	default:
 		time.Sleep(upTo(w.dice, 30*time.Millisecond))
 	}
+	testkit.Eventually(w.t, "the moment to kill a node", func() bool { return w.ambush.Load() == nil })
 	w.killAndStart(node)
 }
 
@@ -199,6 +229,27 @@ func (w *world) reload() {
 	}
 }
 
+type freeze struct{ number int }
+
+// freeze has calls approved, revoked and withdrawn while none may run, and kills a node before any can.
+func (w *world) freeze() {
+	w.faults["freezes"]++
+	back := make(chan struct{})
+	w.approversBack.Store(&back)
+	testkit.Eventually(w.t, "calls to wait for their approvers", func() bool { return w.undecided.Load() >= agents })
+	w.operate("/freeze")
+	w.frozen.Store(&freeze{w.faults["freezes"]})
+	close(back)
+	testkit.Eventually(w.t, "the approvers to decide", func() bool { return w.undecided.Load() == 0 })
+	w.killAndStart(w.anyNode(w.dice))
+	w.frozen.Store(nil)
+	w.operate("/unfreeze")
+}
+
+func (w *world) operate(route string) {
+	must(w.t, w.anyNode(w.dice).Console("ops").Do(w.t.Context(), http.MethodPost, route, api.Freeze{}, new(api.FreezeList)))
+}
+
 func (w *world) toolOutage() {
 	w.faults["tool outages"]++
 	w.tool.Down()
@@ -221,7 +272,7 @@ func (w *world) fullDisk() {
 		limit -= limit / 4
 		return w.readiness(node) == http.StatusServiceUnavailable
 	})
-	node.Send(w.t, testkit.Request{Path: "/0/never"}).Want(w.t, 503, "store_unavailable")
+	node.Send(w.t, testkit.Request{Path: byRetry + "/0/never"}).Want(w.t, 503, "store_unavailable")
 	w.killAndStart(node)
 }
 
