@@ -49,6 +49,7 @@ func (u user) serve(t *testing.T, line string) (*testkit.Process, string) {
 }
 
 // follow types the commands that the advice gives: call, approve, call again, check.
+// It runs a second call by its resume_url, so the tool gets the same body twice.
 func (u user) follow(t *testing.T, advice string) {
 	t.Helper()
 	testkit.Need(t, "curl")
@@ -61,14 +62,27 @@ func (u user) follow(t *testing.T, advice string) {
 	}
 	curl, signIn := find(`curl (.*\\\n)*.*`), find(`export .*\n  export .*`)
 
-	pending := u.run(t, curl).Want(t, 0, "428")
-	ref := regexp.MustCompile(`Countersign-Ref: (\S+)`).FindStringSubmatch(pending.Stdout)[1]
-	u.run(t, signIn+find(`countersign calls`)).Want(t, 0, ref)
-	shown := u.run(t, signIn+"countersign show "+ref).Want(t, 0, `"amount"`)
-	binding := regexp.MustCompile(`Binding +(\w+)`).FindStringSubmatch(shown.Stdout)[1]
-	u.run(t, signIn+"countersign approve "+ref+" --binding "+binding).Want(t, 0, "approved")
+	approved := func(curl string) (answer string) {
+		answer = u.run(t, curl).Want(t, 0, "428").Stdout
+		ref := regexp.MustCompile(`Countersign-Ref: (\S+)`).FindStringSubmatch(answer)[1]
+		u.run(t, signIn+find(`countersign calls`)).Want(t, 0, ref)
+		shown := u.run(t, signIn+"countersign show "+ref).Want(t, 0, `"amount"`)
+		binding := regexp.MustCompile(`Binding +(\w+)`).FindStringSubmatch(shown.Stdout)[1]
+		u.run(t, signIn+"countersign approve "+ref+" --binding "+binding).Want(t, 0, "approved")
+		return answer
+	}
+	approved(curl)
 	u.run(t, curl).Want(t, 0, "Countersign-Status: executed")
 	u.run(t, curl).Want(t, 0, "Countersign-Status: already_executed")
+
+	second := strings.Replace(curl, "Call-Id: ", "Call-Id: second-", 1)
+	resumeURL := regexp.MustCompile(`"resume_url": ?"([^"]+)"`).FindStringSubmatch(approved(second))
+	if resumeURL == nil {
+		t.Fatal("the pending answer has no resume_url")
+	}
+	token := regexp.MustCompile(`-H "Authorization: .*"`).FindString(curl)
+	u.run(t, "curl -i -X POST "+token+" "+resumeURL[1]).Want(t, 0, "Countersign-Status: executed")
+	u.run(t, second).Want(t, 0, "Countersign-Status: already_executed")
 	u.run(t, signIn+find(`countersign export .*`)).Want(t, 0, "PASS")
 }
 
@@ -84,7 +98,7 @@ func TestServe(t *testing.T) {
 		" --data-dir 'my data' --read-only 'GET /orders/*' --header-up 'Authorization: Bearer {env.TOOL_KEY}'"
 	p, advice := u.serve(t, serve)
 	u.follow(t, advice)
-	got := tool.Want(t, "", `{"amount":25}`)[0]
+	got := tool.Want(t, "", `{"amount":25}`, `{"amount":25}`)[0]
 	if got.Header.Get("Authorization") != "Bearer tool-key" || got.Host != tool.Addr {
 		t.Errorf("the tool got %+v", got)
 	}
@@ -137,7 +151,7 @@ func TestInit(t *testing.T) {
 
 	testkit.Spawn(t, u.shell(t, "exec countersign run")).Await(t, "serving initial configuration")
 	u.follow(t, advice)
-	tool.Want(t, "", `{"amount":25}`)
+	tool.Want(t, "", `{"amount":25}`, `{"amount":25}`)
 	u.run(t, "countersign reload --force").Want(t, 0)
 }
 
@@ -156,7 +170,7 @@ func TestWhatInitSuggestsInCommentsLoads(t *testing.T) {
 			if err := os.WriteFile(path, []byte(global+"\n}\n"+suggestion.ReplaceAllString(sites, "$1$2")), 0o600); err != nil {
 				t.Fatal(err)
 			}
-			u.run(t, "countersign validate && countersign adapt").Want(t, 0, "Over the refund limit", "TOOL_KEY")
+			u.run(t, "countersign validate && countersign adapt").Want(t, 0, "Over the refund limit", "TOOL_KEY", `"resume":"on"`, `"declined_on"`)
 		})
 	}
 }
@@ -164,7 +178,8 @@ func TestWhatInitSuggestsInCommentsLoads(t *testing.T) {
 func TestDemo(t *testing.T) {
 	u := newUser(t)
 	tour := u.run(t, "countersign demo --once").Want(t, 0,
-		"428 pending", "409 digest_mismatch", "200 executed", "409 already_executed", "403 rejected", "200 forwarded")
+		"428 pending", "409 digest_mismatch", "200 executed", "409 already_executed", "403 rejected", "200 forwarded",
+		"/resume", `and {"order":"A-1002","amount":80}`)
 	if passes := strings.Count(tour.Stdout, "PASS"); passes != 7 || tour.Stderr != "" {
 		t.Errorf("want integrity and six checks to pass, and no log; got\n%s%s", tour.Stdout, tour.Stderr)
 	}

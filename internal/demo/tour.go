@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/call"
 )
 
 // Tour plays an agent and an approver against a running gate. It prints the
@@ -35,6 +37,8 @@ func (t *Tour) Run(ctx context.Context) error {
 	asked := refund("call-1", `{"order":"A-1001","amount":25}`)
 	changed := refund("call-1", `{"order":"A-1001","amount":2500}`)
 	second := refund("call-2", `{"order":"A-1002","amount":900}`)
+	third := refund("call-5", `{"order":"A-1002","amount":90}`)
+	const edited = `{"order":"A-1002","amount":80}`
 
 	t.printf("A gate at %s guards a refund tool. Every request below is real.\n", t.GateURL)
 
@@ -63,6 +67,12 @@ func (t *Tour) Run(ctx context.Context) error {
 	t.decide(ctx, ref, api.Decision{Decision: api.Reject, Reason: "More than the order's total"})
 	t.send(ctx, second, "rejected")
 	t.toolHas(asked.body)
+
+	t.step("An approver edits a third. The agent resumes it, and the gate sends the approved bytes.")
+	ref = t.send(ctx, third, "pending")
+	t.decide(ctx, ref, api.Decision{Decision: api.Approve, Body: []byte(edited)})
+	t.send(ctx, request{method: http.MethodPost, path: call.CallsPath + ref + "/resume"}, "executed")
+	t.toolHas(asked.body, edited)
 
 	t.step("A read-only call needs nobody.")
 	t.send(ctx, request{method: http.MethodGet, path: "/orders/A-1001"}, "forwarded")
@@ -149,6 +159,9 @@ func (t *Tour) decide(ctx context.Context, ref string, d api.Decision) {
 		_, err = t.Console.Decide(ctx, ref, d)
 	}
 	t.err = err
+	if d.Body != nil {
+		shown.Body, shown.SHA256 = d.Body, approval.Sum(d.Body).String()
+	}
 	t.says("approver", fmt.Sprintf("%ss %s (SHA-256 %.12s…)", d.Decision, shown.Body, shown.SHA256))
 }
 
