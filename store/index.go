@@ -15,7 +15,7 @@ type openCall struct {
 	state approval.State
 	due   time.Time
 	nodes []string // of its attempts in flight
-	gate  string   // set if it is pending, unless an older release wrote the row
+	gate  string   // may be set if it is pending
 }
 
 func (o *openCall) Code(c *row.Codec) {
@@ -104,7 +104,8 @@ func (t *txn) index(e *entry) {
 
 	if !e.State.Ended() {
 		open := openCall{state: e.State, due: e.Due()}
-		if e.State == approval.Pending {
+		// The gate only saves lists a lookup, which is not worth raising the format for.
+		if e.State == approval.Pending && t.format() >= formatTails {
 			open.gate = e.Gate
 		}
 		for _, a := range e.InFlight {
