@@ -39,5 +39,12 @@ func (c *Call) Awaited(r *Request) bool { return c.State == Running && c.Uncolle
 
 // Withdraw ends the call at its own agent's wish. Source is how the gate knew the agent.
 func (c *Call) Withdraw(s *Step, source string) error {
-	return c.Revoke(s, Person{Name: c.Agent, Source: source}, "withdrawn by its agent")
+	return c.Revoke(s, Person{Name: c.Agent, Source: source}, withdrawn)
+}
+
+const withdrawn = "withdrawn by its agent"
+
+// Withdrawn reports whether [Call.Withdraw] ended the call.
+func (c *Call) Withdrawn() bool {
+	return c.State == Revoked && c.Stop.Person.Name == c.Agent && c.Stop.Reason == withdrawn
 }

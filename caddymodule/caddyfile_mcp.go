@@ -23,6 +23,7 @@ func (m *mcpBlock) options() options {
 	return options{
 		"bind_meta":             mcpOnly(list(&m.BindMeta, "keys of _meta")),
 		"pass_method":           mcpOnly(list(&m.PassMethods, "JSON-RPC methods")),
+		"pass_hangup":           mcpOnly(flag(&m.PassHangup)),
 		"pass_oauth":            mcpOnly(flag(&m.PassOAuth)),
 		"token_in_url":          mcpOnly(flag(&m.TokenInURL)),
 		"trust_read_only_hints": mcpOnly(flag(&m.TrustReadOnlyHints)),

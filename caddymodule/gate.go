@@ -85,11 +85,9 @@ func (g *Gate) register(ctx caddy.Context) error {
 	spec := call.Spec{
 		Name: g.Name, Options: g.Options, People: g.app.config.People,
 		Target: proxy.target, ProxyHeaders: proxy.headers, CredentialHeaders: g.Credential.Headers(),
+		AgentPlaceholder: agentPlaceholder(g.ReverseProxy),
 	}
 	built, err := gate.Compile(spec, g.Config, g.MCP)
-	if err == nil && built.Policy.RunsOnApproval() {
-		err = checkRunHeaders(g.ReverseProxy)
-	}
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package caddymodule
 
 import (
 	"encoding/json"
-	"errors"
 	"maps"
 	"net/http"
 	"regexp"
@@ -66,10 +65,7 @@ func leadsTo(routes caddyhttp.RouteList, gate string) bool {
 // fromAgent matches a placeholder that has a value only while an agent's request is open.
 var fromAgent = regexp.MustCompile(`\{http\.(auth\.|vars\.|request\.(header|cookie|tls\.client)\.)[^{}]*\}`)
 
-// checkRunHeaders refuses a header_up that on_approval run could not fill in.
-func checkRunHeaders(reverseProxy json.RawMessage) error {
-	if placeholder := fromAgent.FindString(gjson.GetBytes(reverseProxy, "headers.request").Raw); placeholder != "" {
-		return errors.New("on_approval run sends a call when its agent is gone, so header_up can't read " + placeholder + ": give the gate the value itself")
-	}
-	return nil
+// agentPlaceholder returns one that header_up reads, or nothing.
+func agentPlaceholder(reverseProxy json.RawMessage) string {
+	return fromAgent.FindString(gjson.GetBytes(reverseProxy, "headers.request").Raw)
 }

@@ -183,6 +183,14 @@ func (t *txn) find(r *Request) (e *entry, needsPerson bool) {
 	return e, needsPerson
 }
 
+// Expects reports whether the request would join a call that has, or had, its very binding.
+func (s *Store) Expects(r *Request) (bool, error) {
+	return read(s, func(t *txn) bool {
+		e, _ := t.find(r)
+		return e != nil && (e.Current.Binding == r.Binding || e.Proposed.Binding == r.Binding)
+	})
+}
+
 // open makes a call that exists only once it is saved.
 func (t *txn) open(p *approval.Proposal, need approval.Requirement) *entry {
 	return &entry{Call: approval.Open(&t.step, t.newRef(), p, need)}

@@ -34,27 +34,35 @@ func sdkServer(stateless bool, tools ...string) http.Handler {
 	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: stateless})
 }
 
-// Each client is given a URL and nothing else.
+type official struct{ language, major, revision string }
+
+var officialClients = []official{
+	{"Go", "1", "2025-03-26"}, {"Go", "1", "2025-06-18"}, {"Go", "1", "2025-11-25"}, {"Go", "1", "2026-07-28"},
+	{"TypeScript", "1", "2025-11-25"}, {"TypeScript", "2", "2025-11-25"}, {"TypeScript", "2", "2026-07-28"},
+	{"Python", "1", "2025-11-25"}, {"Python", "2", "2025-11-25"}, {"Python", "2", "2026-07-28"},
+}
+
+func (o official) String() string { return o.language + o.major + "/" + o.revision }
+
+// connect gives the client a URL and nothing else.
+func (o official) connect(t *testing.T, g rig) *client {
+	t.Helper()
+	url := g.URL + "/mcp?countersign_token=" + testkit.Token("bot")
+	switch o.language {
+	case "TypeScript":
+		return typeScriptClient(t, o.major, url)
+	case "Python":
+		return pythonClient(t, o.major, url)
+	}
+	return goClient(t, &mcp.StreamableClientTransport{Endpoint: url}, o.revision)
+}
+
 func TestOfficialClients(t *testing.T) {
-	for _, tc := range []struct{ language, major, revision string }{
-		{"Go", "1", "2025-03-26"}, {"Go", "1", "2025-06-18"}, {"Go", "1", "2025-11-25"}, {"Go", "1", "2026-07-28"},
-		{"TypeScript", "1", "2025-11-25"}, {"TypeScript", "2", "2025-11-25"}, {"TypeScript", "2", "2026-07-28"},
-		{"Python", "1", "2025-11-25"}, {"Python", "2", "2025-11-25"}, {"Python", "2", "2026-07-28"},
-	} {
-		t.Run(tc.language+tc.major+"/"+tc.revision, func(t *testing.T) {
+	for _, tc := range officialClients {
+		t.Run(tc.String(), func(t *testing.T) {
 			t.Parallel()
 			g := start(t, sdkServer(tc.revision == "2026-07-28", "refund"), "token_in_url\nhold 100ms")
-			url := g.URL + "/mcp?countersign_token=" + testkit.Token("bot")
-			var c *client
-			switch tc.language {
-			case "Go":
-				c = goClient(t, &mcp.StreamableClientTransport{Endpoint: url}, tc.revision)
-			case "TypeScript":
-				c = typeScriptClient(t, tc.major, url)
-			case "Python":
-				c = pythonClient(t, tc.major, url)
-			}
-			exercise(t, g, c)
+			exercise(t, g, tc.connect(t, g))
 
 			for _, r := range g.server.Received("") {
 				if got := r.Header.Get("Mcp-Protocol-Version"); gjson.Get(r.Body, "method").Str == "tools/call" && got != tc.revision {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -86,8 +87,9 @@ func TestConformance(t *testing.T) {
 				t.Fatalf("the suite ran only %q", direct)
 			}
 
-			for effect, options := range map[string]string{"allow": "tool * {\nallow\n}", "ask": ""} {
-				t.Run(effect, func(t *testing.T) {
+			for name, options := range map[string]string{"allow": "tool * {\nallow\n}", "ask": "", "ask with resume": "resume"} {
+				t.Run(name, func(t *testing.T) {
+					effect, _, _ := strings.Cut(name, " ")
 					// The suite can't be given a header, and some scenarios drop the URL's query.
 					c := config(server(t), options)
 					c.Site = `request_header Countersign-Token {{token "bot"}}` + "\n" + c.Site
@@ -96,7 +98,14 @@ func TestConformance(t *testing.T) {
 						approveAll(t, g)
 					}
 					gated := score(t, g.URL+"/mcp", revision)
-					if diff := cmp.Diff(direct, gated); diff != "" {
+					want := direct
+					if options == "resume" && stateless {
+						// The server has no tasks, so those scenarios, which are not scored, now try the gate's.
+						says(t, strings.Join(gated, "\n"), "✓ tasks-wire-fields", "✓ tasks-request-state-removal")
+						ofTasks := func(line string) bool { return strings.Contains(line, " tasks-") }
+						want, gated = slices.DeleteFunc(slices.Clone(direct), ofTasks), slices.DeleteFunc(gated, ofTasks)
+					}
+					if diff := cmp.Diff(want, gated); diff != "" {
 						t.Errorf("the score differs through the gate (-direct +gated):\n%s", diff)
 					}
 
@@ -108,7 +117,8 @@ func TestConformance(t *testing.T) {
 					}
 					for _, c := range g.Calls(t, api.Filter{}) {
 						// That tool closes its stream, and with no event store its reply is lost.
-						if c.State != "responded" && c.Tool != "test_reconnection" {
+						// The suite cancels some tasks of the other.
+						if c.State != "responded" && c.Tool != "test_reconnection" && (options != "resume" || c.Tool != "slow_compute") {
 							t.Errorf("a call of %s is %s", c.Tool, c.State)
 						}
 					}

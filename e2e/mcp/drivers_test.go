@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,6 +24,14 @@ type client struct {
 	begin  func(tool, arguments string)
 	cancel func()
 	ends   chan ending
+
+	progress chan string // the messages of progress notifications
+	watching bool        // calls ask for those
+	verbatim bool        // the Go client keeps the order of the arguments, as the others always do
+}
+
+func newClient() *client {
+	return &client{ends: make(chan ending, 1), progress: make(chan string, 100)}
 }
 
 // ending is what the client's caller gets: a result, or an error.
@@ -30,6 +39,8 @@ type ending struct {
 	IsError bool   `json:"is_error"`
 	Text    string `json:"text"`
 	Error   string `json:"error"`
+
+	Progress string `json:"progress"` // if set, this is a notification, and the call goes on
 }
 
 func (c *client) end(t *testing.T) ending {
@@ -56,12 +67,16 @@ func (c *client) want(t *testing.T, isError bool, texts ...string) {
 func goClient(t *testing.T, transport *mcp.StreamableClientTransport, revision ...string) *client {
 	t.Helper()
 	options := &mcp.ClientSessionOptions{ProtocolVersion: cmp.Or(revision...)}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(t.Context(), transport, options)
+	c := newClient()
+	onProgress := func(_ context.Context, r *mcp.ProgressNotificationClientRequest) { c.progress <- r.Params.Message }
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, &mcp.ClientOptions{ProgressNotificationHandler: onProgress}).Connect(t.Context(), transport, options)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { session.Close() })
-	c := &client{ends: make(chan ending, 1)}
+	if _, err := session.ListTools(t.Context(), nil); err != nil {
+		t.Fatal(err)
+	}
 	c.begin = func(tool, arguments string) {
 		var ctx context.Context
 		ctx, c.cancel = context.WithCancel(t.Context())
@@ -69,13 +84,24 @@ func goClient(t *testing.T, transport *mcp.StreamableClientTransport, revision .
 		if err := json.Unmarshal([]byte(arguments), &values); err != nil {
 			t.Error(err)
 		}
+		params := &mcp.CallToolParams{Name: tool, Arguments: values}
+		if c.verbatim {
+			params.Arguments = json.RawMessage(arguments)
+		}
+		if c.watching {
+			params.Meta = mcp.Meta{"progressToken": "watched"}
+		}
 		go func() {
-			result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: values})
+			result, err := session.CallTool(ctx, params)
 			if err != nil {
 				c.ends <- ending{Error: err.Error()}
 				return
 			}
-			c.ends <- ending{IsError: result.IsError, Text: result.Content[0].(*mcp.TextContent).Text}
+			var texts []string
+			for _, item := range result.Content {
+				texts = append(texts, item.(*mcp.TextContent).Text)
+			}
+			c.ends <- ending{IsError: result.IsError, Text: strings.Join(texts, "\n")}
 		}()
 	}
 	return c
@@ -107,18 +133,22 @@ func drive(t *testing.T, cmd *exec.Cmd) *client {
 	testkit.Spawn(t, cmd)
 	t.Cleanup(func() { in.Close(); out.Close() })
 
-	c := &client{
-		begin:  func(tool, arguments string) { fmt.Fprintf(in, `{"name":%q,"arguments":%s}`+"\n", tool, arguments) },
-		cancel: func() { fmt.Fprintln(in, "cancel") },
-		ends:   make(chan ending, 1),
+	c := newClient()
+	c.begin = func(tool, arguments string) {
+		fmt.Fprintf(in, `{"name":%q,"arguments":%s,"watched":%t}`+"\n", tool, arguments, c.watching)
 	}
+	c.cancel = func() { fmt.Fprintln(in, "cancel") }
 	go func() {
 		for lines := bufio.NewScanner(out); lines.Scan(); {
 			var e ending
 			if err := json.Unmarshal(lines.Bytes(), &e); err != nil {
 				e.Error = lines.Text()
 			}
-			c.ends <- e
+			if e.Progress != "" {
+				c.progress <- e.Progress
+			} else {
+				c.ends <- e
+			}
 		}
 	}()
 	c.want(t, false) // it has connected

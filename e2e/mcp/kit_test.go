@@ -138,3 +138,18 @@ func (g rig) event(t *testing.T, ref string, kind evidence.Type) (found evidence
 	})
 	return found
 }
+
+// eventsIn returns the message of each event in a stream.
+func eventsIn(t *testing.T, res *http.Response) (messages []gjson.Result) {
+	t.Helper()
+	stream, err := io.ReadAll(res.Body)
+	testkit.Must(t, err)
+	for event := range strings.SplitSeq(strings.TrimSpace(string(stream)), "\n\n") {
+		_, data, _ := strings.Cut(event, "data: ")
+		if data = strings.ReplaceAll(strings.TrimSuffix(data, "\ndata:"), "\ndata: ", "\n"); !gjson.Valid(data) {
+			t.Fatalf("an event is not JSON: %q", event)
+		}
+		messages = append(messages, gjson.Parse(data))
+	}
+	return messages
+}

@@ -163,3 +163,57 @@ func TestOAuth(t *testing.T) {
 
 	g.Check(t)
 }
+
+func TestARefreshedTokenSpendsTheApproval(t *testing.T) {
+	users, strangers := idp.Start(t), idp.Start(t)
+	strangers.Rotate(t) // or both have the same key
+	server := testkit.NewTool(t, plain)
+	c := config(server.Addr, "pass_oauth\nresume")
+	c.App = fmt.Sprintf("jwt_issuer users {\nissuer %s\naudience tools\njwks_url %s\n}", users.Issuer, users.JWKSURL)
+	g := rig{testkit.Start(t, c), server}
+	issued := 0
+	token := func(from *idp.Provider, claims idp.Claims) string {
+		issued++
+		return "Bearer " + from.JWT(t, claims.With("jti", fmt.Sprint(issued)))
+	}
+	as := func(r testkit.Request, token string) testkit.Request {
+		return with(r, "Countersign-Token", testkit.Token("bot"), "Authorization", token)
+	}
+	ann := idp.Claims{"sub": "ann", "aud": "tools"}
+
+	r := with(call(1, "retried", `{}`), "Countersign-Call-Id", "1")
+	ref := g.approved(t, as(r, token(users, ann)))
+	for _, other := range []string{
+		token(users, ann.With("sub", "bob")),
+		token(users, ann.With("aud", "elsewhere")),
+		token(users, ann.With("exp", time.Now().Add(-time.Hour).Unix())),
+		token(strangers, ann.With("iss", users.Issuer)),
+		"Bearer ann", "",
+	} {
+		refusal(t, g.Send(t, as(r, other)), "binding_mismatch")
+		refusal(t, g.Send(t, as(resume(2, ref), other)), "binding_mismatch", "credential")
+	}
+	g.ran(t, "retried")
+	refreshed := token(users, ann)
+	g.Send(t, as(r, refreshed)).Want(t, 200, "executed")
+	if got := server.Received("")[0].Header.Get("Authorization"); got != refreshed {
+		t.Errorf("the server got %s", got)
+	}
+
+	ref = g.approved(t, as(call(1, "resumed", `{}`), token(users, ann)))
+	g.Send(t, as(resume(2, ref), token(users, ann))).Want(t, 200, "executed")
+
+	// A call from before the gate could verify the token stays bound to that token.
+	unverified := c
+	unverified.App = ""
+	g.Configure(t, unverified)
+	g.Restart(t)
+	old := as(call(1, "older", `{}`), token(users, ann))
+	ref = g.approved(t, old)
+	g.Configure(t, c)
+	g.Restart(t)
+	if got := g.Send(t, old).Want(t, 200, "executed"); got.Ref != ref {
+		t.Errorf("it ran as %s", got.Ref)
+	}
+	g.Check(t)
+}

@@ -13,21 +13,21 @@ func (j *Judged) advise(p *api.Problem, c *approval.Call) {
 		p.ResumeURL = j.resumeURL()
 	}
 	p.RunsOnApproval = runs && !c.State.Ended()
-	resumes := p.ResumeURL != ""
+	resumes, resume := p.ResumeURL != "", j.Gate.Protocol.HowToResume(c.Ref)
 	switch code := approval.Code(p.Code); {
 	case code == approval.Wait && runs:
 		p.Detail = "This call has not run: it is waiting for a person's approval, and the gate will run it as soon as it has that. " +
 			"Send the same request again later for the tool's reply. Do not say that it is done."
 	case code == approval.Wait && twin && !j.request.ResumesTwin:
 		p.Detail = "This request repeats, in other bytes, a call that is waiting for a person's approval. It has not run. " +
-			"POST to resume_url later to run that call. Do not say that it is done."
+			"To run that call later, " + resume + ". Do not say that it is done."
 	case code == approval.Wait && resumes:
-		p.Detail += " A POST to resume_url also runs it, once it is approved."
+		p.Detail += " Once it is approved, you can also " + resume + "."
 	case code == approval.DigestMismatch && twin:
-		p.Detail = "These arguments are approved, but in other bytes, so this request did not run. POST to resume_url to run the approved bytes."
+		p.Detail = "These arguments are approved, but in other bytes, so this request did not run. To run the approved bytes, " + resume + "."
 	case code == approval.Modified && resumes && p.ApprovedBody != nil:
-		p.Detail = "A person approved other arguments in place of these, which did not run. To run the approved ones, which are in approved_body_base64, POST to resume_url."
+		p.Detail = "A person approved other arguments in place of these, which did not run. To run the approved ones, which are in approved_body_base64, " + resume + "."
 	case code == approval.AlreadyExecuted && resumes && j.Arrived == nil && p.ApprovedSHA256 != "":
-		p.Detail += " POST to resume_url for the tool's reply, and the bytes that ran."
+		p.Detail += " For the tool's reply, and the bytes that ran, " + resume + "."
 	}
 }

@@ -22,8 +22,11 @@ const (
 	Declined  = "declined"
 )
 
-// Described is the Countersign-Status of an answer that says where a call stands.
-const Described = "status"
+// The values of Countersign-Status on a response that is neither a reply nor a refusal.
+const (
+	Described = "status" // it says where a call stands
+	Held      = "held"   // it began before the call was decided, so its labels come as trailers
+)
 
 // maxEditHeader bounds the edit that is given in a header. Clients take 8 KiB of headers or more.
 const maxEditHeader = 3 << 10
@@ -63,6 +66,20 @@ func (l Labels) Set(h http.Header) {
 	}
 }
 
+// LabelsIn returns the status and ref that [Labels.Set] put in a header.
+func LabelsIn(h http.Header) Labels {
+	return Labels{Status: h.Get(statusHeader), Ref: h.Get(RefHeader)}
+}
+
+// LabelsAsTrailers adds the labels in final to the header of a response that has begun.
+func LabelsAsTrailers(begun, final http.Header) {
+	for name, values := range final {
+		if strings.HasPrefix(name, ownPrefix) {
+			begun[http.TrailerPrefix+name] = values
+		}
+	}
+}
+
 // An Answer is what the gate tells an agent in place of a reply from the tool.
 type Answer struct {
 	Labels
@@ -92,7 +109,7 @@ func (a *Answer) Response(reviewURL string) api.Response {
 	switch {
 	case a.status != nil:
 		a.status.ReviewURL = reviewURL
-		return api.JSON(http.StatusOK, "application/json", a.status)
+		return a.hooks.Describe(a.status)
 	case a.Problem == nil:
 		return a.hooks.Replay(a.reply)
 	}

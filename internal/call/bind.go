@@ -37,6 +37,7 @@ type Inbound struct {
 	// came, and Edit is set if those are not the bytes that the agent proposed.
 	Arrived *http.Request
 	Edit    *Edit
+	Alone   bool // they were, and no message of the gate's protocol came to ask for it
 
 	// Ref names the call that the request has joined, and is empty until it joins
 	// one. If a request is judged again after a reload, it stays with that call.
@@ -72,6 +73,10 @@ func (in *Inbound) Bind() (*Bound, *Answer) {
 	}
 	if p == nil && !in.Public {
 		b.Message, p = g.Protocol.Read(in, b.Header)
+	}
+	if p == nil && b.Message.Instead != nil {
+		b.Inbound = b.Message.Instead
+		b.headerFields, p = g.boundFields(b.Header)
 	}
 	if p != nil {
 		return nil, b.Refuse(p)

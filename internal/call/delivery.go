@@ -52,17 +52,28 @@ func (g *Gate) bindsCredential() bool {
 
 // checkRun refuses on_approval run where the gate could not send a call by itself.
 func (g *Gate) checkRun() error {
-	if !g.Policy.RunsOnApproval() {
-		return nil
+	if remedy := g.needsAgent(); remedy != "" && g.Policy.RunsOnApproval() {
+		return errors.New("on_approval run sends a call when its agent is gone, so " + remedy)
 	}
-	const advice = "on_approval run sends a call when its agent is gone, so it can't be used with a credential that comes from the agent: give the gate the tool's credential, and remove "
+	return nil
+}
+
+// CanRunAlone reports whether the gate could send an approved call with no request from its agent.
+func (g *Gate) CanRunAlone() bool { return g.Options.Mode != Shadow && g.needsAgent() == "" }
+
+// needsAgent says what the gate takes from an agent's live request, and how to do without. It is empty if nothing.
+func (g *Gate) needsAgent() string {
+	const remove = "it can't be used with a credential that comes from the agent: give the gate the tool's credential, and remove "
 	if g.bindsCredential() {
-		return errors.New(advice + "pass_oauth, or Authorization and Cookie from bind_header and pass_header")
+		return remove + "pass_oauth, or Authorization and Cookie from bind_header and pass_header"
 	}
 	for _, name := range slices.Concat(g.headers.pass, g.headers.bind) {
 		if looksSecret(name, "") {
-			return fmt.Errorf("%s%s from bind_header and pass_header", advice, name)
+			return remove + name + " from bind_header and pass_header"
 		}
 	}
-	return nil
+	if g.AgentPlaceholder != "" {
+		return "header_up can't read " + g.AgentPlaceholder + ": give the gate the value itself"
+	}
+	return ""
 }

@@ -25,6 +25,9 @@ type Spec struct {
 	// The headers that header_up sets or deletes, each perhaps with * at either end.
 	ProxyHeaders []string
 
+	// A placeholder in header_up that has a value only while an agent's request is open, if there is one.
+	AgentPlaceholder string
+
 	// The headers that the gate's credential writes. The agent's own are neither bound nor sent.
 	CredentialHeaders []string
 }

@@ -21,7 +21,8 @@ type Judged struct {
 	Gated bool
 
 	request store.Request
-	denial  *api.Problem // why these bytes may never run, if so
+	denial  *api.Problem            // why these bytes may never run, if so
+	unbound func() []approval.Field // see [Draft.Passed]
 }
 
 // Judge applies the gate's policy. It neither finds nor opens a call.
@@ -57,6 +58,9 @@ func (b *Bound) Judge() (*Judged, *Answer) {
 		return nil, j.Refuse(invalid)
 	}
 
+	if err := b.bindUser(id); err != nil {
+		return nil, j.storeFailed(err)
+	}
 	judgement := g.judgement(binding, verdict)
 	req.Terms, j.denial = judgement.Terms, cmp.Or(invalid, judgement.Denial)
 	if j.denial != nil {
@@ -82,7 +86,7 @@ func (b *Bound) Judge() (*Judged, *Answer) {
 // prepareForLater adds what an approval needs if it comes after the agent has stopped waiting.
 func (j *Judged) prepareForLater(content []byte) {
 	req := &j.request
-	req.Arguments.Passed = j.passed(req.Terms.Run || req.Subject.Task)
+	req.Arguments.Passed = j.passed(req.Terms.Run || req.Subject.Task, j.unbound)
 	if req.Subject.CallID == "" {
 		req.Likeness, req.ResumesTwin = j.Gate.likeness(j.arguments.Binding, content), j.Gate.Options.Resume == ResumeTwins
 	}
@@ -123,6 +127,7 @@ func (j *Judged) revise(v policy.Verdict) error {
 		return err
 	}
 	req.Subject.CallID, req.Subject.Continues, req.Subject.ReadOnly, req.Subject.Task = d.CallID, d.Continues, d.Verdict.ReadOnly, d.Task
+	j.unbound = d.Passed
 	req.Terms = j.Gate.judgement(d.Binding, d.Verdict).Terms
 	return nil
 }

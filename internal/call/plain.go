@@ -20,6 +20,8 @@ type plainHTTP struct{}
 func (plainHTTP) BeforeAuth(r *http.Request) (*http.Request, bool) { return r, false }
 func (plainHTTP) Treats(string) Treatment                          { return Drop }
 func (plainHTTP) DefaultHold() time.Duration                       { return 0 }
+func (plainHTTP) HowToResume(string) string                        { return "POST to resume_url" }
+func (plainHTTP) ByRef() Hooks                                     { return PlainHooks{} }
 
 func (plainHTTP) Read(in *Inbound, _ http.Header) (Message, *api.Problem) {
 	return Message{Arguments: in.Body, Unchecked: true, Hooks: PlainHooks{}}, nil

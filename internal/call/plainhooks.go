@@ -23,6 +23,17 @@ func (PlainHooks) Revise(*Draft) error { return nil }
 // Cancellation never reports one: an agent cancels by hanging up.
 func (PlainHooks) Cancellation() ([]string, func() bool) { return nil, func() bool { return false } }
 
+// Connect has nothing to do: each request stands alone.
+func (PlainHooks) Connect(Aside) (func(), *api.Problem) { return func() {}, nil }
+
+// Amend changes nothing: the gate's part is in its headers.
+func (PlainHooks) Amend(*http.Response) {}
+
+// Describe gives the status as JSON.
+func (PlainHooks) Describe(s *api.Status) api.Response {
+	return api.JSON(http.StatusOK, "application/json", s)
+}
+
 // Refusal is the problem itself, with the headers that HTTP has for it.
 func (PlainHooks) Refusal(p *api.Problem) api.Response {
 	res := p.Response()

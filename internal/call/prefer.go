@@ -5,14 +5,22 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/countersign-proxy/countersign/approval"
 )
 
 // HoldFor returns how long the request may be kept open while its call is
 // pending: what its RFC 7240 wait preference or else the gate says, up to max_hold.
-func (in *Inbound) HoldFor() time.Duration {
-	o := &in.Gate.Options
+//
+// A request that takes a task is not held. The call runs on approval, so an agent
+// that gave up waiting would be left with no task to cancel.
+func (j *Judged) HoldFor(c *approval.Call) time.Duration {
+	if c.Task && j.request.Subject.Task {
+		return 0
+	}
+	o := &j.Gate.Options
 	limit := time.Duration(o.MaxHold)
-	for preference := range strings.SplitSeq(strings.Join(in.Request.Header["Prefer"], ","), ",") {
+	for preference := range strings.SplitSeq(strings.Join(j.Request.Header["Prefer"], ","), ",") {
 		if seconds, ok := waitSeconds(preference); ok {
 			return time.Duration(min(seconds, limit.Seconds()) * float64(time.Second))
 		}

@@ -24,14 +24,20 @@ type Protocol interface {
 	Treats(header string) Treatment
 
 	// Read finds the call in a request, of which the tool will get the given
-	// headers. It must change neither. If it returns a problem, the request is
-	// refused in the words of the message's hooks.
+	// headers. It changes those only together with [Message.Instead]. If it
+	// returns a problem, the request is refused in the words of the message's hooks.
 	Read(in *Inbound, header http.Header) (Message, *api.Problem)
 
 	// Write is the reverse of Read. It returns the body of a request with these
 	// arguments, and adds to header what the protocol requires. Live is the
-	// body of the request that will get the reply, and is nil if there is none.
+	// body of the request that will get the reply, and is empty if there is none.
 	Write(a *store.Arguments, header http.Header, live []byte) []byte
+
+	// HowToResume says what an agent does to resume a call, as in "POST to resume_url".
+	HowToResume(ref string) string
+
+	// ByRef returns the hooks for a request under [CallsPath].
+	ByRef() Hooks
 
 	// Expect returns the fields, besides headers, of the call that an advance
 	// approval describes.
@@ -57,19 +63,26 @@ const (
 	Passthrough      // calls no tool
 	Stream           // calls no tool, and its reply has no end, so a shutdown must not wait for it
 	Resumption       // asks for the stored call that Ref names to be run in its place
+	Inquiry          // asks where that call stands
+	Withdrawal       // ends that call, if it is unspent
 )
 
 // Message is what a protocol found in a request.
 type Message struct {
 	Kind  Kind
 	Hooks Hooks
-	Ref   string // of a Resumption
+	Ref   string // of a Resumption, an Inquiry or a Withdrawal
+
+	// If Instead is set, the request stands for that one, which has another body.
+	// The rest of the message was read from there.
+	Instead *Inbound
 
 	// The rest is set only for a ToolCall.
 	Arguments []byte           // the bytes that are approved: the body, or a part of it
 	Fields    []approval.Field // bound beside the headers
 	CallID    string           // if the message carries one
 	Hinted    bool             // see [policy.Input]
+	Abortable bool             // if the agent hangs up on the running call, the gate hangs up on the tool
 
 	// Invalid is why the call is refused, if it can be bound all the same.
 	// A gate in shadow mode sends such a call.
@@ -92,10 +105,20 @@ type Hooks interface {
 	// again just before the spend. If it reports true, the request is never sent.
 	Cancellation() (topics []string, cancelled func() bool)
 
+	// Connect comes before the spend of a call that is [Inbound.Alone], and may add
+	// unbound headers to it. Unless it fails, disconnect is called after the reply.
+	Connect(Aside) (disconnect func(), _ *api.Problem)
+
 	// Observe sees the tool's response before the agent does. If the request is
 	// gated, the observer must finish the attempt. Otherwise the attempt is nil,
 	// and the observer may be nil too.
 	Observe(*http.Response, *Attempt) Observer
+
+	// Amend may add the gate's own part to a response that has been observed.
+	Amend(*http.Response)
+
+	// Describe words the answer to an Inquiry or a Withdrawal.
+	Describe(*api.Status) api.Response
 
 	// Refusal words one of the gate's own answers.
 	Refusal(*api.Problem) api.Response
@@ -112,6 +135,9 @@ type Draft struct {
 	CallID    string
 	Continues string // the ref of the round before this one
 	Task      bool   // see [approval.Subject]
+
+	// Passed is kept with the arguments, for [Protocol.Write], if the call may run from the store.
+	Passed func() []approval.Field
 }
 
 // An Observer is written a response's body, each part before the agent gets it.

@@ -28,6 +28,10 @@ func (in *Inbound) Resolve() (*Judged, *Answer) {
 		return nil, answer
 	case b.Message.Kind == Resumption:
 		return b.resume(b.Message.Ref)
+	case b.Message.Kind == Inquiry:
+		return nil, b.status(b.Message.Ref)
+	case b.Message.Kind == Withdrawal:
+		return nil, b.withdraw(b.Message.Ref)
 	}
 	return b.Judge()
 }
@@ -169,7 +173,7 @@ func (b *Bound) describe(c *approval.Call) *Answer {
 	case c.State == c.Stop.State:
 		s.Reason = c.Stop.Reason
 	}
-	return &Answer{Labels: b.Labels(Described), status: s}
+	return &Answer{Labels: b.Labels(Described), hooks: b.Message.Hooks, status: s}
 }
 
 // resumeURL is empty unless the gate has resume, and the request has joined a call.

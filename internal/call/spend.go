@@ -68,7 +68,7 @@ func (j *Judged) Spend() (*Attempt, *Answer) {
 	}
 	attempt := &Attempt{
 		Ref: j.Ref, Number: a.Attempt, Deadline: a.Call.StartedAt.Add(j.request.Timeout), Shadowed: a.Code != approval.Go,
-		store: j.Store, keep: j.Gate.replyLifetime(), declinedOn: j.Gate.Options.DeclinedOn,
+		store: j.Store, keep: j.Gate.ReplyLifetime(), declinedOn: j.Gate.Options.DeclinedOn,
 	}
 	if j.request.Replay || a.Call.RunsOnApproval() {
 		attempt.MaxReplay = j.Gate.Options.MaxReplay

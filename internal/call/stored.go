@@ -41,7 +41,7 @@ func (g *Gate) Stored(ctx context.Context, s *store.Store, c *approval.Call, mem
 
 // unread returns the request as one that no protocol has read.
 func (in *Inbound) unread() *Bound {
-	return &Bound{Inbound: in, Message: Message{Kind: Passthrough, Hooks: PlainHooks{}}}
+	return &Bound{Inbound: in, Message: Message{Kind: Passthrough, Hooks: in.Gate.Protocol.ByRef()}}
 }
 
 // fromStore binds and judges the stored bytes of a call in place of b's own, as
@@ -53,7 +53,7 @@ func (b *Bound) fromStore(c *approval.Call, via evidence.Via) (*Judged, *Answer)
 		return nil, b.Refuse(p)
 	}
 	in := *b.Inbound
-	in.Arrived, in.Request = b.AsArrived(), b.storedRequest(c, args, via)
+	in.Arrived, in.Request, in.Alone = b.AsArrived(), b.storedRequest(c, args, via), len(b.Body) == 0 && via != evidence.ViaTwin
 	in.Body = g.Protocol.Write(args, in.Request.Header, b.Body)
 	bound, answer := in.Bind()
 	if answer != nil {
@@ -77,12 +77,13 @@ func (b *Bound) fromStore(c *approval.Call, via evidence.Via) (*Judged, *Answer)
 		req.Keep = keepEdit
 	}
 	if via == evidence.ViaApproval {
-		req.Keep = g.replyLifetime()
+		req.Keep = g.ReplyLifetime()
 	}
 	return j, nil
 }
 
-func (g *Gate) replyLifetime() time.Duration {
+// ReplyLifetime is how long a reply is kept, if it is.
+func (g *Gate) ReplyLifetime() time.Duration {
 	return cmp.Or(time.Duration(g.Options.ReplayResults), keepReply)
 }
 
@@ -152,14 +153,17 @@ func ofCall(name string) bool {
 }
 
 // passed returns what a later attempt may need of the headers that are not bound.
-func (b *Bound) passed(runs bool) (fields []approval.Field) {
+func (b *Bound) passed(runs bool, byProtocol func() []approval.Field) (fields []approval.Field) {
 	g := b.Gate
 	if !runs && g.Options.Resume == "" && !g.Options.IgnoreIdempotencyKey {
 		return nil
 	}
+	if byProtocol != nil {
+		fields = byProtocol()
+	}
 	for name, values := range b.Header {
 		// A kept reply must suit whoever collects it, so the gate asks for no encoding.
-		wanted := runs && name != "Accept-Encoding" || g.Protocol.Treats(name) == Pass
+		wanted := runs && name != "Accept-Encoding" && g.Protocol.Treats(name) != Pass
 		if ofCall(name) || wanted && g.treatment(name) == Pass {
 			fields = append(fields, approval.Field{Namespace: passedHeader, Name: name, Value: strings.Join(values, "\n")})
 		}

@@ -36,6 +36,7 @@ func (rt *Runtime) Serve(name string, w http.ResponseWriter, r *http.Request) {
 	if answer := x.serve(); answer != nil {
 		x.answer(answer)
 	}
+	x.endProgress()
 }
 
 // serve returns the gate's own answer, or nil if the agent got the tool's reply.
@@ -91,7 +92,26 @@ func (rt *Runtime) send(g *Gate, j *call.Judged, caller upstream.Caller) *call.A
 		defer cancel()
 		defer context.AfterFunc(rt.stopping, cancel)()
 	}
+	if j.Alone {
+		disconnect, p := j.Message.Hooks.Connect(rt.aside(g, j))
+		if p != nil {
+			return j.Refuse(p)
+		}
+		defer disconnect()
+	}
 	return upstream.Send(ctx, j, g.Proxy, caller, rt.Log)
+}
+
+func (rt *Runtime) aside(g *Gate, j *call.Judged) call.Aside {
+	return func(ctx context.Context, method string, header http.Header, body []byte, hooks call.Hooks) {
+		defer func() {
+			// The proxy panics over a broken reply, whose observer has seen it end.
+			if cause := recover(); cause != nil && cause != any(http.ErrAbortHandler) {
+				panic(cause)
+			}
+		}()
+		upstream.Send(ctx, j.Aside(ctx, method, header, body, hooks), g.Proxy, nil, rt.Log)
+	}
 }
 
 func (x *exchange) Writer() http.ResponseWriter { return x.w }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/call"
-	"github.com/countersign-proxy/countersign/store"
 )
 
 // envelopeDepth is how many containers surround the arguments in a request.
@@ -65,28 +63,6 @@ func (p *protocol) Expect(g *call.Gate, a *api.Approval) ([]approval.Field, erro
 		return nil, f
 	}
 	return c.fields, nil
-}
-
-// Write puts the bound parts of a tools/call together again, each byte for byte.
-func (*protocol) Write(a *store.Arguments, header http.Header, _ []byte) []byte {
-	header.Set("Accept", "application/json, text/event-stream")
-	params := []string{`"name":` + string(quote(a.Binding.Field(approval.MCP, "name")))}
-	var meta []string
-	for _, f := range a.Binding.Fields {
-		member := string(quote(f.Name)) + ":" + f.Value
-		if f.Namespace == approval.MCPMeta {
-			meta = append(meta, member)
-		} else if f.Namespace == approval.MCP && f.Name != "name" {
-			params = append(params, member)
-		}
-	}
-	if meta != nil {
-		params = append(params, `"_meta":{`+strings.Join(meta, ",")+"}")
-	}
-	if len(a.Body) > 0 {
-		params = append(params, `"arguments":`+string(a.Body))
-	}
-	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":%q,"params":{%s}}`, methodCall, strings.Join(params, ","))
 }
 
 func quote(s string) []byte {

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -17,12 +18,13 @@ import (
 )
 
 const (
-	maxBatch    = 100 // messages
-	maxIDBytes  = 256
-	maxName     = 256 // bytes in a tool's name, or in that of a member of params
-	maxMembers  = 64  // of a tools/call's params
-	metaCallID  = "countersign/call-id"
-	metaVersion = "io.modelcontextprotocol/protocolVersion"
+	maxBatch     = 100 // messages
+	maxIDBytes   = 256
+	maxName      = 256 // bytes in a tool's name, or in that of a member of params
+	maxMembers   = 64  // of a tools/call's params
+	metaCallID   = "countersign/call-id"
+	metaVersion  = "io.modelcontextprotocol/protocolVersion"
+	metaProgress = "progressToken"
 )
 
 // envelope is one JSON-RPC message from a client. Its strings share the body's memory.
@@ -150,8 +152,9 @@ type toolCall struct {
 	name      string
 	arguments gjson.Result
 	fields    []approval.Field // all that is bound beside the arguments
-	callID    gjson.Result     // from _meta
-	version   string           // from _meta, since 2026-07-28
+	meta      gjson.Result
+	callID    gjson.Result // from _meta
+	version   string       // from _meta, since 2026-07-28
 
 	state, inputs gjson.Result // requestState and inputResponses, in a later round
 }
@@ -164,7 +167,6 @@ func readCall(params gjson.Result, bindMeta []string) (c toolCall, f *rpcError) 
 	if !params.IsObject() {
 		return c, errorf(invalidParams, "a tools/call needs params, as an object")
 	}
-	var meta gjson.Result
 	usual := true
 	c.fields = make([]approval.Field, 1, 4) // the name, and room for the gate's headers
 	params.ForEach(func(key, value gjson.Result) bool {
@@ -176,7 +178,7 @@ func readCall(params gjson.Result, bindMeta []string) (c toolCall, f *rpcError) 
 			c.arguments = value
 			return true
 		case "_meta":
-			meta = value
+			c.meta = value
 			return true
 		case "requestState":
 			c.state = value
@@ -205,11 +207,11 @@ func readCall(params gjson.Result, bindMeta []string) (c toolCall, f *rpcError) 
 		return c, errorf(invalidParams, "params.name must be a tool's name: 1 to %d bytes of text", maxName)
 	case !objectOrNothing(c.arguments):
 		return c, errorf(invalidParams, "params.arguments must be an object")
-	case !objectOrNothing(meta):
+	case !objectOrNothing(c.meta):
 		return c, errorf(invalidParams, "params._meta must be an object")
 	}
 	c.fields[0] = approval.Field{Namespace: approval.MCP, Name: "name", Value: c.name}
-	return c, c.readMeta(meta, bindMeta)
+	return c, c.readMeta(c.meta, bindMeta)
 }
 
 func (c *toolCall) readMeta(meta gjson.Result, bind []string) *rpcError {
@@ -258,23 +260,26 @@ func within(body []byte, v gjson.Result) []byte {
 	return body[v.Index:end:end]
 }
 
-// JSON-RPC's error codes, and the one that MCP adds for headers.
+// JSON-RPC's error codes, and those that MCP adds.
 const (
-	parseError     = -32700
-	invalidRequest = -32600
-	methodNotFound = -32601
-	invalidParams  = -32602
-	headerMismatch = -32020
+	parseError        = -32700
+	invalidRequest    = -32600
+	methodNotFound    = -32601
+	invalidParams     = -32602
+	internalError     = -32603
+	headerMismatch    = -32020
+	missingCapability = -32021
 )
 
 // rpcError is a JSON-RPC error. It says why a request is not a well-formed message.
 type rpcError struct {
-	Code    int    `json:"code"`
-	Message string `json:"message"`
+	Code    int             `json:"code"`
+	Message string          `json:"message"`
+	Data    json.RawMessage `json:"data,omitempty"`
 }
 
 func errorf(code int, format string, args ...any) *rpcError {
-	return &rpcError{code, fmt.Sprintf(format, args...)}
+	return &rpcError{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
 func (e *rpcError) Error() string { return e.Message }

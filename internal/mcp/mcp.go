@@ -2,8 +2,9 @@
 // 2025-03-26 to 2026-07-28, as a [call.Protocol].
 //
 // A tools/call is a call, whose arguments are the raw bytes of params.arguments.
-// The rest of the protocol passes. Nothing is written again on its way through:
-// a request that two parsers could read differently is refused instead.
+// The rest of the protocol passes. A request that two parsers could read differently
+// is refused, and never corrected. Only a gate with resume writes anything into a
+// message: its own tool and tasks, and the notice of an edit.
 //
 // What one request must tell another (a cancellation, an issued state, a hint,
 // a reply on a resumed stream) goes through the store's records, so the two
@@ -45,6 +46,10 @@ type Config struct {
 	// OAuth discovery documents.
 	PassOAuth bool `json:"pass_oauth,omitempty"`
 
+	// From revision 2026-07-28 on, hang up on the server if the client hangs up on
+	// a running call, which is how it cancels one. The outcome is then unknown.
+	PassHangup bool `json:"pass_hangup,omitempty"`
+
 	// Accept the agent's token as the query parameter countersign_token, for
 	// clients that can be given only a URL.
 	TokenInURL bool `json:"token_in_url,omitempty"`
@@ -65,7 +70,7 @@ func (c *Config) Check() error {
 	if strings.Contains(strings.Join(slices.Concat(c.BindMeta, c.PassMethods), " "), ",") {
 		return errors.New("divide the names in bind_meta and pass_method with spaces, not commas")
 	}
-	if slices.Contains(c.BindMeta, "progressToken") {
+	if slices.Contains(c.BindMeta, metaProgress) {
 		return errors.New("bind_meta can't name progressToken: it changes with each retry, so no approval could be spent")
 	}
 	return nil

@@ -7,6 +7,11 @@ const (
 	methodList   = "tools/list"
 	methodCancel = "notifications/cancelled"
 	methodListen = "subscriptions/listen"
+
+	methodDiscover   = "server/discover"
+	methodTaskGet    = "tasks/get"
+	methodTaskUpdate = "tasks/update"
+	methodTaskCancel = "tasks/cancel"
 )
 
 // definedMethods holds every method that a client may send in a revision from
@@ -14,7 +19,7 @@ const (
 // the member of params that Mcp-Name mirrors, if there is one.
 var definedMethods = map[string]string{
 	"initialize":          "",
-	"server/discover":     "",
+	methodDiscover:        "",
 	"ping":                "",
 	"logging/setLevel":    "",
 	"completion/complete": "",
@@ -32,11 +37,11 @@ var definedMethods = map[string]string{
 	"resources/list":           "",
 	"resources/templates/list": "",
 
-	"tasks/get":    "taskId",
-	"tasks/result": "taskId",
-	"tasks/update": "taskId",
-	"tasks/cancel": "taskId",
-	"tasks/list":   "",
+	methodTaskGet:    "taskId",
+	"tasks/result":   "taskId",
+	methodTaskUpdate: "taskId",
+	methodTaskCancel: "taskId",
+	"tasks/list":     "",
 
 	methodCancel:                       "",
 	"notifications/initialized":        "",

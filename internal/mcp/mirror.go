@@ -2,9 +2,11 @@ package mcp
 
 import (
 	"encoding/base64"
+	"iter"
 	"math"
 	"mime"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -85,27 +87,72 @@ func decodeMirror(value string) (string, bool) {
 	return value, true
 }
 
-// deleteMirrored deletes from wanted each value that a header could mirror from
-// these checked arguments: a string, number or boolean member that is in no array.
-func deleteMirrored(wanted map[string]string, arguments gjson.Result) {
-	if !arguments.IsObject() {
-		return
+// encodeMirror is the reverse of decodeMirror.
+func encodeMirror(text string) string {
+	if text == strings.TrimSpace(text) && !strings.HasPrefix(text, "=?") && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
 	}
-	for f := range (body.Body{Bytes: []byte(arguments.Raw), Format: body.JSON}).Fields() {
-		text := f.ValidText()
-		if f.InArray() || f.Kind == body.Literal && text != "true" && text != "false" {
-			continue
+	return "=?base64?" + base64.StdEncoding.EncodeToString([]byte(text)) + "?="
+}
+
+// mirrorable yields each member of checked arguments that a header could mirror: a
+// string, number or boolean that is in no array. With it come the ways to write it, the usual one last.
+func mirrorable(arguments []byte) iter.Seq2[body.Field, []string] {
+	return func(yield func(body.Field, []string) bool) {
+		if !gjson.Parse(view(arguments)).IsObject() {
+			return
 		}
-		delete(wanted, text)
-		if n, err := strconv.ParseFloat(text, 64); err == nil && f.Kind == body.Number && n == math.Trunc(n) && math.Abs(n) < 1<<53 {
-			integer := strconv.FormatInt(int64(n), 10)
-			delete(wanted, integer)
-			delete(wanted, integer+".0")
+		for f := range (body.Body{Bytes: arguments, Format: body.JSON}).Fields() {
+			text := f.ValidText()
+			if f.InArray() || f.Kind == body.Literal && text != "true" && text != "false" {
+				continue
+			}
+			spellings := []string{text}
+			if n, err := strconv.ParseFloat(text, 64); err == nil && f.Kind == body.Number && n == math.Trunc(n) && math.Abs(n) < 1<<53 {
+				integer := strconv.FormatInt(int64(n), 10)
+				spellings = append(spellings, integer+".0", integer)
+			}
+			if !yield(f, spellings) {
+				return
+			}
+		}
+	}
+}
+
+// deleteMirrored deletes from wanted each value that a header could mirror from these arguments.
+func deleteMirrored(wanted map[string]string, arguments gjson.Result) {
+	for _, spellings := range mirrorable([]byte(arguments.Raw)) {
+		for _, text := range spellings {
+			delete(wanted, text)
 		}
 		if len(wanted) == 0 {
 			return
 		}
 	}
+}
+
+// maxMirrored is more than a header holds. It keeps one long key over many members from costing their product.
+const maxMirrored = 8 << 10
+
+// remirror returns the value of an Mcp-Param header after an edit, and false if the edit
+// removed its member. That is the member which had the header's value and, of several,
+// the one that is named like the header.
+func remirror(header, value string, proposed, edited []byte) (string, bool) {
+	was, _ := decodeMirror(value)
+	plain := strings.NewReplacer("-", "", "_", "")
+	name := strings.ToLower(plain.Replace(strings.TrimPrefix(header, headerParam)))
+	var path string
+	for f, spellings := range mirrorable(proposed) {
+		if f.Size() < maxMirrored && slices.Contains(spellings, was) && (path == "" || strings.HasSuffix(strings.ToLower(plain.Replace(f.Path())), name)) {
+			path = f.Path()
+		}
+	}
+	for f, spellings := range mirrorable(edited) {
+		if f.Size() < maxMirrored && f.Path() == path {
+			return encodeMirror(spellings[len(spellings)-1]), true
+		}
+	}
+	return "", false
 }
 
 // checkCharset refuses a body that the server is told to decode in some other

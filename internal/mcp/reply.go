@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"net/http"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -25,8 +24,7 @@ type replyReader struct {
 // newReplyReader calls onReply for each message that answers a request. Of each
 // it keeps the contents down to the level keep.
 func newReplyReader(res *http.Response, keep int, onReply func(reply)) *replyReader {
-	mediaType, _, _ := strings.Cut(res.Header.Get("Content-Type"), ";")
-	rr := &replyReader{isStream: strings.EqualFold(strings.TrimSpace(mediaType), "text/event-stream")}
+	rr := &replyReader{isStream: isEventStream(res.Header)}
 	rr.events.data = &rr.messages
 	rr.messages = outliner{keep: keep, emit: func(outline gjson.Result, digest approval.Digest) {
 		if rep := readReply(outline, digest); rep.id != "" {
@@ -99,10 +97,15 @@ func (r *callRequest) Observe(res *http.Response, a *call.Attempt) call.Observer
 	case a.MayDecline(res.StatusCode) && lacksResult(res):
 		return a.Decline(res)
 	}
-	o := &callObserver{request: r, attempt: a, id: idOf(r.id), status: res.StatusCode}
+	r.observer = &callObserver{request: r, attempt: a, id: idOf(r.id), status: res.StatusCode}
+	r.observer.read(res)
+	return r.observer
+}
+
+// read makes ready for the body of a response.
+func (o *callObserver) read(res *http.Response) {
 	o.replyReader = newReplyReader(res, resultDepth, o.onReply)
-	o.messages.maxWhole, o.events.onID = int(a.MaxReplay), o.onEventID
-	return o
+	o.messages.maxWhole, o.events.onID = int(o.attempt.MaxReplay), o.onEventID
 }
 
 func (o *callObserver) onReply(rep reply) {
@@ -113,8 +116,12 @@ func (o *callObserver) onReply(rep reply) {
 	if o.resume != nil {
 		close(o.resume.stop)
 	}
-	if rep.result.Get("resultType").Str == "input_required" {
+	switch rep.result.Get("resultType").Str {
+	case "input_required":
 		o.request.issue(o.attempt.Ref, rep.result.Get("requestState"))
+		o.request.keepForNextRound(o.attempt.Ref)
+	case "task":
+		o.request.keepServerTask(o.attempt.Ref, rep.result.Get("taskId"))
 	}
 	rep.outcome.Status = o.status
 	o.attempt.Finish(rep.outcome, o.messages.whole)

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/store"
@@ -26,10 +28,16 @@ type request struct {
 
 // callRequest is a request that holds a tools/call. It is that message's [call.Hooks].
 type callRequest struct {
+	call.PlainHooks
 	*request
-	params toolCall
-	round  *round // nil unless the policy asks about the call or allows it
+	params   toolCall
+	round    *round        // nil unless the policy asks about the call or allows it
+	isTask   bool          // a call that it opens is a task
+	observer *callObserver // of its latest attempt
 }
+
+// version is the revision that the client speaks, if it says.
+func (r *callRequest) version() string { return cmp.Or(r.params.version, r.Header.Get(headerVersion)) }
 
 // passHooks are the hooks of a message that calls no tool.
 type passHooks struct {
@@ -37,6 +45,17 @@ type passHooks struct {
 	*request
 	lists   []requestID // of the tools/list requests in it
 	resumes bool        // it is a GET that resumes a stream
+
+	firstPages, discoveries []requestID // of the requests to whose replies the gate adds its own tool, and its tasks
+}
+
+func (h *passHooks) Amend(res *http.Response) {
+	if h.firstPages != nil {
+		amend(res, listResumeTool, h.firstPages...)
+	}
+	if h.discoveries != nil {
+		amend(res, declareTasks, h.discoveries...)
+	}
 }
 
 func (h *passHooks) Observe(res *http.Response, _ *call.Attempt) call.Observer {
@@ -96,8 +115,11 @@ func (r *request) readPost() (call.Message, *api.Problem) {
 	if f != nil {
 		return r.malformed(http.StatusBadRequest, f)
 	}
-	if messages[0].method == methodCall {
+	switch {
+	case messages[0].method == methodCall:
 		return r.readToolCall(messages[0].params)
+	case r.isAboutOwnTask(&messages[0]):
+		return r.readTaskRequest(&messages[0])
 	}
 	return r.readOthers(messages)
 }
@@ -108,8 +130,12 @@ func (r *request) readToolCall(raw gjson.Result) (call.Message, *api.Problem) {
 		return r.malformed(http.StatusBadRequest, f)
 	}
 	c := &callRequest{request: r, params: params}
+	if params.name == resumeTool && r.Gate.Options.Resume != "" && r.Arrived == nil {
+		return c.readResume()
+	}
 	m := call.Message{Kind: call.ToolCall, Hooks: c, Arguments: within(r.Body, params.arguments), Fields: params.fields}
 	m.CallID, m.Invalid = c.callID()
+	m.Abortable = r.config.PassHangup && c.version() >= stateless
 	m.Hinted = r.config.TrustReadOnlyHints && r.Gate.Policy.MatchName(params.name) == nil && c.hinted()
 	return m, nil
 }
@@ -135,6 +161,8 @@ func (r *callRequest) Revise(d *call.Draft) error {
 	if d.Verdict.Approvals > 0 && !d.Verdict.ReadOnly {
 		d.Verdict.ReadOnly = r.hinted()
 	}
+	r.isTask = d.Verdict.Effect == evidence.Ask && r.takesTask() && !call.HasCredential(d.Binding)
+	d.Task, d.Passed = r.isTask, r.unbound
 	return nil
 }
 
@@ -158,6 +186,13 @@ func (r *request) readOthers(messages []envelope) (call.Message, *api.Problem) {
 			}
 		case methodList:
 			hooks.lists = append(hooks.lists, idOf(e.id))
+			if r.Gate.Options.Resume != "" && e.params.Get("cursor").Str == "" {
+				hooks.firstPages = append(hooks.firstPages, idOf(e.id))
+			}
+		case methodDiscover:
+			if r.offersTasks() {
+				hooks.discoveries = append(hooks.discoveries, idOf(e.id))
+			}
 		case methodListen:
 			m.Kind = call.Stream
 		}

@@ -50,10 +50,12 @@ type round struct {
 
 // baseOf digests all of a binding that stays the same from round to round.
 func baseOf(b approval.Binding) string {
-	b.Fields = slices.DeleteFunc(slices.Clone(b.Fields), func(f approval.Field) bool {
-		return f.Namespace == approval.MCP && (f.Name == "requestState" || f.Name == "inputResponses")
-	})
+	b.Fields = slices.DeleteFunc(slices.Clone(b.Fields), isOfRound)
 	return b.Digest().String()
+}
+
+func isOfRound(f approval.Field) bool {
+	return f.Namespace == approval.MCP && (f.Name == "requestState" || f.Name == "inputResponses")
 }
 
 // invitations names the list of those with a state. It is a list because a

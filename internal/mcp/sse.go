@@ -1,6 +1,31 @@
 package mcp
 
-import "bytes"
+import (
+	"bytes"
+	"net/http"
+	"strings"
+)
+
+const (
+	eventStream = "text/event-stream"
+
+	dataField      = "data: "
+	startOfMessage = "event: message\n" + dataField
+	endOfEvent     = "\n\n"
+)
+
+func hasType(h http.Header, mediaType string) bool {
+	given, _, _ := strings.Cut(h.Get("Content-Type"), ";")
+	return strings.EqualFold(strings.TrimSpace(given), mediaType)
+}
+
+func isEventStream(h http.Header) bool { return hasType(h, eventStream) }
+
+// asData returns a part of a JSON text as it must stand in an event's data.
+// A CR would end the line, and in JSON can only be white space.
+func asData(text []byte) []byte {
+	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r"), []byte(" ")), []byte("\n"), []byte("\n"+dataField))
+}
 
 // maxEventField bounds a field's name, an event's type and its ID.
 const maxEventField = 1 << 10

@@ -18,15 +18,19 @@ import (
 // caller and Send returns nil. If not, it returns the gate's own answer.
 //
 // If caller is nil, the outcome is recorded and the reply is discarded. If ctx
-// ends after a spend, the call runs on until the gate's answer_timeout.
+// ends after a spend, the call runs on until the gate's answer_timeout, unless
+// its message is Abortable.
 func Send(ctx context.Context, j *call.Judged, via Proxy, caller Caller, log *slog.Logger) *call.Answer {
 	if caller == nil {
 		caller = nobody{}
 	}
 	d := &delivery{Context: ctx, request: j, caller: caller, callerCtx: ctx, log: log, w: caller.Writer()}
 	if j.Gated {
+		if !j.Message.Abortable {
+			d.Context = context.WithoutCancel(ctx)
+		}
 		var cancel context.CancelFunc
-		d.Context, cancel = context.WithTimeout(context.WithoutCancel(ctx), time.Duration(j.Gate.Options.AnswerTimeout))
+		d.Context, cancel = context.WithTimeout(d.Context, time.Duration(j.Gate.Options.AnswerTimeout))
 		defer cancel()
 	}
 	defer d.finish() // also if the proxy panics over a broken reply

@@ -91,6 +91,7 @@ func (d *delivery) receive(res *http.Response) (*http.Response, error) {
 		d.refusal = d.withheld(res.StatusCode, err)
 		return nil, errStopped
 	}
+	j.Message.Hooks.Amend(res)
 	d.reply = res.Body
 	return res, nil
 }

@@ -31,10 +31,11 @@ for await (const line of createInterface({ input: process.stdin })) {
     continue;
   }
   controller = new AbortController();
-  const params = JSON.parse(line);
-  const options = { signal: controller.signal };
+  const { watched, ...params } = JSON.parse(line);
+  const onprogress = watched ? ({ message }) => say({ progress: message }) : undefined;
+  const options = { signal: controller.signal, onprogress };
   (major === "1" ? client.callTool(params, undefined, options) : client.callTool(params, options)).then(
-    (result) => say({ is_error: result.isError, text: result.content[0].text }),
+    (result) => say({ is_error: result.isError, text: result.content.map((item) => item.text).join("\n") }),
     (error) => say({ error: String(error) }),
   );
 }

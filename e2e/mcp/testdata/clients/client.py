@@ -25,11 +25,16 @@ async def connect(stack, url):
     return session
 
 
+async def on_progress(_progress, _total, message):
+    print(json.dumps({"progress": message}), flush=True)
+
+
 async def call(client, command):
     try:
-        result = await client.call_tool(command["name"], command["arguments"])
+        watcher = on_progress if command["watched"] else None
+        result = await client.call_tool(command["name"], command["arguments"], progress_callback=watcher)
         result = result.model_dump(by_alias=True)
-        end = {"is_error": result["isError"], "text": result["content"][0]["text"]}
+        end = {"is_error": result["isError"], "text": "\n".join(item["text"] for item in result["content"])}
     except (Exception, asyncio.CancelledError) as error:
         end = {"error": repr(error)}
     print(json.dumps(end), flush=True)
