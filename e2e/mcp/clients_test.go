@@ -50,7 +50,7 @@ func (o official) connect(t *testing.T, g rig) *client {
 	url := g.URL + "/mcp?countersign_token=" + testkit.Token("bot")
 	switch o.language {
 	case "TypeScript":
-		return typeScriptClient(t, o.major, url)
+		return nodeClient(t, "client.mjs", o.major, url)
 	case "Python":
 		return pythonClient(t, o.major, url)
 	}

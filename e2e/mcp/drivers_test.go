@@ -107,11 +107,12 @@ func goClient(t *testing.T, transport *mcp.StreamableClientTransport, revision .
 	return c
 }
 
-func typeScriptClient(t *testing.T, major, url string) *client {
+// nodeClient runs a script in testdata/clients.
+func nodeClient(t *testing.T, script string, args ...string) *client {
 	t.Helper()
 	testkit.Need(t, "mcp-conformance") // it is installed with the clients
 	modules := filepath.Join(testkit.Cache(), "mcp", "node")
-	return drive(t, exec.Command(testkit.Need(t, "node"), "testdata/clients/client.mjs", modules, major, url))
+	return drive(t, exec.Command(testkit.Need(t, "node"), append([]string{"testdata/clients/" + script, modules}, args...)...))
 }
 
 func pythonClient(t *testing.T, major, url string) *client {

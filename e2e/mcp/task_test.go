@@ -174,3 +174,23 @@ func TestATaskWhoseServerDoesNotSimplyAnswer(t *testing.T) {
 	}
 	g.Check(t)
 }
+
+func TestTheOfficialTasksClient(t *testing.T) {
+	g := start(t, sdkServer(true, "refund"), "token_in_url\nresume")
+	c := nodeClient(t, "tasks.mjs", g.URL+"/mcp?countersign_token="+testkit.Token("bot"))
+	amount := func(n int) string { return fmt.Sprintf(`{"amount":%d,"order":"A1"}`, n) }
+	begin := func(n int) string {
+		c.begin("refund", amount(n))
+		says(t, <-c.progress, "task")
+		return g.awaitHold(t, amount(n), false)
+	}
+
+	g.Approve(t, "dana", begin(1))
+	c.want(t, false, "refunded 1")
+	g.Reject(t, "dana", begin(2), "wrong order")
+	c.want(t, true, "wrong order")
+	ref := begin(3)
+	c.cancel()
+	g.AwaitState(t, ref, "revoked")
+	g.ran(t, "refund", amount(1))
+}
