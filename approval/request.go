@@ -161,7 +161,7 @@ func (c *Call) Finish(s *Step, attempt int, o Outcome) bool {
 	c.InFlight = slices.Delete(c.InFlight, i, i+1)
 	c.record(s, evidence.Event{
 		Type: evidence.Finished, Attempt: attempt, Outcome: o.Result, Status: o.Status,
-		ResultSHA256: o.SHA256.String(), IsError: o.IsError, Accepted: o.Accepted,
+		ResultSHA256: o.SHA256.String(), IsError: o.IsError, Accepted: o.Accepted, RunsOnApproval: c.RunsOnApproval(),
 	})
 	switch {
 	case o.Result == evidence.Responded:

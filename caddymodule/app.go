@@ -7,9 +7,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"slices"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
@@ -130,9 +132,22 @@ func (a *App) Start() error {
 	for _, name := range a.targets.Unchosen(a.policies, approvers) {
 		a.log.Warn("no rule names this notification target or its groups, so it hears of no new call: name it in a rule, or give it all_calls, or groups among a gate's approvers", "notify", name)
 	}
+	a.warnOfUnknownAgents()
 	a.shared = s
 	close(a.started)
 	return s.Register(a.ctx.GetMetricsRegistry())
+}
+
+// warnOfUnknownAgents catches a misspelt name, of whose calls a target would never hear.
+func (a *App) warnOfUnknownAgents() {
+	gates := slices.Collect(maps.Values(a.config.Gates))
+	for _, t := range a.targets {
+		for _, agent := range t.Agents {
+			if !slices.ContainsFunc(gates, func(g *gate.Gate) bool { return g.KnowsAgent(agent) }) {
+				a.log.Warn("no gate knows an agent that this notification target names", "notify", t.Name, "agent", agent)
+			}
+		}
+	}
 }
 
 // fit sets the node's limits for the gates that have been provisioned so far.

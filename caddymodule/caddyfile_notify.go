@@ -17,8 +17,9 @@ func parseTarget(d *caddyfile.Dispenser, t *notify.Target) error {
 		"secret":            list(&t.Secrets, "secrets"),
 		"slack":             word(&t.Slack, "one URL"),
 		"group":             list(&t.Groups, "groups"),
+		"agent":             list(&t.Agents, "agents"),
 		"all_calls":         flag(&t.AllCalls),
-		"events":            list(&t.Events, "of pending, decided and unknown"),
+		"events":            list(&t.Events, "of pending, decided, unknown and reply"),
 		"include_arguments": flag(&t.IncludeArguments),
 		"retry_for":         duration(&t.RetryFor),
 	})

@@ -62,6 +62,12 @@ func join(a *App) (*shared, error) {
 // ReviewURL is the page of a call under the config in force.
 func (s *shared) ReviewURL(ref string) string { return s.Config().ReviewURL(ref) }
 
+// Serves implements [notify.Gates].
+func (s *shared) Serves(gate, agent string) (served, resumes bool) {
+	g := s.Config().Gates[gate]
+	return g != nil && g.KnowsAgent(agent), g != nil && g.Options.Resume != ""
+}
+
 // install puts an app's gates and notification targets in force, or neither.
 func (s *shared) install(a *App) error {
 	if err := s.notifier.Prepare(a.targets); err != nil {

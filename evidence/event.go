@@ -142,7 +142,7 @@ type Event struct {
 	Handover   string `json:"handover,omitempty"`   // key_rotated: a note signed by both keys
 	Checkpoint string `json:"checkpoint,omitempty"` // restored, pruned: the signed checkpoint that it cites
 
-	RunsOnApproval bool   `json:"runs_on_approval,omitempty"` // proposed, reassessed: approving the call runs it
+	RunsOnApproval bool   `json:"runs_on_approval,omitempty"` // proposed, reassessed, finished: approving the call runs it
 	Via            Via    `json:"via,omitempty"`              // started
 	TwinSHA256     string `json:"twin_sha256,omitempty"`      // started, via twin: of the arguments that came, which were not sent
 }

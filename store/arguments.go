@@ -54,13 +54,12 @@ func (a *Arguments) presence() presence {
 // not kept, and [ErrTooLarge] if limit is not zero and they take more bytes.
 func (s *Store) Arguments(ref string, limit int) (*Arguments, error) {
 	s.commitLazy() // an outcome that is still queued may drop them
-	a, r := new(Arguments), Record{argumentsKind, ref}
+	var a *Arguments
 	err := s.view(func(t *txn) error {
-		if limit > 0 && len(t.tx.Get(kv.Records, r.key())) > limit {
+		if limit > 0 && len(t.tx.Get(kv.Records, Record{argumentsKind, ref}.key())) > limit {
 			return ErrTooLarge
 		}
-		plain := t.record(r)
-		if plain == nil || !t.decode(kv.Records, r.key(), plain, (*storedArguments)(a)) {
+		if a = t.arguments(ref); a == nil {
 			return ErrNotFound
 		}
 		return nil
@@ -69,6 +68,15 @@ func (s *Store) Arguments(ref string, limit int) (*Arguments, error) {
 		return nil, err
 	}
 	return a, nil
+}
+
+// arguments returns nil if they are not kept.
+func (t *txn) arguments(ref string) *Arguments {
+	a, r := new(Arguments), Record{argumentsKind, ref}
+	if plain := t.record(r); plain == nil || !t.decode(kv.Records, r.key(), plain, (*storedArguments)(a)) {
+		return nil
+	}
+	return a
 }
 
 func (t *txn) keepArguments(e *entry, a *Arguments) {

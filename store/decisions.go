@@ -28,13 +28,33 @@ func (s *Store) Advance(p *approval.Proposal, need approval.Requirement, args *A
 // A Decider commits transitions that were judged under one policy.
 type Decider struct {
 	store        *Store
-	gate, policy string // empty if any policy will do
+	gate, policy string  // empty if any policy will do
+	also         *[]Also // a pointer keeps Decider comparable
 }
+
+// Also is a transition of another call than the one that is decided.
+type Also struct {
+	Ref   string
+	Apply Transition
+}
+
+// With returns a Decider that applies these too, each to a different call, once its own
+// transition has succeeded. All commit together. If one fails, nothing is saved, and
+// its error is returned with no call.
+func (d Decider) With(also ...Also) Decider {
+	d.also = &also
+	return d
+}
+
+// With is [Decider.With] under any policy.
+func (s *Store) With(also ...Also) Decider { return Decider{store: s}.With(also...) }
 
 // Under returns a Decider for the policy with that digest. If another policy is
 // in force for the gate when a transition's turn comes, the transition does not
 // run, and the error is [ErrPolicyChanged].
-func (s *Store) Under(gate, policy string) Decider { return Decider{s, gate, policy} }
+func (s *Store) Under(gate, policy string) Decider {
+	return Decider{store: s, gate: gate, policy: policy}
+}
 
 // Update is [Store.Update] under the Decider's policy.
 func (d Decider) Update(ref string, edited *Arguments, apply Transition) (*approval.Call, error) {
@@ -74,6 +94,13 @@ func (d Decider) decide(ref string, find func(*txn) *entry, args *Arguments, app
 		if refusal != nil && e.was == "" {
 			return refusal
 		}
+		var others []moved
+		if refusal == nil && d.also != nil {
+			var err error
+			if others, err = t.moveAll(*d.also); err != nil {
+				return err
+			}
+		}
 		if args != nil && binding == e.Current.Binding && e.State.Unspent() &&
 			(e.Revision != e.wasRevision || e.arguments < args.presence()) {
 			t.keepArguments(e, args)
@@ -82,6 +109,10 @@ func (d Decider) decide(ref string, find func(*txn) *entry, args *Arguments, app
 			}
 		}
 		t.save(e)
+		for _, other := range others {
+			t.step.Events = append(t.step.Events, other.step.Events...)
+			t.save(other.entry)
+		}
 		call = &e.Call
 		return nil
 	}})
@@ -89,4 +120,26 @@ func (d Decider) decide(ref string, find func(*txn) *entry, args *Arguments, app
 		return nil, err
 	}
 	return call, refusal
+}
+
+// moved is a call after a transition that has not been saved.
+type moved struct {
+	entry *entry
+	step  approval.Step
+}
+
+// moveAll runs the transitions, and writes nothing.
+func (t *txn) moveAll(also []Also) ([]moved, error) {
+	all := make([]moved, len(also))
+	for i, a := range also {
+		m := &all[i]
+		m.entry, m.step.Now = t.load(a.Ref), t.step.Now
+		if m.entry == nil {
+			return nil, ErrNotFound
+		}
+		if err := t.store.catchBug(func() error { return a.Apply(&m.step, &m.entry.Call) }); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
 }

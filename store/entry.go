@@ -28,6 +28,7 @@ type entry struct {
 	wasRevision int
 	wasSize     int64
 	wasRunnable bool
+	wasShelf    shelf
 	touched     bool // changed in a way that no event describes
 }
 
@@ -164,7 +165,7 @@ func (t *txn) parseEntry(ref, stored []byte) *entry {
 		return nil
 	}
 	e.Ref, e.was, e.wasRevision, e.wasSize = string(ref), e.State, e.Revision, e.size
-	e.wasRunnable = e.runnable()
+	e.wasRunnable, e.wasShelf = e.runnable(), e.shelf()
 	return e
 }
 

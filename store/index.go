@@ -99,6 +99,7 @@ func (t *txn) index(e *entry) {
 	t.indexDuplicates(e)
 	t.uncountRunning(e)
 	t.indexTwins(e)
+	t.indexNeighbours(e)
 	t.indexPending(e)
 	t.indexRunnable(e)
 

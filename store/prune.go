@@ -162,6 +162,7 @@ func (s *Store) forgetCalls(ctx context.Context, cut int64) (forgotten int, err 
 			}
 			for _, e := range calls {
 				t.delete(kv.Calls, []byte(e.Ref))
+				t.unshelve(e)
 				for _, key := range []approval.Digest{e.Proposed.Binding, e.Current.Binding, e.ProposedLikeness, e.Likeness} {
 					if key != (approval.Digest{}) {
 						t.forgetDuplicates(key)

@@ -54,7 +54,7 @@ func TestPruneKeepsTheLogVerifiableAndIDsSpent(t *testing.T) {
 		equal(t, n.events()[0].Ref, open)
 		is(t, second(n.Call(unnamed)), ErrNotFound)
 		n.wantState(recent, approval.Responded)
-		equal(t, n.rows(kv.Duplicates), 1)
+		equal(t, n.rows(kv.Duplicates), 2) // the open call's binding, and its place on a shelf
 		is(t, n.Receipt(io.Discard, named), ErrRange)
 
 		n.run(asked("b", "1"))

@@ -202,6 +202,19 @@ type Reply struct {
 	Keep  time.Duration
 }
 
+// ReplyExpiry returns until when a call's reply is kept, or [ErrNotFound] if it is not.
+func (s *Store) ReplyExpiry(ref string) (expiry time.Time, err error) {
+	err = s.view(func(t *txn) error {
+		stored := t.get(kv.Records, Record{replyKind, ref}.key())
+		if stored == nil || t.expired(stored) {
+			return ErrNotFound
+		}
+		expiry = time.UnixMicro(expiryOf(stored)).UTC()
+		return nil
+	})
+	return expiry, err
+}
+
 // Finish records how an attempt ended, with the next commit. Whatever is asked
 // of the store afterwards sees it. An attempt that has finished stays as it is.
 func (s *Store) Finish(ref string, attempt int, o approval.Outcome, reply Reply) {

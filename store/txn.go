@@ -21,7 +21,7 @@ import (
 //	events      seq → link, hashes and line
 //	calls       ref → entry
 //	ids         digest of agent and call ID → ref
-//	duplicates  binding or likeness → duplicates
+//	duplicates  binding or likeness → duplicates; names, shelf and ref → nothing
 //	open        ref → openCall, for each call that has not ended
 //	pending     agent → pendingLoad
 //	records     kind and name → expiry and sealed value

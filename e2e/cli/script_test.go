@@ -2,6 +2,7 @@
 package cli_test
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"os/exec"
@@ -18,7 +19,8 @@ import (
 //
 //	gate                        start a gate and its tool, and sign in as dana
 //	as NAME                     sign in as another
-//	send ID FILE STATUS [TYPE]  send FILE as the agent; sets $REF and $BINDING
+//	send ID FILE STATUS [TYPE]  send FILE as the agent, to $SEND_TO if that is set; sets $REF and $BINDING
+//	await REF STATE             wait until the call is in that state
 //	received [FILE...]          the tool has received exactly these bodies
 //	exits STATUS ARG...         run countersign, which must end with that status
 //	write FILE TEXT             write TEXT, which may have Go's escapes
@@ -47,6 +49,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"gate": command((*script).start), "as": command((*script).as), "send": command((*script).send),
 			"received": command((*script).received), "exits": command((*script).exits), "write": command((*script).write),
+			"await": command((*script).await),
 		},
 	})
 }
@@ -68,6 +71,12 @@ func (s *script) start(ts *testscript.TestScript, _ []string) {
 				from finance
 			}
 		}
+		tool runs POST /runs {
+			on_approval run
+			ask {
+				approvals 2
+			}
+		}
 		reverse_proxy ` + s.tool.Addr + `
 	}`})
 	ts.Setenv("COUNTERSIGN_URL", s.gate.ConsoleURL)
@@ -85,12 +94,17 @@ func (s *script) send(ts *testscript.TestScript, args []string) {
 	if len(args) > 3 {
 		r.Path, r.Header = "/files", map[string]string{"Content-Type": args[3]}
 	}
+	r.Path = cmp.Or(ts.Getenv("SEND_TO"), r.Path)
 	reply := s.gate.Send(s.t, r)
 	if reply.Status != args[2] {
 		ts.Fatalf("the gate answered %s: %s", reply.Status, reply.Body)
 	}
 	ts.Setenv("REF", reply.Ref)
 	ts.Setenv("BINDING", s.gate.Call(s.t, "audit", reply.Ref).Binding)
+}
+
+func (s *script) await(_ *testscript.TestScript, args []string) {
+	s.gate.AwaitState(s.t, args[0], args[1])
 }
 
 func (s *script) received(ts *testscript.TestScript, files []string) {

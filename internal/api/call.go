@@ -50,6 +50,11 @@ type Call struct {
 	NotOwner        bool     `json:"not_owner,omitempty"` // the agent's owner may not approve
 	Votes           []Vote   `json:"votes"`               // those that count for the current revision
 
+	RunsOnApproval bool `json:"runs_on_approval,omitempty"` // the last vote runs it: the gate sends it by itself
+	Resumable      bool `json:"resumable,omitempty"`        // its agent can run it without sending the bytes again
+	Uncollected    bool `json:"uncollected,omitempty"`      // the gate ran it by itself, and its agent has not been told the outcome
+	Declined       int  `json:"declined,omitempty"`         // how many attempts the tool declined
+
 	// Why the config in force keeps this open call from running. Absent from lists.
 	CannotRun string `json:"barred,omitempty"`
 
@@ -64,6 +69,12 @@ type Call struct {
 	Duplicate *Twin  `json:"twin,omitempty"`          // an identical call that has already started
 	Continues string `json:"continues,omitempty"`     // the ref of the MCP round before this one
 	Earlier   *Round `json:"earlier_round,omitempty"` // that round; absent from lists, and once it has been pruned
+
+	// Related has the duplicate and, for someone who could decide the call, others that are like it. Absent from lists.
+	Related        []Related `json:"related,omitempty"`
+	Uncompared     int       `json:"related_uncompared,omitempty"` // recent calls that may be like it, and are not listed
+	RelatedPartial bool      `json:"related_partial,omitempty"`    // there are more than were compared or listed
+	Ended          []Ended   `json:"ended,omitempty"`              // only in the answer to a [Decision] with End
 
 	Attempts []Attempt `json:"attempts,omitempty"`
 	Refusals []Refusal `json:"refusals,omitempty"`
@@ -124,6 +135,9 @@ type Attempt struct {
 	ResultSHA256 string    `json:"result_sha256,omitempty"`
 	IsError      bool      `json:"is_error,omitempty"` // the MCP reply is an error
 	Accepted     bool      `json:"accepted,omitempty"` // the MCP reply only accepts a task
+
+	Via        string `json:"via,omitempty"`         // resume, twin or approval; absent if the agent sent the bytes
+	TwinSHA256 string `json:"twin_sha256,omitempty"` // via twin: of the bytes that the agent sent
 }
 
 // Refusal is a request that named the call and did not reach the tool.

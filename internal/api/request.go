@@ -18,6 +18,8 @@ type Decision struct {
 	Reason     string `json:"reason,omitempty"`
 	Body       []byte `json:"body_base64,omitzero"`   // approve these bytes instead
 	OnBehalfOf string `json:"on_behalf_of,omitempty"` // from a delegate: who decided
+
+	End []Ending `json:"end,omitempty"` // related calls to reject or revoke in the same commit
 }
 
 // Revocation is the body of POST /calls/{ref}/revoke, which answers with the [Call].

@@ -1,8 +1,6 @@
 package body
 
 import (
-	"unicode/utf8"
-
 	"github.com/countersign-proxy/countersign/internal/text"
 )
 
@@ -20,22 +18,9 @@ func Diff(a, b Body) []Change {
 		return changes
 	}
 	x, y := a.Bytes, b.Bytes
-	start := 0
-	for start < min(len(x), len(y)) && x[start] == y[start] {
-		start++
-	}
+	start, tail := text.Common(x, y)
 	if start == len(x) && start == len(y) {
 		return nil
-	}
-	for start > 0 && start < len(x) && !utf8.RuneStart(x[start]) {
-		start--
-	}
-	tail := 0
-	for tail < min(len(x), len(y))-start && x[len(x)-1-tail] == y[len(y)-1-tail] {
-		tail++
-	}
-	for tail > 0 && !utf8.RuneStart(x[len(x)-tail]) {
-		tail--
 	}
 	return []Change{{Start: start, End: len(x) - tail, With: y[start : len(y)-tail]}}
 }

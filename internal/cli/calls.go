@@ -60,13 +60,18 @@ func describeCalls(calls []api.Call, state string) string {
 		return strings.TrimSpace("No "+state) + " calls.\n"
 	}
 	rows := [][]string{{"REF", "STATE", "AGE", "VOTES", "AGENT", "GATE", "TOOL", "REQUEST"}}
+	footnote := ""
 	for _, c := range calls {
+		votes := fmt.Sprintf("%d/%d", len(c.Votes), c.ApprovalsNeeded)
+		if c.RunsOnApproval && c.State == "pending" {
+			votes, footnote = votes+"*", "* The last approval runs the call.\n"
+		}
 		rows = append(rows, []string{
-			c.Ref, c.State, wording.Span(time.Since(c.CreatedAt)), fmt.Sprintf("%d/%d", len(c.Votes), c.ApprovalsNeeded),
+			c.Ref, c.State, wording.Span(time.Since(c.CreatedAt)), votes,
 			c.Agent, c.Gate, cmp.Or(c.Tool, "-"), c.Method + " " + c.URL,
 		})
 	}
-	return table(rows)
+	return table(rows) + footnote
 }
 
 func showCommand() *cobra.Command {

@@ -24,9 +24,11 @@ func approveCommand() *cobra.Command {
 		Long: `Show a call and ask whether to approve it. A script gives --binding instead: the
 digest that "show" printed for the request that was reviewed.
 
-Approving runs nothing. The call runs when the agent sends the approved bytes.`,
+The call runs when the agent sends the approved bytes, or resumes it. But if "show"
+says that it runs on approval, the last approval runs it at once.`,
 		Example: `  countersign approve REF
   countersign approve REF --binding DIGEST
+  countersign approve REF --end OLDER_REF
   countersign approve REF --edit edited.json --reason "Half is due"`,
 		Args: cobra.ExactArgs(1),
 	}
@@ -83,6 +85,10 @@ func revokeCommand() *cobra.Command {
 func decisionFlags(cmd *cobra.Command, d *api.Decision) {
 	cmd.Flags().StringVar(&d.Binding, "binding", "", "decide without asking, if the call's binding is this `DIGEST`")
 	cmd.Flags().StringVar(&d.Reason, "reason", "", "why, in words that stay in the evidence")
+	cmd.Flags().Func("end", "in the same step, reject or revoke the related call with this `REF`; may be repeated", func(ref string) error {
+		d.End = append(d.End, api.Ending{Ref: ref})
+		return nil
+	})
 }
 
 // decide sends a decision. If it names no binding, the call is shown first,
@@ -97,6 +103,7 @@ func decide(cmd *cobra.Command, client *api.Client, ref string, d api.Decision) 
 			return err
 		}
 		d.Binding = call.Binding
+		bindEndings(&d, &call)
 	}
 	call, err := client.Decide(cmd.Context(), ref, d)
 	if err != nil {
@@ -111,17 +118,27 @@ func confirm(cmd *cobra.Command, call api.Call, d api.Decision) error {
 	if call.State != "pending" && call.State != "approved" || !isTerminal(cmd.InOrStdin()) {
 		return nil // nobody can be asked, or the call has ended and the console will refuse
 	}
-	question := "Reject"
+	offer := wording.Offer{Verb: "Reject"}
 	if d.Decision == api.Approve {
-		question = "Approve"
+		offer = wording.OfferVote(call.RunsOnApproval, len(call.Votes), call.ApprovalsNeeded)
 	}
 	if d.Body != nil {
 		var edit description
 		edit.body("\nYour edit, which replaces that body", d.Body)
 		fmt.Fprint(out, edit.String())
-		question += " your edit of"
+		offer = wording.Offer{Verb: "Approve your edit of"}
+		if call.RunsOnApproval {
+			offer.Note = wording.EditRunsOnApproval
+		}
 	}
-	fmt.Fprintf(out, "\n%s call %s from %s? [y/N] ", question, text.Line(call.Ref), text.Line(call.Agent))
+	if offer.Note != "" {
+		fmt.Fprint(out, "\n"+offer.Note)
+	}
+	question := fmt.Sprintf("%s call %s from %s", offer.Verb, call.Ref, call.Agent)
+	for _, e := range d.End {
+		question += ", and end call " + e.Ref
+	}
+	fmt.Fprintf(out, "\n%s? [y/N] ", text.Line(question))
 	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is no
 	if word := strings.ToLower(strings.TrimSpace(answer)); word != "y" && word != "yes" {
 		return errors.New("nothing was decided")
@@ -131,13 +148,23 @@ func confirm(cmd *cobra.Command, call api.Call, d api.Decision) error {
 
 func printDecided(cmd *cobra.Command, call api.Call) error {
 	content := fmt.Sprintf("Call %s is %s.", call.Ref, call.State)
-	switch {
-	case call.State == "pending":
+	switch call.State {
+	case "pending":
 		content = fmt.Sprintf("Call %s has %d of %s.", call.Ref, len(call.Votes), wording.Requirement(&call))
-	case call.State == "approved" && call.Revision > 1:
-		content += fmt.Sprintf(" It runs once, when %s sends the edited bytes (SHA-256 %s).", call.Agent, call.SHA256)
-	case call.State == "approved":
-		content += fmt.Sprintf(" It runs once, when %s sends these exact bytes.", call.Agent)
+		if call.RunsOnApproval {
+			content += " The last one runs it."
+		}
+	case "approved":
+		when := wording.WhenItRuns(&call, call.Agent)
+		if call.RunsOnApproval {
+			when += " For the outcome, run: countersign show " + call.Ref
+		} else if call.Revision > 1 {
+			when = strings.TrimSuffix(when, ".") + " (SHA-256 " + call.SHA256 + ")."
+		}
+		content += " " + when
+	}
+	for _, e := range call.Ended {
+		content += " " + wording.Ended(e).What
 	}
 	return printResult(cmd, call, "%s\n", text.Line(content))
 }

@@ -23,8 +23,8 @@ type description struct {
 	labelWidth int
 }
 
-// describe ends with the digests, the warnings and why the call can't run, which
-// a long body would otherwise push off the screen.
+// describe ends with the digests, the warnings and whether approving runs the call,
+// which a long body would otherwise push off the screen.
 func describe(c api.Call, now time.Time) string {
 	d := description{labelWidth: 10}
 	d.facts(c, now)
@@ -34,11 +34,25 @@ func describe(c api.Call, now time.Time) string {
 	d.WriteString("\n")
 	d.row("SHA-256", c.SHA256)
 	d.row("Binding", c.Binding)
+	d.related(&c)
 	for _, warning := range warnings(c) {
 		d.row("Warning", warning)
 	}
+	d.row("Runs", runs(&c))
 	d.row("Can't run", c.CannotRun)
 	return d.String()
+}
+
+// runs is empty unless the gate is yet to send the call by itself.
+func runs(c *api.Call) string {
+	switch {
+	case !c.RunsOnApproval || c.CannotRun != "":
+	case c.State == "pending":
+		return wording.RunsOnApproval(c.ApprovalsNeeded)
+	case c.State == "approved":
+		return wording.GateWillSend
+	}
+	return ""
 }
 
 // row writes nothing for an empty value.
@@ -86,8 +100,13 @@ func (d *description) history(c api.Call) {
 		d.row("Refused", fmt.Sprintf("%s at %s: %s (%s)", requests, timestamp(r.At), r.Code, wording.WhyRefused(r.Code)))
 	}
 	for _, a := range c.Attempts {
-		d.row("Attempt", fmt.Sprintf("%d at %s: %s", a.Attempt, timestamp(a.StartedAt), wording.Outcome(a).What))
+		line := fmt.Sprintf("%d at %s: %s", a.Attempt, timestamp(a.StartedAt), wording.Outcome(a).What)
+		if via := wording.Via(a); via != "" {
+			line += ". " + via
+		}
+		d.row("Attempt", line)
 	}
+	d.row("Reply", wording.Uncollected(&c))
 }
 
 func (d *description) request(c api.Call) {
@@ -150,9 +169,6 @@ func warnings(c api.Call) (lines []string) {
 	}
 	if len(c.Dropped) > 0 {
 		lines = append(lines, "The tool will not get these headers: "+strings.Join(c.Dropped, ", ")+".")
-	}
-	if d := c.Duplicate; d != nil {
-		lines = append(lines, fmt.Sprintf("An identical call, %s, started at %s, and %s.", d.Ref, timestamp(d.StartedAt), wording.Duplicate(d)))
 	}
 	return lines
 }

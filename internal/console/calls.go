@@ -71,7 +71,7 @@ func (s *Service) Call(who identity.Principal, ref string) (api.Call, error) {
 	if err != nil {
 		return api.Call{}, err
 	}
-	out, err := s.detail(c)
+	out, err := s.detail(who, c)
 	s.addArguments(&out, who, c, args)
 	return out, err
 }
@@ -85,7 +85,7 @@ const maxPreview = 64 << 10
 func (s *Service) Preview(who identity.Principal, c *api.Call) (large bool, err error) {
 	stored, err := s.Store.Call(c.Ref)
 	if err == nil {
-		err = s.addDuplicate(c, stored)
+		_, err = s.addDuplicate(c, stored)
 	}
 	if err != nil || !slices.Contains(deciders, who.Role) {
 		return false, err
@@ -114,7 +114,7 @@ func (s *Service) keptArguments(ref string, limit int) (*store.Arguments, error)
 	return args, err
 }
 
-// Status is [Service.Call] without reading the arguments. It records nothing.
+// Status is [Service.Call] without the arguments, except where related calls differ. It records nothing.
 func (s *Service) Status(who identity.Principal, ref string) (api.Call, error) {
 	if err := s.requireVisible(who, ref); err != nil {
 		return api.Call{}, err
@@ -123,13 +123,14 @@ func (s *Service) Status(who identity.Principal, ref string) (api.Call, error) {
 	if err != nil {
 		return api.Call{}, err
 	}
-	return s.detail(c)
+	return s.detail(who, c)
 }
 
 // detail adds to describe what takes more reads: the call's history and related calls.
-func (s *Service) detail(c *approval.Call) (api.Call, error) {
+func (s *Service) detail(who identity.Principal, c *approval.Call) (api.Call, error) {
 	out := s.describe(c)
-	if err := errors.Join(s.addDuplicate(&out, c), s.addEarlierRound(&out)); err != nil {
+	duplicate, err := s.addDuplicate(&out, c)
+	if err := errors.Join(err, s.addRelated(&out, who, c, duplicate), s.addEarlierRound(&out)); err != nil {
 		return api.Call{}, err
 	}
 	events, err := s.Store.Timeline(c.Ref)
@@ -137,12 +138,13 @@ func (s *Service) detail(c *approval.Call) (api.Call, error) {
 	return out, err
 }
 
-func (s *Service) addDuplicate(out *api.Call, c *approval.Call) error {
+// addDuplicate returns the call that it added, or nil.
+func (s *Service) addDuplicate(out *api.Call, c *approval.Call) (*approval.Call, error) {
 	d, err := s.Store.Twin(c)
 	if d != nil {
 		out.Duplicate = &api.Twin{Ref: d.Ref, State: string(d.State), Status: d.Outcome.Status, StartedAt: d.StartedAt}
 	}
-	return err
+	return d, err
 }
 
 func (s *Service) addEarlierRound(out *api.Call) error {
@@ -228,9 +230,10 @@ func (s *Service) outline(c *approval.Call) api.Call {
 		Effect: string(need.Effect), Rule: need.Rule, ApprovalsNeeded: need.Approvals, From: need.From, NotOwner: need.Excluded != "",
 		Votes:     make([]api.Vote, len(c.Votes)),
 		CreatedAt: c.OpenedAt, Continues: c.Continues, ReviewURL: config.ReviewURL(c.Ref),
+		RunsOnApproval: c.RunsOnApproval(), Uncollected: c.Uncollected, Declined: c.Declined,
 	}
 	if g := config.Gates[c.Gate]; g != nil {
-		out.MCP = g.IsMCP()
+		out.MCP, out.Resumable = g.IsMCP(), g.Options.Resume != ""
 	}
 	times := []time.Time{c.OpenedAt, c.ApprovedAt, c.StartedAt, c.EndedAt}
 	for i, v := range c.Votes {
@@ -295,7 +298,7 @@ func addHistory(out *api.Call, events []evidence.Event) {
 	for _, e := range events {
 		switch e.Type {
 		case evidence.Started:
-			out.Attempts = append(out.Attempts, api.Attempt{Attempt: e.Attempt, StartedAt: e.At})
+			out.Attempts = append(out.Attempts, api.Attempt{Attempt: e.Attempt, StartedAt: e.At, Via: string(e.Via), TwinSHA256: e.TwinSHA256})
 		case evidence.Finished:
 			if i := slices.IndexFunc(out.Attempts, func(a api.Attempt) bool { return a.Attempt == e.Attempt }); i >= 0 {
 				a := &out.Attempts[i]

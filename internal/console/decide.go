@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
@@ -11,7 +12,8 @@ import (
 	"github.com/countersign-proxy/countersign/store"
 )
 
-// Decide approves, edits or rejects the call that the person was shown. It runs nothing.
+// Decide approves, edits or rejects the call that the person was shown. It sends nothing
+// itself: if the call runs on approval, the runtime finds it in the store.
 func (s *Service) Decide(who identity.Principal, ref string, d api.Decision) (api.Call, error) {
 	p, err := s.decider(who, d.OnBehalfOf, d.Reason)
 	if err != nil {
@@ -21,19 +23,29 @@ func (s *Service) Decide(who identity.Principal, ref string, d api.Decision) (ap
 	switch {
 	case err != nil:
 		return api.Call{}, badRequest("binding must be the one that the call showed: %s.", err)
-	case d.Decision == api.Approve:
-		return s.decided(s.acrossReloads(func() (*approval.Call, error) { return s.approve(who, p, ref, seen, &d) }))
-	case d.Decision != api.Reject:
+	case d.Decision != api.Approve && d.Decision != api.Reject:
 		return api.Call{}, badRequest("decision must be %q or %q.", api.Approve, api.Reject)
-	case d.Body != nil:
+	case d.Decision == api.Reject && d.Body != nil:
 		return api.Call{}, badRequest("A rejection takes no body_base64. To run other bytes, approve them.")
 	}
-	return s.decided(s.update(who, ref, func(step *approval.Step, c *approval.Call) error {
-		return c.Reject(step, p, seen, d.Reason)
-	}))
+	also, err := s.endings(who, p, ref, &d)
+	if err != nil {
+		return api.Call{}, err
+	}
+	var c *approval.Call
+	if d.Decision == api.Approve {
+		c, err = s.acrossReloads(func() (*approval.Call, error) { return s.approve(who, p, ref, seen, &d, also) })
+	} else {
+		c, err = s.update(who, ref, func(step *approval.Step, c *approval.Call) error { return c.Reject(step, p, seen, d.Reason) }, also...)
+	}
+	out, err := s.decided(c, err)
+	for _, a := range also {
+		out.Ended = append(out.Ended, s.States(who, a.Ref)...)
+	}
+	return out, err
 }
 
-func (s *Service) approve(who identity.Principal, p approval.Person, ref string, seen approval.Digest, d *api.Decision) (*approval.Call, error) {
+func (s *Service) approve(who identity.Principal, p approval.Person, ref string, seen approval.Digest, d *api.Decision, also []store.Also) (*approval.Call, error) {
 	c, args, err := s.undecided(who, ref, seen)
 	if err != nil {
 		return c, err
@@ -43,7 +55,7 @@ func (s *Service) approve(who identity.Principal, p approval.Person, ref string,
 		return nil, err
 	}
 	digests := args.Binding.Digests()
-	return s.Store.Under(c.Gate, terms.Policy).Update(ref, args, func(step *approval.Step, c *approval.Call) error {
+	return s.Store.Under(c.Gate, terms.Policy).With(also...).Update(ref, args, func(step *approval.Step, c *approval.Call) error {
 		return c.Edit(step, p, seen, digests, d.Reason, terms)
 	})
 }
@@ -60,23 +72,23 @@ func (s *Service) acrossReloads(vote func() (*approval.Call, error)) (*approval.
 	}
 }
 
-// CheckEdit returns the error with which [Service.Decide] would now refuse this
-// person's edit, if any. It records nothing.
-func (s *Service) CheckEdit(who identity.Principal, ref, binding string, body []byte) error {
+// CheckEdit returns the call as this person's edit would leave it, or the error with
+// which [Service.Decide] would now refuse that. It records nothing.
+func (s *Service) CheckEdit(who identity.Principal, ref, binding string, body []byte) (api.Call, error) {
 	p, err := s.decider(who, "", "")
 	if err != nil {
-		return err
+		return api.Call{}, err
 	}
 	seen, _ := approval.ParseDigest(binding) // if it is malformed, undecided refuses it as stale
 	c, args, err := s.undecided(who, ref, seen)
 	if err != nil {
-		return s.refused(c, err)
+		return s.decided(c, err)
 	}
-	_, terms, err := s.judge(c, args, body)
+	args, terms, err := s.judge(c, args, body)
 	if err != nil {
-		return err
+		return api.Call{}, err
 	}
-	return s.refused(c, terms.CheckVoter(p))
+	return s.decided(c, c.Edit(&approval.Step{Now: time.Now()}, p, seen, args.Binding.Digests(), "", terms))
 }
 
 // undecided returns a call that can still be approved, and the arguments that were seen.

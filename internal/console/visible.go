@@ -39,11 +39,11 @@ func (s *Service) requireVisible(who identity.Principal, ref string) error {
 }
 
 // update applies a transition that needs no policy to a call that who may see.
-func (s *Service) update(who identity.Principal, ref string, apply store.Transition) (*approval.Call, error) {
+func (s *Service) update(who identity.Principal, ref string, apply store.Transition, also ...store.Also) (*approval.Call, error) {
 	if err := s.requireVisible(who, ref); err != nil {
 		return nil, err
 	}
-	return s.Store.Update(ref, nil, apply)
+	return s.Store.With(also...).Update(ref, nil, apply)
 }
 
 // SeesAllGates reports whether no gate is hidden from who.

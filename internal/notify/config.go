@@ -21,6 +21,7 @@ const (
 	eventPending = "pending"
 	eventDecided = "decided"
 	eventUnknown = "unknown"
+	eventReply   = "reply"
 )
 
 const (
@@ -29,7 +30,7 @@ const (
 )
 
 // Target is one place that is told of calls: those whose rule names it, and
-// those that Groups or AllCalls add. Its URL and secrets may be placeholders.
+// those that Groups, Agents or AllCalls add. Its URL and secrets may be placeholders.
 type Target struct {
 	// The name by which rules choose the target. Its place in the log is kept
 	// under this name.
@@ -49,11 +50,15 @@ type Target struct {
 	// At a gate with approvers, only a group that is among those counts.
 	Groups []string `json:"groups,omitempty"`
 
+	// Tell it of these agents' calls, at any gate. This is for an agent's own app.
+	Agents []string `json:"agents,omitempty"`
+
 	// Tell it of calls whatever their rule, or if they have none. At a gate with
 	// approvers, that takes one of those in Groups.
 	AllCalls bool `json:"all_calls,omitempty"`
 
-	// Which of "pending", "decided" and "unknown" to tell it. Default: all three.
+	// Which of "pending", "decided", "unknown" and "reply" to tell it. Default: the
+	// first three. "reply" is the tool's answer to a call that runs on approval.
 	Events []string `json:"events,omitempty"`
 
 	// Put a pending call's URL and body in its notification.
@@ -144,9 +149,12 @@ func (t *Target) check(people policy.People) error {
 		}
 	}
 	for _, event := range t.Events {
-		if event != eventPending && event != eventDecided && event != eventUnknown {
-			return errors.New("events takes pending, decided and unknown")
+		if event != eventPending && event != eventDecided && event != eventUnknown && event != eventReply {
+			return errors.New("events takes pending, decided, unknown and reply")
 		}
+	}
+	if t.Slack != "" && t.wants(eventReply) {
+		return errors.New("the reply event is for an agent's app, so it needs a webhook")
 	}
 	if t.IncludeArguments && !t.wants(eventPending) {
 		return errors.New("include_arguments would do nothing, because only pending notifications carry arguments")
@@ -199,7 +207,7 @@ func (ts Targets) Unchosen(policies []policy.Config, approvers [][]string) (name
 		hears := func(groups []string) bool {
 			return slices.ContainsFunc(needs, func(need approval.Requirement) bool { return t.chosenBy(need, groups) })
 		}
-		if !slices.ContainsFunc(approvers, hears) {
+		if len(t.Agents) == 0 && !slices.ContainsFunc(approvers, hears) {
 			names = append(names, t.Name)
 		}
 	}
@@ -227,5 +235,5 @@ func (t *Target) chosenBy(need approval.Requirement, approvers []string) bool {
 }
 
 func (t *Target) wants(event string) bool {
-	return len(t.Events) == 0 || slices.Contains(t.Events, event)
+	return len(t.Events) == 0 && event != eventReply || slices.Contains(t.Events, event)
 }

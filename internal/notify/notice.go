@@ -20,7 +20,7 @@ const maxArguments = 16 << 10
 
 // A notice is one notification. Its JSON is the body of a webhook.
 type notice struct {
-	Type      string    `json:"type"` // "call." and the state that the call entered
+	Type      string    `json:"type"` // "call." and the state that the call entered, or what became of its reply
 	Timestamp time.Time `json:"timestamp"`
 	Data      details   `json:"data"`
 
@@ -46,6 +46,9 @@ type details struct {
 	ExpiresAt       time.Time `json:"expires_at,omitzero"`
 	By              string    `json:"by,omitempty"`
 	Reason          string    `json:"reason,omitempty"`
+	RunsOnApproval  bool      `json:"runs_on_approval,omitempty"`
+
+	replyDetails
 
 	Arguments        *arguments `json:"arguments,omitempty"`
 	ArgumentsOmitted string     `json:"arguments_omitted,omitempty"` // why, if they were asked for
@@ -71,7 +74,8 @@ func (t *Target) mayConcern(line []byte) bool {
 	case evidence.Proposed:
 		return t.wants(eventPending) && bytes.Contains(line, []byte(`,"effect":"ask"`))
 	case evidence.Finished:
-		return t.wants(eventUnknown) && bytes.Contains(line, []byte(`,"outcome":"unknown"`))
+		return t.wants(eventUnknown) && bytes.Contains(line, []byte(`,"outcome":"unknown"`)) ||
+			t.wants(eventReply) && bytes.Contains(line, []byte(`,"runs_on_approval":true`))
 	case evidence.Approved, evidence.Reassessed:
 		return t.wants(eventPending) || t.wants(eventDecided)
 	case evidence.Rejected, evidence.Revoked, evidence.Expired:
@@ -89,7 +93,7 @@ func (w *worker) noticeOf(e *evidence.Event) (*notice, error) {
 		return nil, err
 	}
 	restrictions, err := w.gates.Restrictions()
-	if err != nil || !w.chosenBy(c.Requirement, restrictions[c.Gate]) {
+	if err != nil || !slices.Contains(w.Agents, c.Agent) && !w.chosenBy(c.Requirement, restrictions[c.Gate]) {
 		return nil, err
 	}
 	now, err := w.entered(c, e)
@@ -107,7 +111,13 @@ func (w *worker) noticeOf(e *evidence.Event) (*notice, error) {
 			Ref: c.Ref, Seq: e.Seq, ReviewURL: w.gates.ReviewURL(c.Ref), Gate: c.Gate, Agent: c.Agent, Tool: c.Tool, CallID: c.CallID,
 			Rule: c.Requirement.Rule, Revision: now.revision, SHA256: now.sha256,
 			ApprovalsNeeded: now.needed, From: c.Requirement.From, Approvers: now.approvers, By: e.By, Reason: e.Reason,
+			RunsOnApproval: c.RunsOnApproval(),
 		},
+	}
+	if now.state == approval.Responded {
+		if err := w.addReply(n, c); err != nil {
+			return nil, err
+		}
 	}
 	if now.state == approval.Pending {
 		n.Data.ExpiresAt = c.Due()
@@ -121,7 +131,10 @@ func (w *worker) noticeOf(e *evidence.Event) (*notice, error) {
 }
 
 // eventNames has the states whose notification is not eventDecided.
-var eventNames = map[approval.State]string{approval.Pending: eventPending, approval.Unknown: eventUnknown}
+var eventNames = map[approval.State]string{approval.Pending: eventPending, approval.Unknown: eventUnknown, approval.Responded: eventReply}
+
+// stateAfter has the outcomes that end a call.
+var stateAfter = map[evidence.Result]approval.State{evidence.Responded: approval.Responded, evidence.Unknown: approval.Unknown}
 
 // A snapshot is a call as one event left it.
 type snapshot struct {
@@ -142,7 +155,7 @@ func (w *worker) entered(c *approval.Call, e *evidence.Event) (snapshot, error) 
 	case evidence.Proposed:
 		last.state, last.revision = approval.Pending, 1
 	case evidence.Finished:
-		last.state = approval.Unknown
+		last.state = stateAfter[e.Outcome]
 	case evidence.Approved, evidence.Reassessed:
 		timeline, err := w.store.Timeline(c.Ref)
 		return recount(c, timeline, e.Seq), err

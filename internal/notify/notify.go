@@ -38,6 +38,8 @@ var defaultTiming = timing{
 type Gates interface {
 	ReviewURL(ref string) string
 	Restrictions() (store.Restrictions, error)
+	// Serves reports whether that agent can call that gate, and whether the gate has resume.
+	Serves(gate, agent string) (served, resumes bool)
 }
 
 // Notifier runs the targets of one store, across reloads. With no target it does nothing.

@@ -49,6 +49,8 @@ type gates struct{ *store.Store }
 
 func (gates) ReviewURL(ref string) string { return "https://console.test/calls/" + ref }
 
+func (gates) Serves(_, _ string) (served, resumes bool) { return true, false }
+
 func newNode(tb testing.TB, opts store.Options) *node {
 	if opts.Dir == "" {
 		opts.Dir = tb.TempDir()

@@ -52,8 +52,13 @@ func slackMessage(n *notice) *slack.WebhookMessage {
 	if d.Reason != "" {
 		paragraph("Reason: " + text.Line(d.Reason))
 	}
-	if n.state == approval.Unknown {
+	switch {
+	case n.state == approval.Unknown:
 		paragraph(wording.MayHaveRun)
+	case n.state == approval.Pending && d.RunsOnApproval:
+		paragraph(wording.RunsOnApproval(d.ApprovalsNeeded))
+	case n.state == approval.Approved && d.RunsOnApproval:
+		paragraph(wording.GateWillSend)
 	}
 	if a := d.Arguments; a != nil {
 		paragraph("Request: " + text.Line(a.Method+" "+a.URL))

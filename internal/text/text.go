@@ -34,6 +34,25 @@ func Clip(limit int, s string) string {
 	return s
 }
 
+// Common returns how many bytes a and b share at their start and, after those, at
+// their end. Neither stretch splits a character.
+func Common[T string | []byte](a, b T) (head, tail int) {
+	shorter := min(len(a), len(b))
+	for head < shorter && a[head] == b[head] {
+		head++
+	}
+	for head > 0 && head < len(a) && !utf8.RuneStart(a[head]) {
+		head--
+	}
+	for tail < shorter-head && a[len(a)-1-tail] == b[len(b)-1-tail] {
+		tail++
+	}
+	for tail > 0 && !utf8.RuneStart(a[len(a)-tail]) {
+		tail--
+	}
+	return head, tail
+}
+
 // At adds a place in a file, if one is known, in the form that Caddy's own messages use.
 func At(place string, err error) error {
 	if place == "" {

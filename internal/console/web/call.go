@@ -30,12 +30,16 @@ type callData struct {
 	Bound     []boundGroup
 	Withheld  string // why there is no body to show
 
+	AlsoEnded []wording.Entry // just after a decision that was to end other calls
+
 	// The live regions.
 	Verdict   wording.Entry
 	Condition string // of the rule, while the call is under today's policy
 	Refused   refusals
+	Others    relatedView
 	Timeline  []wording.Entry
 	Can       struct{ Approve, Edit, Reject, Revoke, Note, MoveOn bool }
+	Offer     wording.Offer
 	WhyNot    string
 	Stale     bool
 }
@@ -70,8 +74,12 @@ func (h *Handler) callPage(r *request) error {
 	} else {
 		d.drawRequest(r)
 		d.ShownBinding, d.Denied = c.Binding, c.CannotRun != ""
+		d.AlsoEnded = h.ended(r)
 	}
 	d.Stale = d.ShownBinding != c.Binding
+	if !d.Stale { // or the differences would be from other bytes than the page shows
+		d.Others = viewRelated(&c)
+	}
 	if d.Denied && d.Unspent && !d.Stale {
 		d.Verdict = cannotRun
 	}
@@ -162,6 +170,7 @@ func (h *Handler) offer(d *callData, who identity.Principal) {
 		d.WhyNot = "There is nothing to read yet. Load this page again once the agent has sent the call."
 	} else {
 		can.Approve, can.Edit = !d.Denied, d.Editable
+		d.Offer = wording.OfferVote(d.RunsOnApproval, len(d.Votes), d.ApprovalsNeeded)
 	}
 }
 

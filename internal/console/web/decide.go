@@ -32,7 +32,7 @@ func (h *Handler) displayed(r *request) (*api.Call, error) {
 }
 
 func (h *Handler) decide(r *request) (err error) {
-	d := api.Decision{Decision: r.PostFormValue("decision"), Binding: r.PostFormValue("binding"), Reason: r.words("reason")}
+	d := api.Decision{Decision: r.PostFormValue("decision"), Binding: r.PostFormValue("binding"), Reason: r.words("reason"), End: r.endings()}
 	if d.Decision == api.Reject && d.Reason == "" {
 		return problem(http.StatusBadRequest, "Give a reason, so that the agent knows what to do instead.")
 	}
@@ -76,7 +76,7 @@ func act[In any](h *Handler, r *request, do func(identity.Principal, string, In)
 	if err != nil {
 		return err
 	}
-	return h.redirect(r, callPath(c.Ref)+"#decision")
+	return h.redirect(r, decidedPath(&c))
 }
 
 // words is what a person wrote in a box.

@@ -194,9 +194,10 @@ func (h *Handler) reviewEdit(r *request) error {
 		err = body.CheckJSON(body.TrimBOM(edited), body.DefaultDepth)
 	}
 	form := page{Template: "edit", Title: "Edit", Section: "Inbox", Data: d}
+	var result api.Call
 	if err != nil {
 		form.Status, d.Failure = http.StatusUnprocessableEntity, wording.Sentence(err)
-	} else if err := h.service.CheckEdit(r.who, d.Ref, d.Binding, edited); err != nil {
+	} else if result, err = h.service.CheckEdit(r.who, d.Ref, d.Binding, edited); err != nil {
 		p := h.service.Problem(err)
 		form.Status, d.Failure = p.Status, p.Detail
 	}
@@ -213,13 +214,16 @@ func (h *Handler) reviewEdit(r *request) error {
 	})
 	return h.render(r, page{Template: "confirm", Title: "Confirm the edit", Section: "Inbox", Data: struct {
 		*api.Call
+		Offer           wording.Offer
+		Others          relatedView
 		Warnings        wording.Warnings
 		Changes         []changeView
 		Typed           map[string][]string
 		Encoded, Digest string
 		Size            int
 	}{
-		d.Call, found, viewChanges(b, after, maxEditable), kept,
+		d.Call, wording.OfferVote(result.RunsOnApproval, 0, result.ApprovalsNeeded), viewRelated(d.Call),
+		found, viewChanges(b, after, maxEditable), kept,
 		base64.StdEncoding.EncodeToString(edited), approval.Sum(edited).String(), len(edited),
 	}})
 }

@@ -80,6 +80,8 @@ func DecidedBy(c *api.Call) string {
 	switch state := approval.State(c.State); {
 	case state == approval.Rejected || state == approval.Revoked:
 		return Label(state) + " by " + c.By
+	case state == approval.Expired && c.Declined >= evidence.MaxDeclined:
+		return "Declined by the tool"
 	case state == approval.Expired:
 		return "Ran out of time"
 	case c.Effect == string(evidence.Allow):
@@ -110,35 +112,28 @@ func Verdict(c *api.Call) Entry {
 			v.What = "Needs " + Plural(c.ApprovalsNeeded-len(c.Votes), "more approval")
 		}
 		v.Detail = Sentence(cmp.Or(From(c.From, append(voters(c), excluded(c)...)...), "from any approver"))
+		if c.RunsOnApproval {
+			v.Detail += " The gate then runs it."
+		}
 	case approval.Approved:
-		v.Detail = "It has not run yet. It runs once, when the agent sends these bytes."
+		v.Detail = sentences(whyUnspent(c), WhenItRuns(c, "the agent"))
 	case approval.Running:
 		v.What, v.Detail = "Sent to the tool", "Its answer has not ended yet."
 	case approval.Responded:
 		v.What, v.Detail = "The tool answered", v.What+"."
 		if n := len(c.Attempts); n > 0 {
 			last := Outcome(c.Attempts[n-1])
-			v.Tone, v.What = last.Tone, last.What
+			v.Tone, v.What, v.Detail = last.Tone, last.What, sentences(v.Detail, Via(c.Attempts[n-1]), Uncollected(c))
 		}
 	case approval.Unknown:
-		v.What, v.Detail = "Nobody saw how this ended", MayHaveRun
+		v.What, v.Detail = "Nobody saw how this ended", sentences(MayHaveRun, Uncollected(c))
 	default:
 		v.Detail, v.Quote = "It did not run, and it never will.", c.Reason
+		if c.Declined > 0 {
+			v.Detail = "The tool declined " + Plural(c.Declined, "attempt") + ", and it will not be sent again."
+		}
 	}
 	return v
-}
-
-// Duplicate says what became of an identical call that started earlier.
-func Duplicate(d *api.Twin) string {
-	switch approval.State(d.State) {
-	case approval.Responded:
-		return fmt.Sprint("the tool answered ", d.Status)
-	case approval.Running:
-		return "it is still running"
-	case approval.Unknown:
-		return "nobody saw how it ended: it may have taken effect"
-	}
-	return "it is now " + d.State
 }
 
 // EarlierRound says how the MCP round before this call ran. c.Earlier must be set.

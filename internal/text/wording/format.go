@@ -8,6 +8,7 @@ package wording
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -48,6 +49,11 @@ func Label(code any) string {
 
 // Sentence makes one of a clause, such as an error's text.
 func Sentence(clause any) string { return Capitalize(strings.TrimSpace(fmt.Sprint(clause))) + "." }
+
+// sentences joins those that are not empty.
+func sentences(all ...string) string {
+	return strings.Join(slices.DeleteFunc(all, func(s string) bool { return s == "" }), " ")
+}
 
 // Capitalize makes the first letter a capital.
 func Capitalize(s string) string {

@@ -92,35 +92,27 @@ func Narrate(e evidence.Event) Entry {
 		if e.Shadow {
 			m.What = "Let through to the tool by shadow mode"
 		}
-		m.Detail = fmt.Sprintf("Digest %s, attempt %d.", shortDigest(e.SHA256), e.Attempt) + startedVia(e)
+		m.Detail = sentences(fmt.Sprintf("Digest %s, attempt %d.", shortDigest(e.SHA256), e.Attempt), Via(api.Attempt{Via: string(e.Via), TwinSHA256: e.TwinSHA256}))
 	case evidence.Finished:
 		ended := Outcome(api.Attempt{Outcome: string(e.Outcome), Status: e.Status, ResultSHA256: e.ResultSHA256, IsError: e.IsError, Accepted: e.Accepted})
 		m.Tone, m.What, m.Detail = ended.Tone, ended.What, ended.Detail
 	case evidence.Replayed:
-		m.What = "A retry got the stored answer, and the tool was not called"
+		m.What = "The agent got the stored answer, and the tool was not called"
 	case evidence.Noted:
 		m.Tone, m.What, m.Detail = "info", "Statement by "+who, "Their own account, which the gate did not observe."
 	}
 	return m
 }
 
-func startedVia(e evidence.Event) string {
-	switch e.Via {
-	case evidence.ViaResume:
-		return " The agent resumed it, and the gate sent the stored bytes."
-	case evidence.ViaTwin:
-		return " The agent sent the same arguments in other bytes (" + shortDigest(e.TwinSHA256) + "), and the gate sent the approved ones."
-	case evidence.ViaApproval:
-		return " The gate ran it on approval."
-	}
-	return ""
-}
-
 func assessment(e evidence.Event) string {
 	if e.Effect == evidence.Allow {
 		return "A rule allows it."
 	}
-	return "It needs " + Plural(e.ApprovalsNeeded, "approval") + "."
+	needs := "It needs " + Plural(e.ApprovalsNeeded, "approval")
+	if e.RunsOnApproval {
+		needs += ", and then the gate runs it"
+	}
+	return needs + "."
 }
 
 // Outcome says how an attempt ended.

@@ -53,6 +53,7 @@ addEventListener("keydown", (event) => {
   if (event.key !== "Enter" && event.key !== " ") return;
   if (event.target.matches(".guarded") && (settling() || event.repeat)) refuse(event);
   else if (event.repeat && event.target.matches("a, button, summary")) event.preventDefault();
+  else if (event.key === "Enter" && event.target.matches(".ends input")) event.preventDefault(); // it would send the decision
 });
 addEventListener("focus", unsettle);
 addEventListener("pageshow", (event) => event.persisted && unsettle());
@@ -85,7 +86,14 @@ function replace(region, fresh) {
   drawn.set(region.id, signature(fresh));
   const known = new Set(all("[data-row]", region).map((row) => row.id));
   const typed = all("textarea[id]", region).filter((box) => box.value || box === document.activeElement);
+  const ticked = all("input[id]:checked", region);
   region.replaceChildren(...fresh.childNodes);
+  for (const box of ticked) {
+    const again = document.getElementById(box.id);
+    if (again?.value !== box.value) continue; // it now stands for other bytes
+    again.checked = true;
+    again.closest("details")?.setAttribute("open", "");
+  }
   for (const row of all("[data-row]", region)) row.classList.toggle("arrived", !known.has(row.id));
   for (const button of all(".button", region)) button.classList.add("guarded");
   for (const box of typed) {
@@ -195,7 +203,7 @@ let lastKey = "";
 function press(event) {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  const inBox = target.matches("input, textarea, select");
+  const inBox = target.matches("input:not([type=checkbox]), textarea, select");
   const endsWord = key === " " && isCharacter(lastKey);
   lastKey = key;
   if (key === "Escape" && inBox) target.blur();
@@ -209,7 +217,7 @@ function press(event) {
     return;
   }
   setTyping(true);
-  if (target.matches("a, button, summary")) {
+  if (target.matches("a, button, summary, [type=checkbox]")) {
     event.preventDefault();
     target.blur(); // or the next space or Enter would press it
   }
