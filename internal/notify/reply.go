@@ -39,7 +39,7 @@ func (w *worker) addReply(n *notice, c *approval.Call) error {
 	switch served, resumes := w.gates.Serves(c.Gate, c.Agent); {
 	case served && resumes:
 		n.Data.ResumePath = call.CallsPath + c.Ref + "/resume"
-	case !served || !byRetry && !c.Task:
+	case !served || !byRetry:
 		return nil
 	}
 	n.Type, n.Data.ReplyExpiresAt = typeReplyReady, expiry
