@@ -24,6 +24,7 @@ type Problem struct {
 	ApprovedBody   []byte `json:"approved_body_base64,omitzero"` // modified: the bytes to send instead
 	ToolStatus     int    `json:"tool_status,omitempty"`         // already_executed: what the tool answered
 	RunsOnApproval bool   `json:"runs_on_approval,omitempty"`    // the gate runs the call by itself once it is approved
+	SameCall       bool   `json:"same_call,omitempty"`           // the request is the call as proposed, or a near twin, though not in the bytes that it is bound to
 }
 
 // Error is the detail, followed by the code.

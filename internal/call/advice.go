@@ -14,6 +14,7 @@ func (j *Judged) advise(p *api.Problem, c *approval.Call) {
 	}
 	p.RunsOnApproval = runs && !c.State.Ended()
 	resumes, resume := p.ResumeURL != "", j.Gate.Protocol.HowToResume(c.Ref)
+	p.SameCall = resumes && (twin || j.request.Binding == c.Proposed.Binding && c.Proposed.Binding != c.Current.Binding)
 	switch code := approval.Code(p.Code); {
 	case code == approval.Wait && runs:
 		p.Detail = "This call has not run: it is waiting for a person's approval, and the gate will run it as soon as it has that. " +
