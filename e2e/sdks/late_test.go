@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/countersign-proxy/countersign/evidence"
@@ -86,6 +87,18 @@ func TestStripeRefundApprovedLate(t *testing.T) {
 	}
 }
 
+// Each try has a new boundary as well as a new key.
+func TestStripeUploadApprovedLate(t *testing.T) {
+	t.Parallel()
+	w := start(t, "Stripe", "http", stripeAPI(0))
+	stripe := w.python(t, testkit.Token("bot"))
+	stripe(`setattr(stripe, "upload_api_base", stripe.api_base)`).succeeds(t)
+	upload := stripe.doing(`stripe.File.create(purpose="dispute_evidence", file=__import__("io").BytesIO(b"\xff\r\n")).purpose`)
+	call := w.approve(t, w.pending(t, upload()))
+	upload().is(t, `"dispute_evidence"`)
+	w.wantRun(t, call, evidence.ViaTwin)
+}
+
 func TestAnEditRunsFromTheLinkInStripesError(t *testing.T) {
 	t.Parallel()
 	w := start(t, "Stripe", "http", stripeAPI(0))
@@ -149,6 +162,8 @@ func TestEachClientIsToldHowToResume(t *testing.T) {
 			w.wantWrites(t, 0)
 			resume(t, python, told).is(t, `"executed"`)
 			w.wantRun(t, call, evidence.ViaResume)
+			python(`(r := __import__("requests").post("`+w.url+`/.countersign/calls/none/resume", auth=(os.environ["AGENT_TOKEN"], ""))).ok or r.text`).
+				has(t, "Countersign (not_found): This agent has no call with that ref")
 
 			w.Reject(t, "dana", w.pending(t, python(c.first)), "Once is enough")
 			python(c.again).fails(t, "Countersign (rejected)", "Reason: Once is enough")
@@ -189,6 +204,7 @@ func TestGitPushRunsOnApproval(t *testing.T) {
 }
 
 // A requests is a client with no error style, at a tool that answers with any uploaded report.
+// It declines the first request for /busy.
 type requests struct {
 	*world
 	python client
@@ -196,7 +212,11 @@ type requests struct {
 
 func startRequests(t *testing.T) requests {
 	t.Helper()
+	var busy sync.Once
 	w := start(t, "Any other HTTP client", "http", bearer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/busy" {
+			busy.Do(func() { w.WriteHeader(http.StatusTooManyRequests) })
+		}
 		if file, _, err := r.FormFile("report"); err == nil {
 			_, _ = io.Copy(w, file)
 		}
@@ -226,6 +246,20 @@ func TestAnUploadWithANewBoundary(t *testing.T) {
 	w.python("r.text").is(t, `"up 4%\r\n"`) // so the boundary in Content-Type is the stored body's
 	w.post(t, upload(`up 4%\r\n`), "pending")
 	w.wantRun(t, call, evidence.ViaTwin)
+}
+
+func TestADeclinedCallRunsOnItsNextTry(t *testing.T) {
+	t.Parallel()
+	w := startRequests(t)
+	const first, reordered = `url + "/busy", json={"a": 1, "b": 2}`, `url + "/busy", json={"b": 2, "a": 1}`
+	call := w.approve(t, w.post(t, first, "pending"))
+	w.post(t, reordered, "declined")
+	w.python("r.status_code").is(t, "429")
+	w.post(t, reordered, "executed")
+	w.AwaitState(t, call.Ref, "responded")
+	w.post(t, reordered, "pending")
+	w.tool.Want(t, "", string(call.Body), string(call.Body))
+	w.Check(t)
 }
 
 func TestARejectedCallStaysRejectedWithItsKeysReordered(t *testing.T) {

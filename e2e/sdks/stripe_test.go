@@ -31,6 +31,9 @@ func stripeAPI(refusals int64) http.HandlerFunc {
 		}
 		writeJSON(w, 200, object{"id": "re_1", "object": "refund", "charge": r.FormValue("charge")})
 	})
+	mux.HandleFunc("POST /v1/files", func(w http.ResponseWriter, r *http.Request) {
+		writeJSON(w, 200, object{"id": "file_1", "object": "file", "purpose": r.FormValue("purpose")})
+	})
 	return bearer(mux)
 }
 
