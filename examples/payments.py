@@ -1,10 +1,11 @@
 """A pretend payments tool, which remembers every change that it is asked to make.
 
 GET /orders/ID     what is owed on an order; for A-2 it grows with each look
-POST /refunds      pays out
+POST /refunds      pays out, as does /payouts
+POST /busy         answers 429 and does nothing, the first time that it sees a body
 POST /hang-up      acts, then drops the connection without an answer
 POST /redirect     acts, then points at /refunds
-GET /received      every request so far, other than a GET
+GET /received      every change so far
 """
 
 import json
@@ -18,6 +19,7 @@ class Payments(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.received: list[dict[str, str]] = []
+        self.turned_away: set[str] = set()
         self.owed = {"A-1": 20, "A-2": 95, "A-3": 500}
 
 
@@ -38,6 +40,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="replace")
+        if self.path == "/busy" and body not in self.server.turned_away:
+            self.server.turned_away.add(body)
+            self._answer(429, {"error": "slow down"})
+            return
         self.server.received.append({"method": self.command, "path": self.path, "body": body})
         if self.path != "/hang-up":
             self._answer(307 if self.path == "/redirect" else 200, {"done": True})

@@ -38,7 +38,10 @@ def binary() -> Path:
 
 
 class Stack:
-    """Both servers, for the length of a `with` block."""
+    """Both servers, for the length of a `with` block. `variables` are more for the Caddyfile."""
+
+    def __init__(self, **variables: str) -> None:
+        self._variables = variables
 
     def __enter__(self) -> "Stack":
         with ExitStack() as undo:
@@ -71,7 +74,7 @@ class Stack:
             self._gate = subprocess.Popen(
                 [binary(), "run", "--config", ROOT / "examples/Caddyfile"],
                 cwd=self.directory,
-                env=os.environ | self.env | homes,
+                env=os.environ | self._variables | self.env | homes,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -1,5 +1,7 @@
 import asyncio
+import socket
 import ssl
+import uuid
 
 import httpx
 import pytest
@@ -12,6 +14,25 @@ from stack import Stack
 def _stack():
     with Stack() as stack:
         yield stack
+
+
+@pytest.fixture(scope="session")
+def stack_without_resume():
+    with Stack(GATE_RESUME="") as stack:
+        yield stack
+
+
+@pytest.fixture
+def call_id():
+    return str(uuid.uuid4())
+
+
+@pytest.fixture
+def nobody():
+    """The URL of a port that is ours, on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
 
 
 @pytest.fixture
@@ -31,11 +52,14 @@ class App:
     def __init__(self, stack, sync):
         self.stack, self.env, self.sync = stack, stack.env, sync
 
-    def call(self, *args, url=None, token=None, **options):
+    def call(self, *args, **options):
+        return self.gate("call", *args, **options)
+
+    def gate(self, action, /, *args, url=None, token=None, **options):
         made_with = (url or self.env["GATE_URL"], token or self.env["AGENT_TOKEN"])
         http = self._http()
         client = (Gate if self.sync else AsyncGate)(*made_with, http=http)
-        return self._use(client, http, lambda: client.call(*args, **options))
+        return self._use(client, http, lambda: getattr(client, action)(*args, **options))
 
     def record(self, *args, url=None, token=None, **options):
         made_with = (url or self.env["CONSOLE_URL"], token or self.env["DELEGATE_TOKEN"])

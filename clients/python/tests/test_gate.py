@@ -1,16 +1,13 @@
 """The client against a real gate, and a tool that keeps what it receives."""
 
 import asyncio
-import base64
-import socket
 import threading
-import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from queue import Queue
 
 import httpx
 import pytest
+from person import approve_edit, await_waiting, decide, received
 
 from countersign import AsyncGate, ConsoleError, Executed, Field, Gate, NoResult, NotExecuted, binding, digest
 
@@ -18,33 +15,11 @@ RAW = '{"order": "A-1",  "amount": 20.00}'
 EDIT = '{"order":"A-1","amount":5}'
 
 
-@pytest.fixture
-def call_id():
-    return str(uuid.uuid4())
-
-
-@pytest.fixture
-def nobody():
-    """The URL of a port that is ours, on which nothing listens."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{held.getsockname()[1]}"
-
-
-def received(stack):
-    return [request["body"] for request in stack.tool.received]
-
-
-def decide(stack, ref, decision="approve", **more):
-    shown = stack.as_approver(f"/calls/{ref}")
-    stack.as_approver(f"/calls/{ref}/decision", {"decision": decision, "binding": shown["binding"], **more})
-
-
-def await_waiting(stack, ref, waiting=True):
-    deadline = time.monotonic() + 60
-    while stack.as_approver(f"/calls/{ref}").get("waiting", False) != waiting:
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+@pytest.fixture(params=["_stack", "stack_without_resume"], ids=["resume", "no resume"])
+def stack(request):
+    stack = request.getfixturevalue(request.param)
+    stack.tool.received.clear()
+    return stack
 
 
 def test_a_read_only_call_needs_no_approval(app):
@@ -87,14 +62,35 @@ def test_refusals_have_text_for_the_model(app, stack):
 
 
 def test_an_edit_is_sent_only_when_told(app, stack, call_id):
-    def edit(pending):
-        decide(stack, pending.ref, body_base64=base64.b64encode(EDIT.encode()).decode())
-
-    result = app.call("/refunds", RAW, call_id=call_id, on_pending=edit)
+    result = app.call("/refunds", RAW, call_id=call_id, on_pending=lambda p: approve_edit(stack, p.ref, EDIT))
     assert (result.code, result.approved_arguments, received(stack)) == ("modified", EDIT.encode(), [])
     result = app.call("/refunds", RAW, call_id=call_id, accept_edit=True)
     assert (result.edited, result.arguments, received(stack)) == (True, EDIT.encode(), [EDIT])
     assert EDIT in result.text
+
+
+def test_a_declined_call_keeps_its_approval(app, stack, call_id):
+    body = f'{{"order":"{call_id}"}}'
+    result = app.call("/busy", body, call_id=call_id, on_pending=lambda pending: decide(stack, pending.ref))
+    assert (result.code, result.status, result.json(), received(stack)) == ("declined", 429, {"error": "slow down"}, [])
+    assert "did nothing" in result.text
+    assert (app.call("/busy", body, call_id=call_id, wait=0).code, received(stack)) == ("executed", [body])
+
+
+def test_a_wait_gets_the_reply_to_a_run_on_approval(app, stack):
+    told = []
+    result = app.call("/payouts", RAW, on_pending=lambda pending: (told.append(pending), decide(stack, pending.ref)))
+    assert told[0].runs_on_approval
+    assert (result.kind, result.json(), result.edited, received(stack)) == ("executed", {"done": True}, False, [RAW])
+
+
+def test_a_call_without_an_id_joins_the_one_with_its_arguments(app, stack, call_id):
+    first = app.call("/refunds", {"order": call_id, "amount": 1}, by_arguments=True, wait=0)
+    decide(stack, first.ref)
+    again = app.call("/refunds", {"amount": 1, "order": call_id}, by_arguments=True, wait=0)
+    assert (again.code, again.ref, again.call_id, len(received(stack))) == ("executed", first.ref, "", 1)
+    with pytest.raises(ValueError, match="not both"):
+        app.call("/refunds", RAW, by_arguments=True, call_id=call_id)
 
 
 def test_an_unknown_outcome_is_never_tried_again(app, stack):

@@ -12,7 +12,11 @@ import pytest
 
 from countersign import Field, binding, digest, encode
 from countersign._exchange import Exchange
+from countersign._resume import place_of
 from stack import ROOT
+
+EXCHANGES = json.loads((ROOT / "testdata/clients/exchanges.json").read_bytes())
+GATE = EXCHANGES["gate_url"]
 
 
 def each(file, key):
@@ -80,10 +84,11 @@ def test_both_languages_encode_alike_and_lose_nothing():
 
 
 def test_every_code_of_the_gate_has_its_kind():
-    kinds = json.loads((ROOT / "testdata/clients/exchanges.json").read_bytes())["kinds"]
+    kinds = EXCHANGES["kinds"]
     for kind, codes in kinds.items():
         for code in codes:
-            result = Exchange("id", b"", wait=0).answered(httpx.Response(400, headers={"Countersign-Status": code}))
+            answer = httpx.Response(400, headers={"Countersign-Status": code})
+            result = Exchange(GATE, "id", b"", wait=0).answered(answer)
             assert (result.kind, result.code) == (kind, code)
 
     source = "".join(file.read_text() for part in ("approval", "internal/call") for file in (ROOT / part).glob("*.go"))
@@ -91,21 +96,34 @@ def test_every_code_of_the_gate_has_its_kind():
     assert gates == {*kinds["not_executed"], *kinds["no_result"]}, "teach both clients the gate's new code"
 
 
+@each("clients/resume_urls.json", "vectors")
+def test_resume_url(vector):
+    gate = vector.get("gate_url", GATE)
+    if vector["used"] is None:
+        with pytest.raises(ValueError, match="not a resume URL"):
+            place_of(vector["url"], gate)
+    else:
+        assert place_of(vector["url"], gate).resume_url == vector["used"]
+
+
 @each("clients/exchanges.json", "exchanges")
 def test_exchange(vector):
     now = 0.0
-    accept_edit = vector.get("accept_edit", False)
-    exchange = Exchange("id", b"proposed", wait=vector["wait"], accept_edit=accept_edit, now=lambda: now)
+    options = {name: vector[name] for name in ("wait", "accept_edit", "resume_url") if name in vector}
+    exchange = Exchange(GATE, vector.get("call_id", "id"), b"proposed", now=lambda: now, **options)
     for step in vector["steps"]:
-        assert (exchange.begin(), exchange.body.decode()) == (step["hold"], step.get("sends", "proposed"))
+        assert (exchange.begin(), exchange.route) == (step["hold"], step.get("route", "call"))
+        assert exchange.body.decode() == step.get("sends", "proposed")
         now += step.get("takes", 0)
         if "fail" in step:
             outcome = exchange.failed("a fault", sent=step["fail"] == "lost")
         else:
             headers = {"Countersign-Status": step["code"], "Retry-After": step.get("retry_after", "")}
+            headers |= step.get("headers", {})
             body = json.dumps(step["problem"]) if "problem" in step else step.get("body", "")
             outcome = exchange.answered(httpx.Response(step.get("status", 200), headers=headers, text=body))
         if "then" in step:
             assert isinstance(outcome, float) and outcome == step["then"]
             now += outcome
-    assert {name: getattr(outcome, name) for name in vector["result"]} == vector["result"]
+    got = {name: getattr(outcome, name) for name in vector["result"]}
+    assert {name: v.decode() if isinstance(v, bytes) else v for name, v in got.items()} == vector["result"]

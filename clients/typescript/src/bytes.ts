@@ -34,3 +34,7 @@ export function jsonObject(body: Uint8Array): Record<string, unknown> {
     return {};
   }
 }
+
+export function string(value: unknown): string | undefined {
+  return typeof value === "string" ? value : undefined;
+}

@@ -1,6 +1,7 @@
 import { encode, type Arguments } from "./encoding.ts";
-import { Exchange, type Answer } from "./exchange.ts";
-import type { NotExecuted, Result } from "./result.ts";
+import { Exchange } from "./exchange.ts";
+import type { Answer, NotExecuted, Result } from "./result.ts";
+import { GateError, placeOf, statusIn, type Status } from "./resume.ts";
 import { baseUrl, checkCallId, describe, join, json } from "./target.ts";
 import { credential, type Credential, type Token } from "./token.ts";
 
@@ -11,22 +12,27 @@ export interface GateOptions {
   fetch?: typeof fetch;
 }
 
-export interface CallOptions {
-  /** The tool runs at most once for each call ID. Random unless given. */
-  callId?: string;
-  /** POST unless given. */
-  method?: string;
+export interface ResumeOptions {
   /** Seconds to wait for a decision: 300 unless given. */
   wait?: number;
-  /** Send an approver's edit in place of the arguments. */
-  acceptEdit?: boolean;
   /** Called once, if a person has to decide. */
   onPending?: (pending: NotExecuted) => void;
   /** Hangs up and rejects with the signal's reason. That does not stop a call that has started. */
   signal?: AbortSignal;
+  headers?: Record<string, string>;
+}
+
+export interface CallOptions extends ResumeOptions {
+  /** The tool runs at most once for each call ID. Random unless given. */
+  callId?: string;
+  /** Send no call ID, so that the call joins an open one with equal arguments. */
+  byArguments?: boolean;
+  /** POST unless given. */
+  method?: string;
+  /** Send an approver's edit in place of the arguments. */
+  acceptEdit?: boolean;
   /** application/json unless given. Not sent without a body. */
   contentType?: string;
-  headers?: Record<string, string>;
 }
 
 /** A gate, as one agent. */
@@ -49,19 +55,50 @@ export class Gate {
 
   /** Sends a call, and waits for a decision on it. */
   async call(path: string, args?: Arguments, options: CallOptions = {}): Promise<Result> {
-    const { wait = 300, acceptEdit, onPending, signal } = options;
+    const { wait = 300, acceptEdit, onPending, byArguments } = options;
     const url = join(this.#url, path);
-    const callId = checkCallId(options.callId ?? crypto.randomUUID());
-    const exchange = new Exchange(callId, encode(args), { wait, acceptEdit, onPending });
-    for (;;) {
+    if (byArguments && options.callId !== undefined) throw new TypeError("give callId or byArguments, not both");
+    const callId = byArguments ? "" : checkCallId(options.callId ?? crypto.randomUUID());
+    return this.#run(url, new Exchange(this.#url, callId, encode(args), { wait, acceptEdit, onPending }), options);
+  }
+
+  /** Waits as `call` does for the call of an earlier result, and runs the bytes approved for it, edited or not. */
+  async resume(resumeUrl: string, options: ResumeOptions = {}): Promise<Result> {
+    const { wait = 300, onPending } = options;
+    const place = placeOf(resumeUrl, this.#url);
+    return this.#run(place.resumeUrl, new Exchange(this.#url, "", encode(null), { wait, onPending, place }), options);
+  }
+
+  /** Says where a call stands, or rejects with GateError. This runs nothing. */
+  async status(resumeUrl: string, options: { signal?: AbortSignal } = {}): Promise<Status> {
+    return this.#ask("GET", resumeUrl, options.signal);
+  }
+
+  /** Ends a call so that it never runs, or rejects with GateError, as when it has been sent. */
+  async withdraw(resumeUrl: string, options: { signal?: AbortSignal } = {}): Promise<Status> {
+    return this.#ask("DELETE", resumeUrl, options.signal);
+  }
+
+  async #ask(method: string, resumeUrl: string, signal?: AbortSignal): Promise<Status> {
+    const { url } = placeOf(resumeUrl, this.#url);
+    const headers = commonHeaders({}, await this.#credential?.(signal));
+    const answer = await this.#read(url, { method, headers, redirect: "manual" }, 0, signal).catch((error: unknown) => {
       signal?.throwIfAborted();
+      throw new GateError("unreachable", `The gate's answer never came (${describe(error)}).`);
+    });
+    return statusIn(answer);
+  }
+
+  async #run(url: string, exchange: Exchange, options: CallOptions): Promise<Result> {
+    for (;;) {
+      options.signal?.throwIfAborted();
       const step = await this.#send(url, exchange, options);
       if (typeof step !== "number") return step;
-      await sleep(step, signal);
+      await sleep(step, options.signal);
     }
   }
 
-  async #send(url: string, exchange: Exchange, options: CallOptions): Promise<Result | number> {
+  async #send(callUrl: string, exchange: Exchange, options: CallOptions): Promise<Result | number> {
     let authorization: string | undefined;
     try {
       authorization = await this.#credential?.(options.signal);
@@ -70,30 +107,51 @@ export class Gate {
       return exchange.noToken(error);
     }
     const hold = exchange.begin();
-    const headers = new Headers(options.headers);
-    if (headers.has("Content-Type")) throw new TypeError("give Content-Type as contentType, not among the headers");
-    if (authorization) headers.set("Authorization", authorization);
-    headers.set("Countersign-Call-Id", exchange.callId);
+    const headers = commonHeaders(options.headers, authorization);
     headers.set("Prefer", `wait=${hold}`);
-    headers.set("Countersign-Errors", "problem"); // even if the gate words its answers for another client
-    const body = exchange.body.length > 0 ? new Uint8Array(exchange.body) : undefined;
-    if (body) headers.set("Content-Type", options.contentType ?? json);
-    const init: RequestInit = { method: (options.method ?? "POST").toUpperCase(), headers, body, redirect: "manual" };
+    const [url, init] = nextRequest(callUrl, exchange, options, headers);
     new Request(url, init); // throws for the caller's mistakes, which are not lost answers
 
-    const timeout = AbortSignal.timeout(Math.ceil((hold + this.#timeout) * 1000));
-    const signal = options.signal ? AbortSignal.any([options.signal, timeout]) : timeout;
     let answer: Answer;
     try {
-      const response = await this.#fetch(url, { ...init, signal });
-      const { status, headers } = response;
-      answer = { status, headers, body: new Uint8Array(await response.arrayBuffer()) };
+      answer = await this.#read(url, init, hold, options.signal);
     } catch (error) {
       options.signal?.throwIfAborted();
-      return exchange.failed(describe(timeout.aborted ? timeout.reason : error), !neverConnected(error));
+      return exchange.failed(describe(error), !neverConnected(error));
     }
     return exchange.answered(answer);
   }
+
+  async #read(url: string, init: RequestInit, hold: number, abort?: AbortSignal): Promise<Answer> {
+    const timeout = AbortSignal.timeout(Math.ceil((hold + this.#timeout) * 1000));
+    try {
+      const response = await this.#fetch(url, { ...init, signal: abort ? AbortSignal.any([abort, timeout]) : timeout });
+      const { status, headers } = response;
+      return { status, headers, body: new Uint8Array(await response.arrayBuffer()) };
+    } catch (error) {
+      timeout.throwIfAborted();
+      throw error;
+    }
+  }
+}
+
+function commonHeaders(given: Record<string, string> | undefined, authorization: string | undefined): Headers {
+  const headers = new Headers(given);
+  if (headers.has("Content-Type")) throw new TypeError("give Content-Type as contentType, not among the headers");
+  if (authorization) headers.set("Authorization", authorization);
+  headers.set("Countersign-Errors", "problem"); // even if the gate words its answers for another client
+  return headers;
+}
+
+function nextRequest(callUrl: string, exchange: Exchange, options: CallOptions, headers: Headers): [string, RequestInit] {
+  const { place, route, callId } = exchange;
+  const init: RequestInit = { headers, redirect: "manual" };
+  if (place && route === "resume") return [place.resumeUrl, { ...init, method: "POST" }];
+  if (place && route === "status") return [place.url, { ...init, method: "GET" }];
+  if (callId) headers.set("Countersign-Call-Id", callId);
+  const body = exchange.body.length > 0 ? new Uint8Array(exchange.body) : undefined;
+  if (body) headers.set("Content-Type", options.contentType ?? json);
+  return [callUrl, { ...init, method: (options.method ?? "POST").toUpperCase(), body }];
 }
 
 // Only Node says how far a fetch got. Any other failure may have come after the request left.

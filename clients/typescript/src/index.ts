@@ -3,6 +3,7 @@
 export { binding, digest, type Binding, type Field } from "./binding.ts";
 export { ConsoleError, Delegate, type Decision, type DelegateOptions, type Recorded } from "./delegate.ts";
 export { encode, type Arguments } from "./encoding.ts";
-export { Gate, type CallOptions, type GateOptions } from "./gate.ts";
+export { Gate, type CallOptions, type GateOptions, type ResumeOptions } from "./gate.ts";
 export type { Executed, NoResult, NotExecuted, Result } from "./result.ts";
+export { GateError, type Status } from "./resume.ts";
 export type { Token } from "./token.ts";

@@ -1,21 +1,30 @@
+/** A response, read whole. */
+export interface Answer {
+  status: number;
+  headers: Headers;
+  body: Uint8Array;
+}
+
 interface Ending {
   /** What to hand to the model. */
   text: string;
   callId: string;
   ref?: string;
+  /** For the gate's `resume`, `status` and `withdraw`, if it offers them. */
+  resumeUrl?: string;
 }
 
 /** The tool got the call and answered, perhaps with an error of its own. */
 export interface Executed extends Ending {
   kind: "executed";
-  /** executed, forwarded (read-only), shadowed or replayed. */
+  /** executed, forwarded (read-only), shadowed, replayed, or declined: it did nothing, and the approval stands. */
   code: string;
   status: number;
   headers: Headers;
   body: Uint8Array;
-  /** The bytes that ran. */
+  /** The bytes that ran or, if a near twin's ran, your own. Empty if a resume was not told them. */
   arguments: Uint8Array;
-  /** Whether those are an approver's, taken under `acceptEdit`. */
+  /** Whether those are an approver's. */
   edited: boolean;
   /** Parses the tool's answer. */
   json(): unknown;
@@ -31,6 +40,8 @@ export interface NotExecuted extends Ending {
   reason?: string;
   /** When the code is modified: the bytes that would run under the same call ID. */
   approvedArguments?: Uint8Array;
+  /** The gate will run the call by itself once it is approved. */
+  runsOnApproval?: boolean;
 }
 
 /** The call ran, or may have. Sent under a new call ID, it could run twice. */

@@ -1,12 +1,13 @@
-// The client against a real gate, and a tool that keeps what it receives. Run under examples/stack.py.
+// The client against a real gate, and a tool that keeps what it receives. Run under examples/stack.py,
+// with resume and without.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { beforeEach, test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { binding, Delegate, digest, encode, Gate } from "../src/index.ts";
+import { asApprover, awaitWaiting, decide, received } from "./person.ts";
 
-const { GATE_URL, CONSOLE_URL, TOOL_URL, AGENT_TOKEN, APPROVER_TOKEN, DELEGATE_TOKEN } = process.env;
+const { GATE_URL, CONSOLE_URL, TOOL_URL, AGENT_TOKEN, DELEGATE_TOKEN } = process.env;
 const scope = { agent: "support-bot", gate: "payments", gateUrl: GATE_URL };
 const gate = new Gate(GATE_URL, AGENT_TOKEN);
 const delegate = new Delegate(CONSOLE_URL, DELEGATE_TOKEN, scope);
@@ -14,35 +15,11 @@ const delegate = new Delegate(CONSOLE_URL, DELEGATE_TOKEN, scope);
 const raw = '{"order": "A-1",  "amount": 20.00}';
 const edit = '{"order":"A-1","amount":5}';
 
-let callId, approval, before;
-beforeEach(async () => {
+let callId, approval;
+beforeEach(() => {
   callId = crypto.randomUUID();
   approval = { callId, approver: "dana", approved: true };
-  before = (await received(0)).length;
 });
-
-async function received(from = before) {
-  const requests = await (await fetch(`${TOOL_URL}/received`)).json();
-  return requests.slice(from).map((request) => request.body);
-}
-
-async function asApprover(route, body) {
-  const headers = { Authorization: `Bearer ${APPROVER_TOKEN}`, "Content-Type": "application/json" };
-  const init = { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) };
-  const response = await fetch(`${CONSOLE_URL}/api/v1${route}`, init);
-  assert.ok(response.ok, route);
-  return response.json();
-}
-
-async function decide(ref, more = {}) {
-  const { binding } = await asApprover(`/calls/${ref}`);
-  await asApprover(`/calls/${ref}/decision`, { decision: "approve", binding, ...more });
-}
-
-async function awaitWaiting(ref, waiting) {
-  const signal = AbortSignal.timeout(60_000);
-  while (Boolean((await asApprover(`/calls/${ref}`)).waiting) !== waiting) await sleep(20, null, { signal });
-}
 
 /** Starts a call, and returns once the gate is holding it. */
 async function held(path, options = {}, client = gate) {
@@ -92,6 +69,29 @@ test("an edit is sent only when told", async () => {
   assert.deepEqual([(await result).approvedArguments, await received()], [encode(edit), []]);
   const ran = await gate.call("/refunds", raw, { callId, acceptEdit: true });
   assert.deepEqual([ran.edited, ran.arguments, await received()], [true, encode(edit), [edit]]);
+});
+
+test("a declined call keeps its approval", async () => {
+  const body = `{"order":"${callId}"}`;
+  await delegate.record("/busy", body, approval);
+  const result = await gate.call("/busy", body, { callId });
+  assert.deepEqual([result.code, result.status, result.json(), await received()], ["declined", 429, { error: "slow down" }, []]);
+  assert.deepEqual([(await gate.call("/busy", body, { callId, wait: 0 })).code, await received()], ["executed", [body]]);
+});
+
+test("a wait gets the reply to a run on approval", async () => {
+  const { ref, runsOnApproval, result } = await held("/payouts");
+  await decide(ref);
+  assert.deepEqual([runsOnApproval, (await result).json(), await received()], [true, { done: true }, [raw]]);
+});
+
+test("a call without an ID joins the one with its arguments", async () => {
+  const options = { byArguments: true, wait: 0 };
+  const { ref } = await gate.call("/refunds", { order: callId, amount: 1 }, options);
+  await decide(ref);
+  const again = await gate.call("/refunds", { amount: 1, order: callId }, options);
+  assert.deepEqual([again.code, again.ref, again.callId, (await received()).length], ["executed", ref, "", 1]);
+  await assert.rejects(gate.call("/refunds", raw, { ...options, callId }), /not both/);
 });
 
 test("an unknown outcome is never tried again", async () => {

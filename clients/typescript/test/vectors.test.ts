@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { Exchange } from "../src/exchange.ts";
 import { binding, digest, encode } from "../src/index.ts";
+import { offered, placeOf } from "../src/resume.ts";
 
 function vectors(file, key) {
   const all = JSON.parse(readFileSync(new URL(`../../../testdata/${file}`, import.meta.url), "utf8"))[key];
@@ -11,6 +12,7 @@ function vectors(file, key) {
 }
 
 const text = (bytes) => Buffer.from(bytes).toString();
+const gateUrl = vectors("clients/exchanges.json", "gate_url");
 
 for (const vector of vectors("binding/vectors.json", "vectors")) {
   test(`binding: ${vector.name}`, async () => {
@@ -45,22 +47,30 @@ test("every code of the gate has its kind", () => {
   for (const [kind, codes] of Object.entries(vectors("clients/exchanges.json", "kinds"))) {
     for (const code of codes) {
       const answer = { status: 400, headers: new Headers({ "Countersign-Status": code }), body: encode(null) };
-      const result = new Exchange("id", encode(null), { wait: 0 }).answered(answer);
+      const result = new Exchange(gateUrl, "id", encode(null), { wait: 0 }).answered(answer);
       assert.deepEqual([result.kind, result.code], [kind, code]);
     }
   }
 });
 
+for (const vector of vectors("clients/resume_urls.json", "vectors")) {
+  test(`resume URL: ${vector.name}`, () => {
+    assert.equal(offered(vector.url, vector.gate_url ?? gateUrl)?.resumeUrl ?? null, vector.used);
+  });
+}
+
 for (const vector of vectors("clients/exchanges.json", "exchanges")) {
   test(`exchange: ${vector.name}`, () => {
     let now = 0;
     let outcome;
-    const options = { wait: vector.wait, acceptEdit: vector.accept_edit, now: () => now };
-    const exchange = new Exchange("id", encode("proposed"), options);
+    const place = vector.resume_url && placeOf(vector.resume_url, gateUrl);
+    const options = { wait: vector.wait, acceptEdit: vector.accept_edit, place, now: () => now };
+    const exchange = new Exchange(gateUrl, vector.call_id ?? "id", encode("proposed"), options);
     for (const step of vector.steps) {
-      assert.deepEqual([exchange.begin(), text(exchange.body)], [step.hold, step.sends ?? "proposed"]);
+      assert.deepEqual([exchange.begin(), exchange.route], [step.hold, step.route ?? "call"]);
+      assert.equal(text(exchange.body), step.sends ?? "proposed");
       now += step.takes ?? 0;
-      const headers = new Headers({ "Countersign-Status": step.code ?? "", "Retry-After": step.retry_after ?? "" });
+      const headers = new Headers({ "Countersign-Status": step.code ?? "", "Retry-After": step.retry_after ?? "", ...step.headers });
       outcome = step.fail
         ? exchange.failed("a fault", step.fail === "lost")
         : exchange.answered({ status: step.status ?? 200, headers, body: encode(step.problem ?? step.body) });
@@ -69,6 +79,9 @@ for (const vector of vectors("clients/exchanges.json", "exchanges")) {
         now += outcome;
       }
     }
-    for (const [name, value] of Object.entries(vector.result)) assert.equal(outcome[name], value);
+    for (const [name, value] of Object.entries(vector.result)) {
+      const got = outcome[name.replace(/_(.)/g, (_, letter) => letter.toUpperCase())] ?? null;
+      assert.equal(got instanceof Uint8Array ? text(got) : got, value, name);
+    }
   });
 }

@@ -9,6 +9,7 @@ from ._delegate import AsyncDelegate, ConsoleError, Delegate, Recorded
 from ._encoding import Arguments, encode
 from ._gate import AsyncGate, Gate
 from ._result import Executed, NoResult, NotExecuted, Result
+from ._resume import GateError, Status
 from ._token import AsyncToken, Token
 
 __all__ = [
@@ -21,10 +22,12 @@ __all__ = [
     "Executed",
     "Field",
     "Gate",
+    "GateError",
     "NoResult",
     "NotExecuted",
     "Recorded",
     "Result",
+    "Status",
     "Token",
     "binding",
     "digest",

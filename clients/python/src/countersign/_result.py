@@ -12,7 +12,7 @@ class Executed:
 
     kind: Literal["executed"] = "executed"
     code: str
-    """executed, forwarded (read-only), shadowed or replayed."""
+    """executed, forwarded (read-only), shadowed, replayed, or declined: it did nothing, and the approval stands."""
     text: str = field(repr=False)
     """The tool's answer, after a note if the call was edited or the status is not 2xx."""
     call_id: str
@@ -21,9 +21,10 @@ class Executed:
     headers: Mapping[str, str] = field(repr=False)
     body: bytes = field(repr=False)
     arguments: bytes = field(repr=False)
-    """The bytes that ran."""
+    """The bytes that ran or, if a near twin's ran, your own. Empty if a resume was not told them."""
     edited: bool
-    """Whether those are an approver's, taken under accept_edit."""
+    """Whether those are an approver's."""
+    resume_url: str | None = None
 
     def json(self) -> Any:
         """Parse the tool's answer."""
@@ -45,6 +46,10 @@ class NotExecuted:
     """An approver's or a rule's own words."""
     approved_arguments: bytes | None = field(default=None, repr=False)
     """When the code is modified: the bytes that would run under the same call ID."""
+    resume_url: str | None = None
+    """For Gate.resume, status and withdraw, if the gate offers them."""
+    runs_on_approval: bool = False
+    """The gate will run the call by itself once it is approved."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +64,7 @@ class NoResult:
     ref: str | None = None
     tool_status: int | None = None
     """When the code is already_executed: the HTTP status that the tool gave."""
+    resume_url: str | None = None
 
 
 Result = Executed | NotExecuted | NoResult

@@ -36,3 +36,8 @@ def json_object(response: httpx.Response) -> dict[str, object]:
     except ValueError:
         return {}
     return value if isinstance(value, dict) else {}
+
+
+def string(members: dict[str, object], name: str) -> str | None:
+    value = members.get(name)
+    return value if isinstance(value, str) else None
