@@ -80,7 +80,7 @@ _HAYSTACK = (
 _LANGGRAPH = (
     _APPROVED,
     _DECLINED,
-    Case("A node computes a new value on resume", "A-2", "shown 95; ran 100", _REFUSED, _REFUSED),
+    Case("A node computes a new value on resume", "A-2", "shown 95; ran 100", _REFUSED, "shown 95; ran 95"),
     Case(
         "A tool runs again from the top",
         "A-5",
@@ -98,6 +98,10 @@ _NO_PROMPT = (
     Case("Approved", "A-1", "not shown; ran 20", None, _RAN),
     Case("Unwanted", "A-3", "not shown; ran 500", None, _REJECTED),
 )
+_LATE = (
+    Case("Approved after the turn", "A-1", "not shown; ran 20", None, "shown 20; `pending`; ran 20"),
+    Case("Rejected after the turn", "A-3", "not shown; ran 500", None, "shown 500; `pending`; `rejected`; nothing ran"),
+)
 
 FRAMEWORKS = (
     Framework("openai-agents", "OpenAI Agents SDK, Python", "openai-agents", "with_openai_agents.py", _OPENAI, 6),
@@ -109,6 +113,6 @@ FRAMEWORKS = (
     Framework("haystack", "Haystack", "haystack-ai", "with_haystack.py", _HAYSTACK),
     Framework("langgraph", "LangGraph", "langgraph", "with_langgraph.py", _LANGGRAPH, 6),
     Framework("crewai", "CrewAI", "crewai", "with_crewai.py", _CREWAI),
-    Framework("autogen", "AutoGen", "autogen-agentchat", "with_autogen.py", _NO_PROMPT),
+    Framework("autogen", "AutoGen", "autogen-agentchat", "with_autogen.py", _LATE),
     Framework("vercel-ai", "Vercel AI SDK", "ai", "with_vercel_ai.ts", _NO_PROMPT),
 )

@@ -1,4 +1,4 @@
-"""AutoGen, with no approval feature of its own in use: the gate's inbox decides."""
+"""AutoGen, with no approval feature of its own in use: the gate's inbox decides, after the turn has ended."""
 
 import asyncio
 import json
@@ -14,8 +14,8 @@ from app import async_gate as gate
 
 async def refund(order: str, amount: float) -> str:
     """Refund an order."""
-    # A function tool is not told its call's ID, so one is made from the run and the order.
-    result = await gate.call("/refunds", {"order": order, "amount": amount}, call_id=app.call_id(order))
+    # A function tool is not told its call's ID, and a later turn would have another.
+    result = await gate.call("/refunds", {"order": order, "amount": amount}, by_arguments=True, wait=0)
     return f"{order}: {result.text}"
 
 
@@ -27,5 +27,16 @@ def scripted_model() -> ReplayChatCompletionClient:
     return ReplayChatCompletionClient([turn], model_info=info)
 
 
-agent = AssistantAgent("support", scripted_model(), tools=[refund])
-print(asyncio.run(agent.run(task="Settle today's refunds.")).messages[-1].to_text())
+async def turn() -> str:
+    agent = AssistantAgent("support", scripted_model(), tools=[refund])
+    return (await agent.run(task="Settle today's refunds.")).messages[-1].to_text()
+
+
+async def main() -> None:
+    print(said := await turn())
+    if "(pending)" in said:
+        await asyncio.to_thread(input, "Decide in the inbox, then press Enter.\n")
+        print(await turn())
+
+
+asyncio.run(main())

@@ -26,6 +26,8 @@ def refund_balance(order: str, call_id: Annotated[str, InjectedToolCallId]) -> s
     if app.ASKS and not interrupt({"refund": arguments, "call_id": call_id}):
         return "Rejected."
     result = gate.call("/refunds", arguments, call_id=call_id, wait=0)
+    if not app.ASKS and result.code == "digest_mismatch" and result.resume_url:
+        result = gate.resume(result.resume_url, wait=0)  # the amount that the inbox showed, not the new one
     if isinstance(result, NotExecuted) and result.code == "pending":
         interrupt({"question": f"Decide at {result.review_url}, then press Enter."})
     return result.text
