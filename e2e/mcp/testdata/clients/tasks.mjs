@@ -1,7 +1,6 @@
 // Drives the official client of the tasks extension, as client.mjs does the plain one.
 //
 // Usage: tasks.mjs DIR URL. Once a call has its first answer, the kind of that is a line of progress.
-/* global fetch */
 import process from "node:process";
 import { createInterface } from "node:readline";
 import { URL } from "node:url";
