@@ -73,6 +73,12 @@ func behind(t *testing.T, s setup, tool http.HandlerFunc) rig {
 	return rig{testkit.Start(t, s.config(unrecorded)), unrecorded}
 }
 
+func next[T any](t *testing.T, fromTool chan T) T {
+	t.Helper()
+	testkit.Eventually(t, "word from the tool", func() bool { return len(fromTool) > 0 })
+	return <-fromTool
+}
+
 func hashBody(w http.ResponseWriter, r *http.Request) {
 	hash := sha256.New()
 	if _, err := io.Copy(hash, r.Body); err == nil {
@@ -158,7 +164,7 @@ func TestALargeBodyThatMustBeReadIsRefused(t *testing.T) {
 }
 
 func TestAnUploadThatBreaksOffIsNeverWholeAtTheTool(t *testing.T) {
-	began, ended := make(chan bool, 1), make(chan error, 1)
+	began, ended := make(chan bool, 100), make(chan error, 100)
 	g := behind(t, setup{gate: searches + "body_timeout 2s", proxy: "fail_duration 5m\nlb_retries 3\nlb_retry_match {\nmethod POST\n}"}, func(_ http.ResponseWriter, r *http.Request) {
 		if r.ContentLength == 0 {
 			return
@@ -193,12 +199,12 @@ func TestAnUploadThatBreaksOffIsNeverWholeAtTheTool(t *testing.T) {
 				g.Reload(t, setup{gate: searches, proxy: "fail_duration 5m"}.config(g.tool))
 			}
 			conn := g.begin(t, "bot", "/search/1", chunks+chunk(text(1500)))
-			<-began
+			next(t, began)
 			c.then(t, conn)
 			if c.want != "" {
 				wantEqual(t, "the answer", answerOn(t, conn), c.want)
 			}
-			if <-ended == nil {
+			if next(t, ended) == nil {
 				t.Error("the tool took the body for whole")
 			}
 			n += 2
