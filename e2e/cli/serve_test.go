@@ -129,7 +129,7 @@ func TestServeMCP(t *testing.T) {
 	u := newUser(t)
 	tool := testkit.NewTool(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(w, `{"jsonrpc":"2.0","id":1,"result":{"content":[]}}`)
+		fmt.Fprint(w, `{"jsonrpc":"2.0","id":1,"result":{"content":[],"tools":[]}}`)
 	}))
 	_, advice := u.serve(t, "countersign serve --mcp --hold 0s --read-only 'get_*' --listen :0 --console :0 --upstream "+tool.URL+"/mcp")
 	url := u.run(t, regexp.MustCompile(`echo .*/mcp.*`).FindString(advice)).Want(t, 0, "countersign_token=").Stdout
@@ -138,6 +138,7 @@ func TestServeMCP(t *testing.T) {
 			`-d '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"`+name+`"}}' `+url).Want(t, 0, "Countersign-Status: "+status)
 	}
 	tool.Want(t, "/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"get_order"}}`)
+	u.run(t, `curl -s -H 'Content-Type: application/json' -d '{"jsonrpc":"2.0","id":1,"method":"tools/list"}' `+url).Want(t, 0, "countersign_resume")
 }
 
 func TestInit(t *testing.T) {

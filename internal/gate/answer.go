@@ -16,7 +16,7 @@ func (x *exchange) answer(a *call.Answer) {
 		x.runtime.Store.Refuse(*a.Unrecorded)
 	}
 	if x.upload != nil {
-		x.upload.Stop()
+		_ = x.upload.Stop() // any problem with it is in the answer already
 		x.runtime.memory.release(&x.memory)
 	}
 	x.Label(a.Labels)

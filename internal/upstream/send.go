@@ -133,7 +133,7 @@ func (d *delivery) finish() {
 		d.record(d.noResponse(), 0)
 	}
 	if upload := d.request.Upload; upload != nil && d.sent {
-		upload.Stop()
+		_ = upload.Stop() // the agent has its answer
 	}
 	if d.late != nil {
 		d.late()
