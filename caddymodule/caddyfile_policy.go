@@ -1,10 +1,12 @@
 package caddymodule
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/policy"
@@ -40,18 +42,45 @@ func parseTool(d *caddyfile.Dispenser, tool *policy.Tool) error {
 	case 1:
 		tool.Name = args[0]
 	case 3:
-		tool.Name, tool.Methods, tool.Path = args[0], strings.Split(args[1], ","), args[2]
+		tool.Name, tool.Methods, tool.Path = args[0], strings.Split(args[1], ","), withoutShorthands(args[2])
 	default:
 		return d.Err(`write "tool NAME METHOD PATH", or "tool NAME[,NAME...]" on an MCP gate`)
 	}
 	return parseBlock(d, "a tool", options{
-		"read_only":    flag(&tool.ReadOnly),
+		"read_only":    readOnly(tool),
 		"trust_inputs": flag(&tool.TrustInputs),
 		"on_approval":  onApproval(&tool.OnApproval),
 		"allow":        repeated(&tool.Rules, parseRule),
 		"ask":          repeated(&tool.Rules, parseRule),
 		"deny":         repeated(&tool.Rules, parseRule),
 	})
+}
+
+var caddyPlaceholder = regexp.MustCompile(`\{http\.[\w.]+\}`)
+
+// withoutShorthands gives back names such as {file} and {uuid}, which Caddy has
+// taken for its own placeholders and written out in full.
+func withoutShorthands(s string) string {
+	return caddyPlaceholder.ReplaceAllStringFunc(s, func(full string) string {
+		return cmp.Or(httpcaddyfile.WasReplacedPlaceholderShorthand(full), full)
+	})
+}
+
+// readOnly reads "read_only [`CONDITION`]".
+func readOnly(tool *policy.Tool) option {
+	return func(d *caddyfile.Dispenser) error {
+		switch args := d.RemainingArgs(); {
+		case len(args) == 0:
+			tool.ReadOnly = true
+		case len(args) > 1 || strings.TrimSpace(args[0]) == "":
+			return d.Err("read_only takes no argument, or one condition between backticks")
+		case tool.ReadOnlyIf != "":
+			return d.Err("read_only is given twice: join the conditions with ||")
+		default:
+			tool.ReadOnlyIf = strings.TrimSpace(args[0])
+		}
+		return nil
+	}
 }
 
 // looksLikeCondition tells `deny "args.n > 1"` from `deny "Not allowed"`.

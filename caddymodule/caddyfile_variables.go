@@ -42,7 +42,7 @@ func positional(line []string, agents []identity.AgentConfig) int {
 		return 2
 	case "approver", "delegate", "auditor", "operator":
 		return 2
-	case "allow", "allow_group", "group": // a rule's allow would lose its condition
+	case "allow", "allow_group", "group", "read_only": // a rule's allow, or read_only, would lose its condition
 		return 1
 	}
 	return 0

@@ -91,6 +91,9 @@ func (g *Gate) register(ctx caddy.Context) error {
 	if err != nil {
 		return err
 	}
+	for _, warning := range built.Policy.Warnings() {
+		g.app.log.Warn(warning, "gate", g.Name)
+	}
 	g.app.config.Gates[g.Name] = &gate.Gate{Gate: built, Proxy: proxy, Expand: placeholder, Root: rootOf(g.app.routes, g.Name)}
 	g.app.sources[g.Name] = string(source)
 	g.app.policies = append(g.app.policies, g.Config)

@@ -55,7 +55,7 @@ func New(spec Spec) (*Gate, error) {
 	o.normalize()
 	o.fillDefaults(g.Protocol)
 	g.headers = o.headerRules(g.Protocol)
-	if err := cmp.Or(o.CheckDelivery(), g.checkRun()); err != nil {
+	if err := cmp.Or(o.CheckDelivery(), g.checkRun(), g.Policy.CheckHeaders(g.checkReadable)); err != nil {
 		return nil, err
 	}
 

@@ -2,6 +2,7 @@ package call
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/countersign-proxy/countersign/approval"
@@ -111,7 +112,7 @@ func (b *Bound) verdict() (_ policy.Verdict, content []byte, invalid *api.Proble
 
 // forwardsUnread reports whether the request is read-only whatever its arguments are.
 func (b *Bound) forwardsUnread(in policy.Input) (policy.Verdict, bool) {
-	if !b.Message.Unchecked || in.Tool == nil || !in.Tool.ReadOnly {
+	if !b.Message.Unchecked || !in.Tool.MayForward() {
 		return policy.Verdict{}, false
 	}
 	in.BodyUnknown = true
@@ -163,6 +164,8 @@ func (g *Gate) input(a *store.Arguments) policy.Input {
 	tool, name := g.Protocol.Match(g.Policy, &a.Binding)
 	return policy.Input{
 		Tool: tool, Name: name, Agent: a.Binding.Agent, RawQuery: a.Binding.Query,
+		Method: a.Binding.Method, Host: a.Binding.Host, Path: a.Binding.Path,
+		Fields: a.Binding.Fields, Overridden: slices.ContainsFunc(a.Binding.Fields, overridesMethod),
 		ContentType: contentTypeOf(&a.Binding), Args: a.Body, BodyUnknown: a.Unseen,
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/countersign-proxy/countersign/approval"
 )
 
 // What the gate knows of headers that no option lists. Each name is canonical,
@@ -49,6 +51,10 @@ var (
 
 func isOverride(name string) bool {
 	return slices.Contains(methodOverrides, name) || slices.Contains(pathOverrides, name)
+}
+
+func overridesMethod(f approval.Field) bool {
+	return strings.HasPrefix(f.Name, "x") && slices.Contains(methodOverrides, usualSpelling(f.Name))
 }
 
 // chooses reports whether a call that lost this header would run as another call.

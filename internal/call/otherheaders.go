@@ -45,6 +45,21 @@ func (g *Gate) treatment(name string) Treatment {
 	return Drop
 }
 
+// checkReadable returns an error unless a rule can read that header. It would
+// find one that is not bound missing, though the tool might get it.
+func (g *Gate) checkReadable(name string) error {
+	name = http.CanonicalHeaderKey(name)
+	switch t := g.treatment(name); {
+	case name == "Authorization", name == "Cookie":
+		return fmt.Errorf("it reads the header %s, which is a secret", name)
+	case t == bindUnlisted && looksSecret(name, ""):
+		return fmt.Errorf("it reads the header %s, which is taken for a secret: if it is none, add `bind_header %[1]s` to the gate", name)
+	case !t.binds():
+		return fmt.Errorf("it reads the header %s, which is not bound: add `bind_header %[1]s` to the gate", name)
+	}
+	return nil
+}
+
 // bindsUnlisted reports whether other_headers bind may take a header that no option lists.
 func (g *Gate) bindsUnlisted(name string) bool {
 	if usual := usualSpelling(name); usual != name {

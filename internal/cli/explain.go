@@ -21,7 +21,7 @@ const maxExplained = 64 << 20
 type explainFlags struct {
 	config, cases     string
 	data, contentType string
-	headers           []string
+	headers, form     []string
 	request           explain.Request
 }
 
@@ -47,9 +47,10 @@ and exits with 1 if any case fails.`,
 	flags.StringVarP(&f.data, "data", "d", "", "the `BODY`, or for MCP the arguments; @FILE reads a file, and @- standard input")
 	flags.StringVar(&f.contentType, "content-type", "application/json", "the body's `TYPE`")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a bound `HEADER`, as in 'Content-Encoding: gzip'")
+	flags.StringArrayVar(&f.form, "form", nil, "a `FIELD` of a urlencoded body, as in amount=500")
 	flags.StringVar(&f.cases, "cases", "", "test the cases in this `FILE`; - is standard input")
 	jsonFlag(cmd)
-	cmd.MarkFlagsMutuallyExclusive("cases", "data")
+	cmd.MarkFlagsMutuallyExclusive("cases", "data", "form")
 	cmd.MarkFlagsMutuallyExclusive("cases", "content-type")
 	cmd.MarkFlagsMutuallyExclusive("cases", "header")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -83,7 +84,19 @@ func (f *explainFlags) load(runner Runner, file io.Reader) (*explain.Config, err
 
 func (f *explainFlags) explain(cmd *cobra.Command, config *explain.Config, args []string) error {
 	r := f.request
-	r.Args = []byte(f.data)
+	if f.data != "" {
+		r.Args = []byte(f.data)
+	}
+	for _, field := range f.form {
+		name, value, ok := strings.Cut(field, "=")
+		if _, repeated := r.Form[name]; !ok || repeated {
+			return unusable("write --form as NAME=VALUE, with each name once; for any other form, use --data and --content-type")
+		}
+		if r.Form == nil {
+			r.Form = map[string]string{}
+		}
+		r.Form[name] = value
+	}
 	if len(args) == 1 {
 		r.Tool = args[0]
 	} else {
@@ -153,6 +166,9 @@ func describeAnswer(a explain.Answer) string {
 	if a.Shadow {
 		d.row("Mode:", "shadow: the gate records what the policy says, and does not enforce it")
 	}
+	for _, warning := range a.Warnings {
+		d.row("Warning:", warning)
+	}
 	return d.String()
 }
 
@@ -179,6 +195,9 @@ func describeFailures(path string, report *explain.Report) (lines string) {
 	}
 	if len(report.Unmatched) > 0 {
 		lines += "No case matched: " + text.Line(strings.Join(report.Unmatched, ", ")) + "\n"
+	}
+	for _, warning := range report.Warnings {
+		lines += "Warning: " + text.Line(warning) + "\n"
 	}
 	return lines
 }

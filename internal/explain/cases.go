@@ -27,6 +27,9 @@ type Report struct {
 	// Unmatched names, as GATE/RULE, the rules that decided no case, in the
 	// gates that the cases used.
 	Unmatched []string `json:"unmatched_rules"`
+
+	// Warnings are about the policies of those gates.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Result is the outcome of one case.
@@ -91,6 +94,9 @@ func (c *Config) Test(cases io.Reader, gate, agent string) (*Report, error) {
 		return nil, errors.New("it holds no cases, so it tests nothing")
 	}
 	for _, name := range slices.Sorted(maps.Keys(matched)) {
+		for _, warning := range c.gates[name].Policy.Warnings() {
+			report.Warnings = append(report.Warnings, "gate "+name+", "+warning)
+		}
 		for _, rule := range c.gates[name].Policy.Rules() {
 			if !slices.Contains(matched[name], rule) {
 				report.Unmatched = append(report.Unmatched, name+"/"+rule)
@@ -115,6 +121,7 @@ func (c *Config) test(line []byte, gate, agent string) (Result, error) {
 	}
 	tc.Gate, tc.Agent = cmp.Or(tc.Gate, gate), cmp.Or(tc.Agent, agent)
 	answer, err := c.Explain(tc.Request)
+	answer.Warnings = nil
 	return Result{Name: tc.Name, Answer: answer, Failures: tc.Expect.failures(answer)}, err
 }
 

@@ -120,7 +120,11 @@ type Request struct {
 	ContentType *string           `json:"content_type"`
 	Headers     map[string]string `json:"headers"` // bound ones, such as Content-Encoding
 	Args        json.RawMessage   `json:"args"`
-	Body        *string           `json:"body"` // in place of Args, and needn't be JSON
+
+	// Any one of these can take the place of Args.
+	Body       *string           `json:"body"` // needn't be JSON
+	BodyBase64 []byte            `json:"body_base64"`
+	Form       map[string]string `json:"form"` // sent urlencoded
 }
 
 // Answer is what a gate would make of a request.
@@ -145,6 +149,9 @@ type Answer struct {
 	ApprovalTTL string   `json:"approval_ttl,omitempty"`
 
 	Tried []Step `json:"tried,omitempty"`
+
+	// Warnings are about the gate's policy, whatever the request. A [Report] has them once, and not in each answer.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Step is one rule that was tried.
@@ -161,7 +168,7 @@ func (c *Config) Explain(r Request) (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
-	a := Answer{Gate: g.Name, Agent: described.Agent, Shadow: g.Options.Mode == call.Shadow}
+	a := Answer{Gate: g.Name, Agent: described.Agent, Shadow: g.Options.Mode == call.Shadow, Warnings: g.Policy.Warnings()}
 	if !g.Options.Admits(a.Agent) {
 		a.Effect, a.Shadow = string(evidence.Deny), false
 		a.Why = "The gate's `agents` does not list this agent, so no rule is tried."
@@ -217,8 +224,6 @@ func (c *Config) describe(r Request) (*loaded, *api.Approval, error) {
 		return nil, nil, choose("gate", r.Gate, names)
 	case !g.CouldSignIn(r.Agent):
 		return nil, nil, choose("agent", r.Agent, c.agents)
-	case r.Args != nil && r.Body != nil:
-		return nil, nil, errors.New("give args or body, not both")
 	case g.handler.MCP != nil && (r.Tool == "" || r.Method != ""):
 		return nil, nil, fmt.Errorf("%s is an MCP gate: give a tool's name, and no method", g.Name)
 	case g.handler.MCP != nil:
@@ -231,8 +236,8 @@ func (c *Config) describe(r Request) (*loaded, *api.Approval, error) {
 	} else if !strings.Contains(r.URL, "://") {
 		return nil, nil, fmt.Errorf("%.80q is neither a URL nor a path that begins with /", r.URL)
 	}
-	if r.Body != nil {
-		r.Args = []byte(*r.Body)
+	if err := r.encodeBody(); err != nil {
+		return nil, nil, err
 	}
 	return g, &api.Approval{
 		Agent: r.Agent, CallID: "explain", Method: strings.ToUpper(r.Method), URL: r.URL, Tool: r.Tool,
@@ -253,10 +258,16 @@ func (g *loaded) why(v policy.Verdict, steps []policy.Step) string {
 		return wording.Sentence(v.Message)
 	case v.Rule == policy.OddPathRule:
 		return "Servers split this path in different ways, so it needs a person unless it is read_only in all of them. If the tool takes it as a key, see opaque_paths."
+	case v.Rule == policy.UnclearRule:
+		return wording.Sentence(v.Doubt) + " So it is neither read_only nor allowed, and needs one approval."
+	case v.Doubt != "":
+		return wording.Sentence(v.Doubt) + " So it is neither read_only nor allowed, and rule " + v.Rule + " decides."
 	case v.Lookalike:
 		return "Some servers would take this for the listed tool, so it must satisfy that tool's rules too."
 	case v.Rule != "":
 		return "Rule " + v.Rule + " is the first that matches."
+	case v.Effect == policy.Forward && len(steps) > 0 && steps[len(steps)-1].Matched:
+		return "The condition of read_only holds."
 	case v.Effect == policy.Forward:
 		return "The tool is read_only."
 	case v.Effect == evidence.Deny:

@@ -22,6 +22,8 @@ type Policy struct {
 	tools  []*Tool
 	rules  []Rule // of all the tools
 	digest string
+
+	warnings []string
 }
 
 // Compile checks cfg for an HTTP or an MCP gate. If people is nil, groups and
@@ -55,6 +57,7 @@ func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
 		p.tools = append(p.tools, &tool)
 		p.rules = append(p.rules, tool.Rules...)
 	}
+	p.warnings = p.findWarnings()
 	return p, nil
 }
 
@@ -116,7 +119,11 @@ func (p *Policy) checkTool(t *Tool) (err error) {
 	case t.Path == "" || len(t.Methods) == 0:
 		return errors.New(`it needs a method and a path, as in "tool refund POST /refunds"; for an MCP server, add "mcp" to the gate`)
 	default:
-		t.exact, t.loose, err = pathRoutes(t.Methods, t.Path, p.config.Opaque)
+		var pattern string
+		if pattern, t.names, err = cutNames(t.Path); err != nil {
+			return err
+		}
+		t.exact, t.loose, err = pathRoutes(t.Methods, pattern, p.config.Opaque)
 		if err != nil {
 			return err
 		}
@@ -129,7 +136,32 @@ func (p *Policy) checkTool(t *Tool) (err error) {
 			return fmt.Errorf("it can never match, because the earlier tool %q takes all its requests: put the narrower tool first", earlier.Name)
 		}
 	}
+	return t.compileReadOnly()
+}
+
+func (t *Tool) compileReadOnly() (err error) {
+	switch {
+	case t.ReadOnlyIf == "":
+		return nil
+	case t.ReadOnly:
+		return errors.New("read_only is given both with a condition and without: keep one")
+	}
+	if t.readOnlyIf, err = t.compileCondition(t.ReadOnlyIf); err != nil {
+		return fmt.Errorf("read_only: %w", err)
+	}
 	return nil
+}
+
+// compileCondition also checks that the tool has what the condition reads.
+func (t *Tool) compileCondition(source string) (*condition, error) {
+	c, err := compileCondition(source)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.checkUsage(&c.usage); err != nil {
+		return nil, fmt.Errorf("bad condition `%s`: %w", source, err)
+	}
+	return c, nil
 }
 
 // compileRule checks rule n against the earlier ones, fills in its defaults and compiles its condition.
@@ -163,7 +195,7 @@ func (t *Tool) compileRule(n int, people People) (err error) {
 		}
 	}
 	if r.If != "" && r.If != "true" {
-		r.condition, err = compileCondition(r.If)
+		r.condition, err = t.compileCondition(r.If)
 	} else if t.ReadOnly {
 		return errors.New("it always matches, so read_only would never apply: give it a condition, or remove one of the two")
 	}

@@ -17,6 +17,12 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.Variable("query", cel.MapType(cel.StringType, cel.StringType)),
 		cel.Variable("agent", cel.StringType),
 		cel.Variable("tool", cel.StringType),
+		cel.Variable("method", cel.StringType),
+		cel.Variable("host", cel.StringType),
+		cel.Variable("path", cel.MapType(cel.StringType, cel.StringType)),
+		cel.Variable("header", cel.MapType(cel.StringType, cel.StringType)),
+		cel.Variable("form", cel.MapType(cel.StringType, cel.DynType)),
+		cel.Function("within", cel.Overload("within", []*cel.Type{cel.StringType, cel.StringType}, cel.BoolType, cel.BinaryBinding(within))),
 		cel.OptionalTypes(),
 		cel.EnableErrorOnBadPresenceTest(true),
 		cel.CrossTypeNumericComparisons(true),
@@ -25,7 +31,10 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 	)
 })
 
-type condition struct{ program cel.Program }
+type condition struct {
+	program cel.Program
+	usage
+}
 
 func compileCondition(source string) (*condition, error) {
 	env, err := environment()
@@ -48,7 +57,7 @@ func compileCondition(source string) (*condition, error) {
 	if err != nil {
 		return nil, fmt.Errorf("bad condition `%s`: %w", source, err)
 	}
-	return &condition{program}, nil
+	return &condition{program, usageOf(ast.NativeRep().Expr())}, nil
 }
 
 func (c *condition) eval(vars *variables) (bool, error) {
@@ -57,7 +66,7 @@ func (c *condition) eval(vars *variables) (bool, error) {
 	switch {
 	case vars.fatal != nil:
 		return false, vars.fatal
-	case err != nil && vars.readUnknown:
+	case vars.needsBody, err != nil && vars.readUnknown:
 		return false, errBodyUnknown
 	case err != nil:
 		return false, err

@@ -56,11 +56,16 @@ type Tool struct {
 	Methods []string `json:"methods,omitempty"`
 
 	// The HTTP path. * stands for one segment or a part of one, and a final
-	// /** for the rest of the path. Not for MCP.
+	// /** for the rest of the path. {NAME} is a * and {NAME...} a ** that
+	// conditions can read as path.NAME. Not for MCP.
 	Path string `json:"path,omitempty"`
 
 	// Forward requests that match no rule, with no approval and no spend.
 	ReadOnly bool `json:"read_only,omitempty"`
+
+	// In place of read_only: forward those for which this CEL condition holds.
+	// It is tried after the rules that have a condition, and before one that has none.
+	ReadOnlyIf string `json:"read_only_if,omitempty"`
 
 	// MCP: a round that answers the server's request for input needs no
 	// approval of its own.
@@ -76,6 +81,8 @@ type Tool struct {
 	At string `json:"-"`
 
 	exact, loose route
+	names        []pathName
+	readOnlyIf   *condition
 
 	// Match sets these on the copy that it returns.
 	oddPath    bool    // servers disagree on the path's segments: see [OddPathRule]
@@ -88,8 +95,7 @@ type Rule struct {
 	// "allow", "ask" or "deny".
 	Effect evidence.Effect `json:"effect"`
 
-	// A CEL condition over args, query, agent and tool. Without one the rule
-	// always matches.
+	// A CEL condition over the request. Without one the rule always matches.
 	If string `json:"if,omitempty"`
 
 	// The rule's name in evidence. Default: the tool's name, "#" and the

@@ -2,12 +2,11 @@ package policy
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"time"
 
+	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/body"
 )
@@ -25,11 +24,19 @@ const (
 // It needs nobody if it is read-only in every reading.
 const OddPathRule = "odd-path"
 
+// UnclearRule is the rule name for a request that needs a person only because
+// the gate can't tell whether it is read-only or allowed. [Verdict.Doubt] says why.
+const UnclearRule = "unclear"
+
 // Input is what a policy knows of a request.
 type Input struct {
 	Tool        *Tool  // from Match or MatchName
 	Name        string // MCP: the name that was called
 	Agent       string
+	Method      string
+	Host        string
+	Path        string           // escaped
+	Fields      []approval.Field // all that is bound, of which conditions read the headers
 	RawQuery    string
 	ContentType string // ignored for MCP
 	Args        []byte // the body, or for MCP params.arguments; not kept, and not to be changed during Judge
@@ -43,6 +50,15 @@ type Input struct {
 
 	// Checked says that Args, if they are JSON, have passed [body.CheckJSON].
 	Checked bool
+
+	// Overridden says that a bound header names another method.
+	Overridden bool
+}
+
+func (in *Input) request() body.Request {
+	r := body.RequestOf(&approval.Binding{Method: in.Method, Query: in.RawQuery, Fields: in.Fields}, in.Args)
+	r.ContentType = in.ContentType
+	return r
 }
 
 // Verdict is what a request needs. Its slices are shared: don't change them.
@@ -60,6 +76,10 @@ type Verdict struct {
 	// it does not belong in evidence or a log.
 	Message string
 
+	// Doubt says why the request could be neither read-only nor allowed, if that is
+	// for want of a clear reading. Like Message, it may quote the request.
+	Doubt string
+
 	Approvals int      // Ask: how many different people
 	From      []string // Ask: their groups; empty is any approver
 	NotOwner  bool     // Ask
@@ -74,7 +94,7 @@ type Verdict struct {
 	Provisional bool
 }
 
-// Step is one rule that [Policy.Explain] tried.
+// Step is one rule that [Policy.Explain] tried. The condition of read_only is a rule with the effect [Forward].
 type Step struct {
 	Rule    Rule
 	Matched bool
@@ -82,15 +102,15 @@ type Step struct {
 }
 
 // Judge decides what a request needs.
-func (p *Policy) Judge(in Input) Verdict { return p.judge(in, nil) }
+func (p *Policy) Judge(in Input) Verdict { return p.judge(&in, nil) }
 
 // Explain is Judge, with the rules that it tried, in order.
 func (p *Policy) Explain(in Input) (Verdict, []Step) {
 	var steps []Step
-	return p.judge(in, &steps), steps
+	return p.judge(&in, &steps), steps
 }
 
-func (p *Policy) judge(in Input, steps *[]Step) Verdict {
+func (p *Policy) judge(in *Input, steps *[]Step) Verdict {
 	v := p.judgeTool(in.Tool, in, steps)
 	if in.Tool == nil {
 		return v
@@ -137,7 +157,7 @@ func (v Verdict) strictness() int {
 	return math.MaxInt
 }
 
-func (p *Policy) judgeTool(t *Tool, in Input, steps *[]Step) Verdict {
+func (p *Policy) judgeTool(t *Tool, in *Input, steps *[]Step) Verdict {
 	v := Verdict{
 		Effect: evidence.Ask, Approvals: 1, Run: p.runs(t),
 		PendingTTL:  p.config.PendingTTL.Or(defaultPendingTTL),
@@ -155,44 +175,8 @@ func (p *Policy) judgeTool(t *Tool, in Input, steps *[]Step) Verdict {
 	}
 
 	v.Tool, v.ReadOnly = cmp.Or(in.Name, t.Name), t.ReadOnly
-	var vars *variables
-	for i := range t.Rules {
-		r := &t.Rules[i]
-		if t.oddPath && r.Effect == evidence.Allow {
-			v.Rule = OddPathRule
-			continue
-		}
-		matched, err := true, error(nil)
-		if r.condition != nil {
-			if vars == nil {
-				vars = &variables{in: in, tool: v.Tool, mcp: p.mcp}
-			}
-			matched, err = r.condition.eval(vars)
-		}
-		if steps != nil {
-			*steps = append(*steps, Step{*r, matched, err})
-		}
-		switch {
-		case errors.Is(err, errBodyUnknown):
-			v.Rule, v.Provisional = r.Name, true
-			return v
-		case errors.Is(err, body.ErrAmbiguous):
-			v.Rule = r.Name
-			return v.refuse(Ambiguous, err.Error())
-		case err != nil:
-			v.Rule = r.Name
-			return v.refuse(Failed, fmt.Sprintf("rule %s could not be evaluated: %.300s", r.Name, err))
-		case matched:
-			return v.apply(r)
-		}
-	}
-	switch {
-	case t.ReadOnly && t.oddPath:
-		v.Rule = OddPathRule
-	case t.ReadOnly:
-		v.Effect, v.Approvals = Forward, 0
-	}
-	return v
+	j := trial{policy: p, tool: t, in: in, steps: steps}
+	return j.decide(v)
 }
 
 func (v Verdict) refuse(effect evidence.Effect, message string) Verdict {

@@ -152,8 +152,6 @@ func pathRoutes(methods []string, path string, opaque bool) (exact, loose route,
 		return exact, loose, fmt.Errorf("the path %q must begin with /", path)
 	case strings.ContainsAny(path, "?#"):
 		return exact, loose, errors.New("a path has no query or fragment: test the query in a condition")
-	case strings.ContainsAny(path, "{}"):
-		return exact, loose, errors.New("a path takes no {placeholders}: write * for one segment")
 	case !opaque && strings.Contains(path, "//") || strings.Contains(path+"/", "/./") || strings.Contains(path+"/", "/../"):
 		return exact, loose, errors.New("the gate refuses paths with doubled slashes or dot segments, so this one can never match")
 	case strings.Contains(strings.ToLower(path), "%2a"):

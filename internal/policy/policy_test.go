@@ -203,7 +203,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"choose another":                tools(post("unlisted", "/a")),
 		"must begin with /":             tools(post("a", "a")),
 		"whole last segment":            tools(post("a", "/**/a")),
-		"no {placeholders}":             tools(post("a", "/orders/{id}")),
+		"none of Caddy's placeholders":  tools(post("a", "/orders/{env.ID}")),
 		"test the query in a condition": tools(post("a", "/a?b=1")),
 		"needs a method and a path":     tools(policy.Tool{Name: "a"}),
 		"write it in capitals":          tools(policy.Tool{Name: "a", Methods: []string{"get"}, Path: "/"}),

@@ -48,11 +48,15 @@ func (v *variables) unpack(source body.Value, visit func(body.Node)) {
 // `args.force == true` can fail on it, while `args.force == null` works.
 type null struct{ types.Null }
 
-// object is a JSON object, or the query, as a CEL map.
+// object is a JSON object, the query or a record, as a CEL map.
 type object struct {
 	vars    *variables
 	source  body.Value
 	isQuery bool
+
+	// If set, resolve returns the key that a condition means by a name, or why it can't be read.
+	resolve func(name string) (string, error)
+
 	keys    []string           // in order
 	members map[string]*member // by case-folded key; nil until unpacked
 }
@@ -64,20 +68,37 @@ type member struct {
 	duplicate bool    // another member has the same case-folded key
 }
 
+// record returns an empty object, for values that are not spans of the request.
+func (v *variables) record() *object { return &object{vars: v, members: map[string]*member{}} }
+
+func (o *object) set(key string, value ref.Val) *object {
+	o.add(&member{key: key, value: value})
+	return o
+}
+
+// refuse adds a member that ends the judgement if a condition reads it.
+func (o *object) refuse(key string, why error) { o.set(key, refusal{why: why}) }
+
+type refusal struct {
+	ref.Val
+	why error
+}
+
+func (o *object) add(m *member) {
+	o.keys = append(o.keys, m.key)
+	if folded := body.FoldCase(m.key); o.members[folded] == nil {
+		o.members[folded] = m
+	} else {
+		o.members[folded].duplicate = true
+	}
+}
+
 func (o *object) unpack() {
 	if o.members != nil {
 		return
 	}
 	o.members = map[string]*member{}
-	o.vars.unpack(o.source, func(n body.Node) {
-		key := n.Key.ValidText()
-		o.keys = append(o.keys, key)
-		if folded := body.FoldCase(key); o.members[folded] == nil {
-			o.members[folded] = &member{key: key, source: n.Value}
-		} else {
-			o.members[folded].duplicate = true
-		}
-	})
+	o.vars.unpack(o.source, func(n body.Node) { o.add(&member{key: n.Key.ValidText(), source: n.Value}) })
 }
 
 // Find fails if a parser that ignores case would find something else. So
@@ -91,6 +112,13 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	if !o.vars.spend(len(name) / 512) {
 		return types.WrapErr(errReadLimit), false
 	}
+	if o.resolve != nil {
+		resolved, err := o.resolve(string(name))
+		if err != nil {
+			return o.vars.fail(err), false
+		}
+		name = types.String(resolved)
+	}
 	m := o.members[body.FoldCase(string(name))]
 	switch {
 	case m == nil:
@@ -103,10 +131,16 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	if m.value == nil {
 		m.value = o.vars.value(m.source)
 	}
+	if r, refused := m.value.(refusal); refused {
+		return o.vars.fail(r.why), false
+	}
 	return m.value, true
 }
 
 func (o *object) failDuplicate(m *member) ref.Val {
+	if o.source.Kind == "" {
+		return o.vars.fail(fmt.Errorf("%w request: the field %.60q appears more than once", body.ErrAmbiguous, m.key))
+	}
 	if o.isQuery {
 		return o.vars.fail(fmt.Errorf("%w query: the parameter %.60q appears more than once", body.ErrAmbiguous, m.key))
 	}

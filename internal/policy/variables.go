@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -23,14 +24,16 @@ var (
 // variables gives one request to CEL. Nothing is parsed until a condition
 // names it, and then only one level at a time.
 type variables struct {
-	in   Input
-	tool string
-	mcp  bool
+	in     Input
+	policy *Policy
+	tool   *Tool
 
 	args, query ref.Val
-	spent       int  // of readLimit
-	cost        int  // of costLimit, by this condition
-	readUnknown bool // this condition asked for a body that is not known
+	others      map[string]ref.Val // what has been read of the variables in [parsers]
+	spent       int                // of readLimit
+	cost        int                // of costLimit, by this condition
+	readUnknown bool               // this condition asked for a body that is not known
+	needsBody   bool               // it did so through another variable than args, which no || or && can excuse
 
 	// fatal ends the judgement even where CEL would absorb an error, as it
 	// does in `error || true`.
@@ -46,7 +49,7 @@ func (v *variables) ResolveName(name string) (any, bool) {
 	case "agent":
 		return types.String(v.in.Agent), true
 	case "tool":
-		return types.String(v.tool), true
+		return types.String(cmp.Or(v.in.Name, v.tool.Name)), true
 	case "query":
 		if v.query == nil {
 			v.query = v.parseQuery()
@@ -57,12 +60,40 @@ func (v *variables) ResolveName(name string) (any, bool) {
 			v.readUnknown = true
 			return types.WrapErr(errBodyUnknown), true
 		}
-		if v.args == nil {
-			v.args = v.parseArgs()
-		}
-		return v.args, true
+		return v.arguments(), true
+	case "host":
+		return types.String(hostname(v.in.Host)), true
 	}
-	return nil, false
+	value, read := v.others[name]
+	if parse := parsers[name]; !read && parse != nil {
+		if v.others == nil {
+			v.others = map[string]ref.Val{}
+		}
+		value = parse(v)
+		v.others[name] = value
+	}
+	return value, value != nil
+}
+
+// parsers makes the variables that most conditions don't read.
+var parsers = map[string]func(*variables) ref.Val{
+	"method": (*variables).parseMethod,
+	"path":   (*variables).parsePath,
+	"header": (*variables).parseHeader,
+	"form":   (*variables).parseForm,
+}
+
+// unknown is the value of a variable that depends on a body that is not known.
+func (v *variables) unknown() ref.Val {
+	v.needsBody = true
+	return types.WrapErr(errBodyUnknown)
+}
+
+func (v *variables) arguments() ref.Val {
+	if v.args == nil {
+		v.args = v.parseArgs()
+	}
+	return v.args
 }
 
 func (v *variables) fail(err error) ref.Val {
@@ -85,9 +116,9 @@ func (v *variables) spend(n int) bool {
 func (v *variables) parseArgs() ref.Val {
 	args := v.in.Args
 	switch {
-	case v.mcp && (len(args) == 0 || string(args) == "null"):
+	case v.policy.mcp && (len(args) == 0 || string(args) == "null"):
 		args = []byte("{}")
-	case !v.mcp && body.FormatOf(v.in.ContentType) != body.JSON:
+	case !v.policy.mcp && body.FormatOf(v.in.ContentType) != body.JSON:
 		return types.NewErr("it reads args, which needs a body with Content-Type: application/json in UTF-8")
 	case len(args) == 0:
 		return types.NewErr("it reads args, and the body is empty")
