@@ -51,6 +51,7 @@ type App struct {
 	place   place
 	config  *gate.Config
 	sources map[string]string // each gate's JSON, by name
+	servers []string          // its keys in stdioPool
 	routes  json.RawMessage   // the HTTP app's JSON
 
 	targets  notify.Targets  // Notify, with its placeholders filled in
@@ -159,8 +160,9 @@ func (a *App) fit() error {
 // Stop does nothing, because requests may still be running. Cleanup releases the store.
 func (*App) Stop() error { return nil }
 
-// Cleanup releases the store, which closes if no other config uses it.
+// Cleanup releases the store and the stdio servers, which close if no other config uses them.
 func (a *App) Cleanup() error {
+	defer a.releaseServers()
 	if a.shared == nil {
 		return nil
 	}

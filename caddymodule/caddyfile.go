@@ -70,6 +70,7 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	var rpLines *caddyfile.Dispenser
 	var m mcpBlock
 	err := parseBlock(d, "a gate", requestOptions(&g.Options), accessOptions(&g.Access), deliveryOptions(&g.Delivery), policyOptions(&g.Config), credentialOptions(g), m.options(), options{
+		"stdio": once(&g.Stdio, parseStdio),
 		"reverse_proxy": func(d *caddyfile.Dispenser) error {
 			if rpLines != nil {
 				return d.Err("a gate takes one reverse_proxy: list several upstreams in it, or use several gates")
@@ -89,16 +90,23 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	case m.errIfHTTP != nil:
 		return nil, m.errIfHTTP
 	}
-	if rpLines == nil {
-		return nil, text.At(start, errNoProxy)
+	if rpLines != nil {
+		if err := checkProxy(&rp, g.proxyOptions()); err != nil {
+			return nil, atBlamedLine(rpLines, err)
+		}
+		g.ReverseProxy = caddyconfig.JSON(&rp, nil)
 	}
-	if err := checkProxy(&rp, g.proxyOptions()); err != nil {
-		return nil, atBlamedLine(rpLines, err)
+	switch {
+	case g.Stdio != nil:
+		err = g.checkStdio()
+	case rpLines == nil:
+		err = errNoProxy
+	default:
+		err = g.checkCredential(&rp)
 	}
-	if err := g.checkCredential(&rp); err != nil {
+	if err != nil {
 		return nil, text.At(start, err)
 	}
-	g.ReverseProxy = caddyconfig.JSON(&rp, nil)
 
 	// Provision checks the rest again, but can no longer name a line.
 	var app App

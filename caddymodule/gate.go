@@ -15,6 +15,8 @@ import (
 	"github.com/countersign-proxy/countersign/internal/gate"
 	"github.com/countersign-proxy/countersign/internal/mcp"
 	"github.com/countersign-proxy/countersign/internal/policy"
+	"github.com/countersign-proxy/countersign/internal/stdio"
+	"github.com/countersign-proxy/countersign/internal/upstream"
 )
 
 func init() { caddy.RegisterModule(Gate{}) }
@@ -34,7 +36,10 @@ type Gate struct {
 
 	// The proxy to the tool, as for the handler reverse_proxy, but with no
 	// rewrite, no handle_response, and no change to a bound header.
-	ReverseProxy json.RawMessage `json:"reverse_proxy"`
+	ReverseProxy json.RawMessage `json:"reverse_proxy,omitempty"`
+
+	// In place of reverse_proxy, on an MCP gate: a server that the gate starts.
+	Stdio *stdio.Config `json:"stdio,omitempty"`
 
 	// A credential that the gate makes or fetches for each request to the tool.
 	Credential *credential.Config `json:"credential,omitempty"`
@@ -78,13 +83,13 @@ func (g *Gate) register(ctx caddy.Context) error {
 	if err := g.app.targets.CheckRules(g.Config); err != nil {
 		return err
 	}
-	proxy, err := loadProxy(ctx, g)
+	tool, err := g.loadTool(ctx)
 	if err != nil {
 		return err
 	}
 	spec := call.Spec{
 		Name: g.Name, Options: g.Options, People: g.app.config.People,
-		Target: proxy.target, ProxyHeaders: proxy.headers, CredentialHeaders: g.Credential.Headers(),
+		Target: tool.target, ProxyHeaders: tool.headers, Stdio: g.Stdio != nil, CredentialHeaders: g.Credential.Headers(),
 		AgentPlaceholder: agentPlaceholder(g.ReverseProxy),
 	}
 	built, err := gate.Compile(spec, g.Config, g.MCP)
@@ -94,10 +99,24 @@ func (g *Gate) register(ctx caddy.Context) error {
 	for _, warning := range built.Policy.Warnings() {
 		g.app.log.Warn(warning, "gate", g.Name)
 	}
-	g.app.config.Gates[g.Name] = &gate.Gate{Gate: built, Proxy: proxy, Expand: placeholder, Root: rootOf(g.app.routes, g.Name)}
+	g.app.config.Gates[g.Name] = &gate.Gate{Gate: built, Proxy: tool.Proxy, Expand: placeholder, Root: rootOf(g.app.routes, g.Name)}
 	g.app.sources[g.Name] = string(source)
 	g.app.policies = append(g.app.policies, g.Config)
 	return g.app.fit()
+}
+
+// tool is a gate's way to its tool.
+type tool struct {
+	upstream.Proxy
+	target  string   // its upstreams, which approvals are bound to
+	headers []string // the patterns that header_up changes
+}
+
+func (g *Gate) loadTool(ctx caddy.Context) (*tool, error) {
+	if g.Stdio != nil {
+		return g.loadStdio(ctx)
+	}
+	return loadProxy(ctx, g)
 }
 
 // proxyOptions returns the options that the gate's proxy is checked against.

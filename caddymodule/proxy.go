@@ -25,11 +25,9 @@ import (
 type proxy struct {
 	retrying reverseproxy.Handler // for requests that may be sent again
 	once     reverseproxy.Handler // never discards a response for lb_retry_match
-	target   string               // its upstreams, which approvals are bound to
-	headers  []string             // the patterns that header_up changes
 }
 
-func loadProxy(ctx caddy.Context, g *Gate) (*proxy, error) {
+func loadProxy(ctx caddy.Context, g *Gate) (*tool, error) {
 	raw := g.ReverseProxy
 	if len(raw) == 0 {
 		return nil, errNoProxy
@@ -56,7 +54,7 @@ func loadProxy(ctx caddy.Context, g *Gate) (*proxy, error) {
 		return nil, errTransport
 	}
 
-	p := &proxy{retrying: *provisioned, target: target(&config), headers: headersUp(&config)}
+	p := &proxy{retrying: *provisioned}
 	p.retrying.Transport = transport{
 		Transport:              upstream.Transport{Upstream: upstream.HTTP{Wire: wire, RetryProves: retryProves(wire)}, Guard: guard},
 		ProxyProtocolTransport: wire,
@@ -66,11 +64,11 @@ func loadProxy(ctx caddy.Context, g *Gate) (*proxy, error) {
 	balancing.RetryMatch = nil
 	p.once = p.retrying
 	p.once.LoadBalancing = &balancing
-	return p, nil
+	return &tool{Proxy: p, target: target(&config), headers: headersUp(&config)}, nil
 }
 
 var (
-	errNoProxy   = errors.New("a gate needs a reverse_proxy inside it, which says where the tool is")
+	errNoProxy   = errors.New("a gate needs a reverse_proxy inside it, which says where the tool is, or stdio to start an MCP server")
 	errTransport = errors.New("a gate's transport must be http, in version 1.1, 2 or h2c: with another it can't tell whether a request was sent")
 )
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -147,18 +146,4 @@ func TestAnSDKServerThatEndsItsStreamEarly(t *testing.T) {
 	if !slices.ContainsFunc(g.server.Received(""), func(r testkit.Received) bool { return r.Header.Get("Last-Event-Id") != "" }) {
 		t.Error("no stream was resumed")
 	}
-}
-
-func TestStdioServerBehindABridge(t *testing.T) {
-	bridge, server := testkit.Need(t, "mcp-proxy"), everythingServer(t)
-	addr := listen(t, func(port int) *exec.Cmd {
-		return exec.Command(bridge, "--host", "127.0.0.1", "--port", fmt.Sprint(port), "--", server)
-	})
-	g := testkit.Start(t, config(addr, "token_in_url"))
-	c := goClient(t, &mcp.StreamableClientTransport{Endpoint: g.URL + "/mcp?countersign_token=" + testkit.Token("bot")})
-	c.begin("test_simple_text", `{}`)
-	ref := rig{Gate: g}.awaitHold(t, `{}`, true)
-	g.Approve(t, "dana", ref)
-	c.want(t, false, "simple text")
-	g.AwaitState(t, ref, "responded")
 }

@@ -52,6 +52,17 @@ func score(t *testing.T, url, revision string) []string {
 	return scenarioLine.FindAllString(testkit.Run(t, cmd).Want(t, 0).Stdout, -1)
 }
 
+// verdicts leaves out how many checks a scenario made, which is fewer where a reply is JSON and no stream.
+// It also leaves out the unscored scenario that wants a missing Mcp-Param header refused.
+func verdicts(lines []string) (kept []string) {
+	for _, line := range lines {
+		if verdict, _, _ := strings.Cut(line, ":"); !strings.HasSuffix(verdict, "http-custom-header-server-validation") {
+			kept = append(kept, verdict)
+		}
+	}
+	return kept
+}
+
 // approveAll approves every call as it comes, until the test ends.
 func approveAll(t *testing.T, g *testkit.Gate) {
 	ctx, stop := context.WithCancel(context.Background())
@@ -87,11 +98,14 @@ func TestConformance(t *testing.T) {
 				t.Fatalf("the suite ran only %q", direct)
 			}
 
-			for name, options := range map[string]string{"allow": "tool * {\nallow\n}", "ask": "", "ask with resume": "resume"} {
+			for name, options := range map[string]string{"allow": "tool * {\nallow\n}", "ask": "", "ask with resume": "resume", "ask through stdio": ""} {
 				t.Run(name, func(t *testing.T) {
 					effect, _, _ := strings.Cut(name, " ")
 					// The suite can't be given a header, and some scenarios drop the URL's query.
-					c := config(server(t), options)
+					c := testkit.Config{Site: "countersign tools {\nmcp\nstdio " + binary + "\n}"}
+					if !strings.HasSuffix(name, "stdio") {
+						c = config(server(t), options)
+					}
 					c.Site = `request_header Countersign-Token {{token "bot"}}` + "\n" + c.Site
 					g := testkit.Start(t, c)
 					if effect == "ask" {
@@ -104,6 +118,9 @@ func TestConformance(t *testing.T) {
 						says(t, strings.Join(gated, "\n"), "✓ tasks-wire-fields", "✓ tasks-request-state-removal")
 						ofTasks := func(line string) bool { return strings.Contains(line, " tasks-") }
 						want, gated = slices.DeleteFunc(slices.Clone(direct), ofTasks), slices.DeleteFunc(gated, ofTasks)
+					}
+					if strings.HasSuffix(name, "stdio") {
+						want, gated = verdicts(direct), verdicts(gated)
 					}
 					if diff := cmp.Diff(want, gated); diff != "" {
 						t.Errorf("the score differs through the gate (-direct +gated):\n%s", diff)

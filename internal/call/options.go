@@ -143,7 +143,7 @@ func (o *Options) fillDefaults(p Protocol) {
 	o.Hold = cmp.Or(o.Hold, new(text.Duration(p.DefaultHold())))
 	o.Mode = cmp.Or(o.Mode, Enforce)
 	o.MaxHold = cmp.Or(o.MaxHold, text.Duration(defaultMaxHold))
-	o.AnswerTimeout = cmp.Or(o.AnswerTimeout, text.Duration(10*time.Minute))
+	o.AnswerTimeout = cmp.Or(o.AnswerTimeout, text.Duration(DefaultAnswerTimeout))
 	o.MaxBody = cmp.Or(o.MaxBody, defaultMaxBody)
 	o.BodyTimeout = cmp.Or(o.BodyTimeout, text.Duration(time.Minute))
 	o.MaxJSONDepth = cmp.Or(o.MaxJSONDepth, body.DefaultDepth)
@@ -151,3 +151,6 @@ func (o *Options) fillDefaults(p Protocol) {
 	o.MaxPendingBytes = cmp.Or(o.MaxPendingBytes, max(256<<20, o.MaxBody))
 	o.MaxReplay = cmp.Or(o.MaxReplay, 1<<20)
 }
+
+// DefaultAnswerTimeout is [Options.AnswerTimeout] unless the gate has its own.
+const DefaultAnswerTimeout = 10 * time.Minute

@@ -51,6 +51,7 @@ type localGate struct {
 	Tools           []localTool
 	HeadersUp       [][2]string
 	Hold            string
+	Command, Env    []string // of a stdio server, in place of Upstream; Env is names
 
 	Agent, Approver, Operator account
 	Program                   string // how to run this binary
@@ -87,6 +88,15 @@ func (g *localGate) flags(cmd *cobra.Command) {
 
 // checkFlags also splits the path off the upstream's URL.
 func (g *localGate) checkFlags(*cobra.Command, []string) error {
+	if g.Command != nil {
+		g.Upstream, g.Path = g.Command[0], mcp.DefaultPath
+	} else if err := g.checkUpstream(); err != nil {
+		return err
+	}
+	return g.checkAddresses()
+}
+
+func (g *localGate) checkUpstream() error {
 	address := g.Upstream
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
@@ -102,7 +112,10 @@ func (g *localGate) checkFlags(*cobra.Command, []string) error {
 	if g.MCP { // the endpoint's path is exact, with any final slash
 		g.Path = cmp.Or(u.EscapedPath(), mcp.DefaultPath)
 	}
+	return nil
+}
 
+func (g *localGate) checkAddresses() error {
 	for _, address := range []*string{&g.Listen, &g.Console} {
 		host, port, err := net.SplitHostPort(*address)
 		if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {

@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,20 +18,31 @@ func serveCommand(runner Runner) *cobra.Command {
 	gate := newLocalGate()
 	var readOnly, headers []string
 	cmd := &cobra.Command{
-		Use:   "serve --upstream URL",
+		Use:   "serve {--upstream URL | --mcp -- COMMAND ARG...}",
 		Short: "Put a gate in front of one tool, with no config file",
 		Long: `Put a gate in front of one tool. Every call needs one approval, except those that
 --read-only names. Tokens and keys are made on first use and kept in the data
 directory. For rules, several people or TLS, start from "init" instead.`,
 		Example: `  countersign serve --upstream http://localhost:9000 --read-only 'GET /orders/*'
-  countersign serve --upstream http://localhost:9001/mcp --mcp --read-only 'get_*'`,
-		Args: cobra.NoArgs,
+  countersign serve --upstream http://localhost:9001/mcp --mcp --read-only 'get_*'
+  countersign serve --mcp --read-only 'read_*' -- npx -y @modelcontextprotocol/server-filesystem ./notes`,
 	}
 	gate.flags(cmd)
 	cmd.Flags().StringArrayVar(&readOnly, "read-only", nil, "a `TOOL` that needs no approval: a method and a path, or an MCP tool's name (repeatable)")
 	cmd.Flags().StringArrayVar(&headers, "header-up", nil, "a `HEADER` for the tool, as 'Authorization: Bearer {env.KEY}' (repeatable)")
 	cmd.Flags().StringVar(&gate.Hold, "hold", "", "keep a pending request open for this `DURATION`")
-	_ = cmd.MarkFlagRequired("upstream") // fails only for a flag that does not exist
+	cmd.Flags().StringArrayVar(&gate.Env, "env", nil, "the `NAME` of a variable that COMMAND gets, besides PATH and HOME (repeatable)")
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) == 0 && (gate.Upstream == "" || gate.Env != nil):
+			return errors.New("give either --upstream URL, or --mcp -- COMMAND, which alone takes --env")
+		case len(args) > 0 && (cmd.ArgsLenAtDash() != 0 || !gate.MCP || gate.Upstream != "" || headers != nil):
+			return errors.New("write a server's command as --mcp -- COMMAND ARG..., with no --upstream or --header-up")
+		case len(args) > 0:
+			gate.Command, gate.Env = args, append(baseEnvironment(), gate.Env...)
+		}
+		return nil
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := gate.addReadOnly(readOnly); err != nil {
 			return err
@@ -87,4 +101,9 @@ func isLoopback(address string) bool {
 	host, _, _ := net.SplitHostPort(address)
 	ip, err := netip.ParseAddr(host)
 	return host == "localhost" || err == nil && ip.IsLoopback()
+}
+
+// baseEnvironment names those of this process's variables without which few servers can start.
+func baseEnvironment() []string {
+	return slices.DeleteFunc([]string{"PATH", "HOME", "SYSTEMROOT", "USERPROFILE", "APPDATA"}, func(name string) bool { return os.Getenv(name) == "" })
 }

@@ -38,6 +38,7 @@ type handler struct {
 	Name         string          `json:"name"`
 	MCP          *mcp.Config     `json:"mcp"`
 	ReverseProxy json.RawMessage `json:"reverse_proxy"`
+	Stdio        json.RawMessage `json:"stdio"`
 	policy.Config
 	call.Options
 
@@ -106,7 +107,7 @@ func loadGate(source string, people *identity.Directory) (g *loaded, err error) 
 		return nil, err
 	}
 	h := &g.handler
-	g.Gate, err = gate.Compile(call.Spec{Name: h.Name, Options: h.Options, People: people, CredentialHeaders: h.Credential.Headers()}, h.Config, h.MCP)
+	g.Gate, err = gate.Compile(call.Spec{Name: h.Name, Options: h.Options, People: people, Stdio: h.Stdio != nil, CredentialHeaders: h.Credential.Headers()}, h.Config, h.MCP)
 	return g, err
 }
 

@@ -31,6 +31,8 @@ func (*protocol) Check(g *call.Gate, _ *approval.Binding, arguments []byte) *api
 		err = errors.New("they must be a JSON object")
 	case len(bytes.TrimSpace(arguments)) != len(arguments):
 		err = errors.New("they must run from { to }, with no space or line end outside")
+	case g.Stdio && !fitsOneLine(arguments, nil):
+		err = errors.New(lineBreak)
 	default:
 		return nil
 	}

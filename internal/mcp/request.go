@@ -74,6 +74,11 @@ func (p *protocol) Read(in *call.Inbound, header http.Header) (call.Message, *ap
 	if in.Request.URL.EscapedPath() != p.Path {
 		return r.malformed(http.StatusNotFound, errorf(invalidRequest, "this gate serves MCP at %s, and nothing else", p.Path))
 	}
+	if in.Gate.Stdio {
+		if f := r.checkOrigin(); f != nil {
+			return r.malformed(http.StatusForbidden, f)
+		}
+	}
 	switch in.Request.Method {
 	case http.MethodPost:
 		return r.readPost()
@@ -115,6 +120,11 @@ func (r *request) readPost() (call.Message, *api.Problem) {
 	if f != nil {
 		return r.malformed(http.StatusBadRequest, f)
 	}
+	if r.Gate.Stdio {
+		if status, f := r.checkForStdio(&messages[0]); f != nil {
+			return r.malformed(status, f)
+		}
+	}
 	switch {
 	case messages[0].method == methodCall:
 		return r.readToolCall(messages[0].params)
@@ -134,6 +144,9 @@ func (r *request) readToolCall(raw gjson.Result) (call.Message, *api.Problem) {
 		return c.readResume()
 	}
 	m := call.Message{Kind: call.ToolCall, Hooks: c, Arguments: within(r.Body, params.arguments), Fields: params.fields}
+	if r.Gate.Stdio && !fitsOneLine(m.Arguments, m.Fields) {
+		return m, call.Problem(call.BadRequest, "These arguments did not run: "+lineBreak+".")
+	}
 	m.CallID, m.Invalid = c.callID()
 	m.Abortable = r.config.PassHangup && c.version() >= stateless
 	m.Hinted = r.config.TrustReadOnlyHints && r.Gate.Policy.MatchName(params.name) == nil && c.hinted()
