@@ -8,8 +8,10 @@ require (
 	github.com/aws/smithy-go v1.31.2
 	github.com/caddyserver/caddy/v2 v2.11.9
 	github.com/creack/pty v1.1.24
+	github.com/sqlc-dev/oliphant v0.2.1
 	github.com/tidwall/btree v1.8.2
 	github.com/tidwall/gjson v1.21.0
+	github.com/vektah/gqlparser/v2 v2.5.67
 	go.etcd.io/bbolt v1.5.0
 	golang.org/x/mod v0.41.0
 )
@@ -194,7 +196,7 @@ require (
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260921155816-b14227669459 // indirect
 	google.golang.org/grpc v1.83.2 // indirect
 	google.golang.org/grpc/cmd/protoc-gen-go-grpc v1.6.2 // indirect
-	google.golang.org/protobuf v1.36.12 // indirect
+	google.golang.org/protobuf v1.36.12
 	gopkg.in/yaml.v3 v3.0.1 // indirect
 	howett.net/plist v1.0.1 // indirect
 	pgregory.net/rapid v1.3.0

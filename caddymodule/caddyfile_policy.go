@@ -48,6 +48,7 @@ func parseTool(d *caddyfile.Dispenser, tool *policy.Tool) error {
 	}
 	return parseBlock(d, "a tool", options{
 		"read_only":    readOnly(tool),
+		"body":         word((*string)(&tool.Body), "graphql or git"),
 		"trust_inputs": flag(&tool.TrustInputs),
 		"on_approval":  onApproval(&tool.OnApproval),
 		"allow":        repeated(&tool.Rules, parseRule),

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/testkit"
 )
@@ -131,37 +132,82 @@ func TestGitPushWaitsWhileItIsHeld(t *testing.T) {
 	w.wantWrites(t, 1)
 }
 
-func TestGitPushOverItsPostBuffer(t *testing.T) {
-	t.Parallel()
-	w := startGit(t)
-	w.commit(2 << 20)
-	refused := w.push("")()
-	w.shows(t, refused.Error)
-	calls := w.Calls(t, api.Filter{State: "pending"})
-	if len(calls) != 2 || string(w.Call(t, "dana", calls[1].Ref).Body) != "0000" {
-		t.Fatalf("want the push and git's probe before it, got %+v", calls)
+// wantPushes checks how many pushes the tool has received, apart from git's probes, and returns the last.
+func (w *gitWorld) wantPushes(want int) (last testkit.Received) {
+	w.t.Helper()
+	pushes := slices.DeleteFunc(w.tool.Received("/acme/shop.git/git-receive-pack"), func(r testkit.Received) bool { return r.Body == "0000" })
+	if len(pushes) != want {
+		w.t.Fatalf("the tool received %d pushes, want %d", len(pushes), want)
 	}
-	refused.fails(t, "/calls/"+calls[0].Ref)
-	w.Approve(t, "dana", calls[0].Ref)
-	w.push("")().succeeds(t)
-	w.wantPushed()
-	w.wantWrites(t, 1)
+	if want > 0 {
+		last = pushes[want-1]
+	}
+	return last
 }
 
-func TestGitPushWithALargerPostBuffer(t *testing.T) {
+func TestALargeGitPushTakesOneApproval(t *testing.T) {
 	t.Parallel()
-	w := startGit(t, "errors git", "errors git\nmax_body 3MiB")
-	w.sh(w.clone, w.find(t, "`(git config http.postBuffer [^`]+)`")).succeeds(t)
-	w.commit(2 << 20)
+	w := startGit(t)
+	w.commit(3 << 20)
+	refused := w.push("")()
+	w.shows(t, refused.Error)
+	ref := w.pending(t, refused)
+	approved := w.Approve(t, "dana", ref)
+	w.tool.Want(t, "/acme/shop.git/git-receive-pack", "0000")
+
+	// Git packs the same commit differently this time.
+	w.sh(w.clone, "git config pack.compression 0").succeeds(t)
+	w.push("")().succeeds(t)
+	w.wantPushed()
+	if got := approval.Sum([]byte(w.wantPushes(1).Body)).String(); got != approved.SHA256 {
+		t.Errorf("the tool got %s, and %s was approved", got, approved.SHA256)
+	}
+	if calls := w.Calls(t, api.Filter{}); len(calls) != 1 {
+		t.Errorf("the push took %d calls", len(calls))
+	}
+	w.Check(t)
+}
+
+func TestALargeGitPushWithNoTwins(t *testing.T) {
+	t.Parallel()
+	w := startGit(t, "resume twins", "max_body 4MiB")
+	w.commit(3 << 20)
 	w.approved(t, w.push("")).succeeds(t)
 	w.wantPushed()
 
 	w.commit(8 << 20)
-	w.push("")().fails(t, "remote: Countersign (too_large)", "[remote failure]")
-	w.sh(w.clone, "git config --unset http.postBuffer").succeeds(t)
 	w.push("")().fails(t, "remote: Countersign (too_large)")
-	w.wantAnswers(t, "pending", 2) // the first push, and the last one's probe
-	w.wantWrites(t, 1)
+	w.sh(w.clone, "git config http.postBuffer 10m").succeeds(t)
+	w.push("")().fails(t, "remote: Countersign (too_large)", "[remote failure]")
+	w.wantAnswers(t, "pending", 1)
+	w.wantPushes(1)
+}
+
+func TestRulesOnGitPushes(t *testing.T) {
+	t.Parallel()
+	w := startGit(t, "body git", "body git\ndeny `git.updates.exists(u, u.delete)` \"No deletes\"\n"+
+		"allow `git.updates.all(u, u.ref.startsWith(\"refs/heads/bot/\"))`")
+	w.sh(w.bare, "git config receive.advertisePushOptions true; git config receive.certNonceSeed seed").succeeds(t)
+	w.commit(3 << 20)
+	w.push("origin HEAD:refs/heads/bot/fix")().succeeds(t)
+	w.wantPushes(1)
+
+	w.commit(100)
+	w.push("origin :bot/fix")().fails(t, "Countersign (denied)", "No deletes")
+	w.push("origin HEAD:bot/fix HEAD:main")().fails(t, "Countersign (pending)")
+	w.push("-o merge_request.create origin HEAD:bot/fix")().fails(t, "Countersign (pending)")
+	w.sh(w.clone, "ssh-keygen -q -t ed25519 -N '' -f ../key; git config gpg.format ssh; git config user.signingKey $PWD/../key").succeeds(t)
+	w.push("--signed origin HEAD:bot/fix")().fails(t, "Countersign (pending)")
+	w.push("--signed origin :bot/fix")().fails(t, "Countersign (denied)")
+	w.wantPushes(1)
+	w.sh(w.bare, "git rev-list --count main; git rev-list --count bot/fix").is(t, "1\n2")
+
+	// A shallow clone names the commits at which it is cut, before its commands.
+	w.sh(w.clone, `git clone -q --depth 1 -b bot/fix "$(git remote get-url origin)" ../shallow; cd ../shallow; git commit -qm more --allow-empty; git push`).succeeds(t)
+	if got := w.wantPushes(2).Body; !strings.HasPrefix(got[4:], "shallow ") {
+		t.Errorf("the push began %.60q", got)
+	}
+	w.Check(t)
 }
 
 // git compresses a request of more than 1 KiB, such as one that wants many branches.

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -101,4 +102,25 @@ func firstKey(t *testing.T, stripe client) func(testkit.Received) {
 		stripe(`keys[0]`).is(t, strconv.Quote(r.Header.Get("Idempotency-Key")))
 		stripe(`keys[0] != keys[-1]`).is(t, "true")
 	}
+}
+
+func TestStripeRefundsUpTo20GoThrough(t *testing.T) {
+	t.Parallel()
+	w := start(t, "Stripe", "http", stripeAPI(0), "tool read", "tool refund POST /v1/refunds {\n"+
+		"ask `\"Stripe-Account\" in header`\nallow `has(form.amount) && int(form.amount) <= 2000`\n}\n"+
+		"tool charge GET,POST /v1/charges/{id} {\ndeny `method == \"POST\" && path.id == \"ch_house\"`\n}\ntool read")
+	stripe := w.python(t, testkit.Token("bot"))
+	refund := func(arguments string) outcome { return stripe(`client.v1.refunds.create(` + arguments + `).id`) }
+	refund(`{"charge": "ch_1", "amount": 2001}`).fails(t, "Countersign (pending)")
+	refund(`{"charge": "ch_1"}`).fails(t, "Countersign (pending)") // all of the charge
+	refund(`{"charge": "ch_1", "amount": 5}, {"stripe_account": "acct_2"}`).fails(t, "Countersign (pending)")
+	refund(`{"charge": "ch_1", "amount": [5, 9000]}`).fails(t, "Countersign (bad_request)")
+	stripe(`client.v1.charges.update("ch_house", {"description": "x"})`).fails(t, "Countersign (denied)")
+	w.wantWrites(t, 0)
+
+	refund(`{"charge": "ch_1", "amount": 2000, "expand": ["charge", "review"], "metadata": {"why": "late; é"}}`).is(t, `"re_1"`)
+	if got := w.wantWrites(t, 1).Body; !strings.Contains(got, "amount=2000") {
+		t.Errorf("the tool got %s", got)
+	}
+	w.Check(t)
 }

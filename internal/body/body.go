@@ -5,9 +5,12 @@
 // Rules start at [Body.Root], and pages at [Body.Fields]. To add a format, write
 // its decoder, and list it in [decoders] and [FormatOf].
 //
+// What needs more than the body's bytes is read from a [Request], into a plain value:
+// see [DecodeForm], [DecodeGraphQL] and [DecodePush]. [DecodeSQL] reads one string.
+//
 // A body with a Content-Encoding goes through [Encoding.Decode] first.
 //
-// Nothing here decodes a document and encodes it again. A value is a span of
+// No body is decoded and encoded again. A value is a span of
 // the original bytes, so numbers keep their spelling and members their order,
 // and an edit leaves every byte outside its span alone.
 package body
@@ -30,6 +33,12 @@ const (
 	Form   Format = "form" // application/x-www-form-urlencoded, or a query
 	Text   Format = "text"
 	Binary Format = "binary"
+)
+
+// A tool's config declares these, so no [Body] has one. See [DecodeGraphQL] and [DecodePush].
+const (
+	GraphQL Format = "graphql"
+	Git     Format = "git"
 )
 
 // decoder reads one format.

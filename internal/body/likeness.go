@@ -15,7 +15,8 @@ import (
 
 // Likeness returns a digest that is the same for bodies which decode alike: JSON
 // whatever its key order, spacing, escapes and number spellings; a form whatever
-// its escapes and the order of its names; multipart whatever its boundary too.
+// its escapes and the order of its names; multipart whatever its boundary too; a push
+// whatever its pack.
 // The order of an array, and of the values of one name, counts.
 //
 // It serves only to find a call, and is never what is approved or sent. If the
@@ -23,6 +24,9 @@ import (
 func Likeness(data []byte, contentType string) (sum [sha256.Size]byte, ok bool) {
 	if media, params, err := mime.ParseMediaType(contentType); err == nil && media == "multipart/form-data" {
 		return multipartLikeness(data, params["boundary"])
+	}
+	if contentType == PushType {
+		return pushLikeness(data)
 	}
 	b := New(data, contentType)
 	if _, err := b.Root(); err != nil {

@@ -151,6 +151,13 @@ func (g *Gate) Explain(a *store.Arguments) (Judgement, []policy.Step) {
 	return g.judgement(&a.Binding, verdict), steps
 }
 
+// BodyFormat returns the format that the tool of a call declares with "body", or
+// nothing. The call's content is then read from [body.RequestOf] its binding.
+func (g *Gate) BodyFormat(b *approval.Binding) body.Format {
+	tool, _ := g.Protocol.Match(g.Policy, b)
+	return tool.Format()
+}
+
 // decodedInput is the input for stored arguments. If they can no longer be
 // decoded, no rule reads them, and the agent's own request will be refused.
 func (g *Gate) decodedInput(a *store.Arguments) policy.Input {
@@ -187,7 +194,7 @@ func (g *Gate) judgement(b *approval.Binding, v policy.Verdict) Judgement {
 	case evidence.Deny:
 		j.Denial = Problem(approval.Denied, "")
 	case policy.Ambiguous:
-		j.Denial = Problem(BadRequest, "A rule reads something in this request that has two meanings, so it did not run. Send each name once, in one spelling.")
+		j.Denial = Problem(BadRequest, "A rule reads something in this request that has two meanings, or none that the gate can find, so it did not run. Send it plainly, with each name once, in one spelling.")
 	default:
 		j.Denial = Problem(approval.PolicyError, "")
 	}

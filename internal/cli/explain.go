@@ -48,9 +48,10 @@ and exits with 1 if any case fails.`,
 	flags.StringVar(&f.contentType, "content-type", "application/json", "the body's `TYPE`")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a bound `HEADER`, as in 'Content-Encoding: gzip'")
 	flags.StringArrayVar(&f.form, "form", nil, "a `FIELD` of a urlencoded body, as in amount=500")
+	flags.StringArrayVar(&f.request.Push, "push", nil, "a `REF` that a git push updates, as in refs/heads/main or 'delete refs/tags/v1'")
 	flags.StringVar(&f.cases, "cases", "", "test the cases in this `FILE`; - is standard input")
 	jsonFlag(cmd)
-	cmd.MarkFlagsMutuallyExclusive("cases", "data", "form")
+	cmd.MarkFlagsMutuallyExclusive("cases", "data", "form", "push")
 	cmd.MarkFlagsMutuallyExclusive("cases", "content-type")
 	cmd.MarkFlagsMutuallyExclusive("cases", "header")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -133,6 +134,7 @@ func describeAnswer(a explain.Answer) string {
 	d.row("Agent:", a.Agent)
 	d.row("Tool:", a.Tool)
 	d.row("Body:", a.Body)
+	d.row("Read:", a.Read)
 	width := 0
 	for _, step := range a.Tried {
 		width = max(width, len(step.Rule))
@@ -147,6 +149,7 @@ func describeAnswer(a explain.Answer) string {
 		}
 		d.row(label, fmt.Sprintf("%-*s  %-8s  %s%s", width, step.Rule, step.Result, step.Effect, step.If))
 		label = ""
+		d.row(label, step.Note)
 	}
 	d.row("Effect:", a.Effect)
 	d.row("Why:", a.Why)

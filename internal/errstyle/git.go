@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/body"
 )
 
 // The bands of git's side-band protocol, and the most that one packet holds under its smaller limit.
@@ -53,18 +53,18 @@ const (
 
 // readPush reads the commands at the start of a push. If there are none to be
 // read, it assumes the capabilities that git asks for.
-func readPush(body []byte) push {
+func readPush(data []byte) push {
 	p := push{wantsReport: true, sideBand: true}
 	for first := true; len(p.refs) < maxRefs; first = false {
-		line, rest, ok := cutPacket(body)
+		line, rest, ok := body.CutPacket(data)
 		if !ok {
 			break
 		}
 		if first {
 			p = push{}
 		}
-		body = rest
-		command, list, hasList := strings.Cut(strings.TrimSuffix(line, "\n"), "\x00")
+		data = rest
+		command, list, hasList := strings.Cut(strings.TrimSuffix(string(line), "\n"), "\x00")
 		if hasList {
 			capabilities := strings.Fields(list)
 			p.wantsReport = slices.Contains(capabilities, "report-status") || slices.Contains(capabilities, "report-status-v2")
@@ -106,18 +106,6 @@ func (p push) refuse(f *refusal) []byte {
 	out := appendBand(nil, messageBand, []byte(f.message+"\n"))
 	out = appendBand(out, reportBand, report)
 	return append(out, flushPacket...)
-}
-
-// cutPacket cuts the first pkt-line from b. It reports false at a flush, and at what is no pkt-line.
-func cutPacket(b []byte) (line string, rest []byte, ok bool) {
-	if len(b) < 4 {
-		return "", nil, false
-	}
-	n, err := strconv.ParseUint(string(b[:4]), 16, 16)
-	if err != nil || n < 4 || int(n) > len(b) {
-		return "", nil, false
-	}
-	return string(b[4:n]), b[n:], true
 }
 
 // appendPacket appends a pkt-line. [maxPart] keeps every line well below the limit of 65520 bytes.

@@ -126,6 +126,7 @@ type Request struct {
 	Body       *string           `json:"body"` // needn't be JSON
 	BodyBase64 []byte            `json:"body_base64"`
 	Form       map[string]string `json:"form"` // sent urlencoded
+	Push       []string          `json:"push"` // refs, each perhaps after "create " or "delete "
 }
 
 // Answer is what a gate would make of a request.
@@ -139,6 +140,7 @@ type Answer struct {
 	Why    string `json:"why"`
 
 	Body string `json:"body,omitempty"` // what the rules' reading was decoded from, if it was
+	Read string `json:"read,omitempty"` // what the body says, in the format that its tool declares
 
 	Message     string   `json:"message,omitempty"` // what a deny rule tells the agent
 	Approvals   int      `json:"approvals,omitempty"`
@@ -161,6 +163,7 @@ type Step struct {
 	Effect string `json:"effect"`
 	If     string `json:"if,omitempty"`
 	Result string `json:"result"` // match, no match or error
+	Note   string `json:"note,omitempty"`
 }
 
 // Explain judges a request. An error means that it is not one that this config could get.
@@ -187,6 +190,7 @@ func (c *Config) Explain(r Request) (Answer, error) {
 	if decoded := api.Decode(&args.Binding, args.Body, g.Options.MaxBody); decoded != nil {
 		a.Body = wording.DecodedFrom(decoded, args.Body)
 	}
+	a.Read = g.read(args)
 	switch v.Effect {
 	case evidence.Deny:
 		a.Message = v.Message
@@ -196,7 +200,7 @@ func (c *Config) Explain(r Request) (Answer, error) {
 		a.PendingTTL, a.ApprovalTTL = shortUnits.Replace(v.PendingTTL.String()), shortUnits.Replace(v.ApprovalTTL.String())
 	}
 	for _, s := range steps {
-		step := Step{Rule: s.Rule.Name, Effect: string(s.Rule.Effect), If: s.Rule.If, Result: "no match"}
+		step := Step{Rule: s.Rule.Name, Effect: string(s.Rule.Effect), If: s.Rule.If, Result: "no match", Note: s.Note}
 		if s.Err != nil {
 			step.Result = "error"
 		} else if s.Matched {
@@ -267,6 +271,8 @@ func (g *loaded) why(v policy.Verdict, steps []policy.Step) string {
 		return "Some servers would take this for the listed tool, so it must satisfy that tool's rules too."
 	case v.Rule != "":
 		return "Rule " + v.Rule + " is the first that matches."
+	case v.Probe:
+		return "This is the probe that git sends before a large push. It changes nothing."
 	case v.Effect == policy.Forward && len(steps) > 0 && steps[len(steps)-1].Matched:
 		return "The condition of read_only holds."
 	case v.Effect == policy.Forward:

@@ -7,6 +7,7 @@ import (
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/ext"
 	"cel.dev/cel-go/interpreter"
 )
@@ -23,6 +24,10 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.Variable("header", cel.MapType(cel.StringType, cel.StringType)),
 		cel.Variable("form", cel.MapType(cel.StringType, cel.DynType)),
 		cel.Function("within", cel.Overload("within", []*cel.Type{cel.StringType, cel.StringType}, cel.BoolType, cel.BinaryBinding(within))),
+		cel.Variable("graphql", cel.MapType(cel.StringType, cel.DynType)),
+		cel.Variable("git", cel.MapType(cel.StringType, cel.DynType)),
+		cel.Function(sqlFunction, cel.Overload(sqlFunction, []*cel.Type{cel.StringType}, cel.MapType(cel.StringType, cel.DynType),
+			cel.UnaryBinding(func(ref.Val) ref.Val { return types.NewErr("sql is not bound") }))), // see bindSQL
 		cel.OptionalTypes(),
 		cel.EnableErrorOnBadPresenceTest(true),
 		cel.CrossTypeNumericComparisons(true),
@@ -51,6 +56,7 @@ func compileCondition(source string) (*condition, error) {
 	}
 	program, err := env.Program(ast,
 		cel.CustomDecoratorV2(strictOperators),
+		cel.CustomDecoratorV2(bindSQL),
 		cel.CustomDecoratorV2(meter),
 		cel.OptimizeRegex(interpreter.MatchesRegexOptimization),
 	)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/text"
 )
 
@@ -66,6 +67,10 @@ type Tool struct {
 	// In place of read_only: forward those for which this CEL condition holds.
 	// It is tried after the rules that have a condition, and before one that has none.
 	ReadOnlyIf string `json:"read_only_if,omitempty"`
+
+	// What the requests are, for conditions and approvers: "graphql" or "git". One
+	// that can't be read so is never read-only or allowed. Not for MCP.
+	Body body.Format `json:"body,omitempty"`
 
 	// MCP: a round that answers the server's request for input needs no
 	// approval of its own.

@@ -52,9 +52,13 @@ func (m meteredCall) Eval(vars interpreter.Activation) ref.Val {
 	return m.Exec(interpreter.AsFrame(vars))
 }
 
-func charge(frame *interpreter.ExecutionFrame, result ref.Val) ref.Val {
+func variablesOf(frame *interpreter.ExecutionFrame) *variables {
 	found, _ := frame.ResolveName(meterName)
-	vars := found.(*variables)
+	return found.(*variables)
+}
+
+func charge(frame *interpreter.ExecutionFrame, result ref.Val) ref.Val {
+	vars := variablesOf(frame)
 	vars.cost += 1 + weight(result)
 	if vars.cost > costLimit {
 		// This is how CEL ends an evaluation early. Program.Eval recovers it.

@@ -71,6 +71,7 @@ type Verdict struct {
 	Rule      string // empty if no rule matched
 	Unlisted  bool   // no tool matched
 	Lookalike bool   // the tool is the one that a lenient server would run: see [Policy.Match]
+	Probe     bool   // Forward: the request is git's test of its credential
 
 	// Message tells the agent why it is refused. It may quote the request, so
 	// it does not belong in evidence or a log.
@@ -99,6 +100,7 @@ type Step struct {
 	Rule    Rule
 	Matched bool
 	Err     error
+	Note    string // what the condition found, if that helps to see why it did not match
 }
 
 // Judge decides what a request needs.
@@ -175,8 +177,16 @@ func (p *Policy) judgeTool(t *Tool, in *Input, steps *[]Step) Verdict {
 	}
 
 	v.Tool, v.ReadOnly = cmp.Or(in.Name, t.Name), t.ReadOnly
-	j := trial{policy: p, tool: t, in: in, steps: steps}
-	return j.decide(v)
+	j := trial{policy: p, tool: t, steps: steps}
+	if t.isProbe(in) {
+		j.decideProbe(*in, &v)
+	} else {
+		j.decide(in, &v)
+	}
+	if j.vars != nil {
+		j.vars.release()
+	}
+	return v
 }
 
 func (v Verdict) refuse(effect evidence.Effect, message string) Verdict {

@@ -35,10 +35,10 @@ func (p *Policy) matchOdd(method, escapedPath string, tool, lookalike *Tool) *To
 
 // forwardsOdd reports whether a path of several readings may be read-only under this tool.
 func (t *Tool) forwardsOdd(escapedPath string) bool {
-	// A condition on read_only may hold for one reading and not for another, so it won't do.
-	return t != nil && t.ReadOnly && !slices.ContainsFunc(t.Rules, func(r Rule) bool {
+	// A condition on read_only, or a body format, may fit one reading and not another.
+	return t != nil && t.ReadOnly && t.Body == "" && !slices.ContainsFunc(t.Rules, func(r Rule) bool {
 		// Some servers take what follows a semicolon for parameters, which query does not hold.
-		readsQuery := strings.Contains(r.If, "query") || r.condition.reads("form") || r.condition.reads("method") || r.condition.reads("graphql")
+		readsQuery := strings.Contains(r.If, "query") || r.condition.reads("form") || r.condition.reads("method")
 		return r.Effect == evidence.Allow || strings.Contains(escapedPath, ";") && readsQuery
 	})
 }

@@ -14,11 +14,11 @@ type unclearError struct{ error }
 
 func (e unclearError) Unwrap() error { return e.error }
 
-// A trial takes one request through the rules of one tool.
+// A trial takes one request through the rules of one tool. Its methods are passed
+// the request, which would move to the heap if it were a field.
 type trial struct {
 	policy *Policy
 	tool   *Tool
-	in     *Input
 	steps  *[]Step    // nil unless they are wanted
 	vars   *variables // nil until a condition needs them
 
@@ -30,29 +30,40 @@ func (t *Tool) MayForward() bool { return t != nil && (t.ReadOnly || t.readOnlyI
 
 // decide tries the rules that have a condition, then read_only, then the rule that has none.
 // The verdict that it is given stands if nothing matches.
-func (j *trial) decide(v Verdict) Verdict {
+func (j *trial) decide(in *Input, v *Verdict) {
 	rules := j.tool.Rules
 	for ; len(rules) > 0 && rules[0].condition != nil; rules = rules[1:] {
-		if j.tryRule(&rules[0], &v) {
-			return v
+		if j.tryRule(&rules[0], in, v) {
+			return
 		}
 	}
-	if !j.tryReadOnly(&v) && len(rules) > 0 {
-		j.tryRule(&rules[0], &v)
+	if !j.tryReadOnly(in, v) && len(rules) > 0 {
+		j.tryRule(&rules[0], in, v)
 	}
-	return v
+}
+
+// decideProbe forwards git's probe, unless the push is denied whatever its updates are.
+func (j *trial) decideProbe(in Input, v *Verdict) {
+	push := *v
+	in.BodyUnknown = true
+	if j.decide(&in, &push); push.Effect == evidence.Deny {
+		*v = push
+		return
+	}
+	v.Effect, v.Approvals, v.ReadOnly, v.Probe = Forward, 0, true, true
 }
 
 // tryRule reports whether the rule decides the request.
-func (j *trial) tryRule(r *Rule, v *Verdict) bool {
+func (j *trial) tryRule(r *Rule, in *Input, v *Verdict) bool {
 	allows := r.Effect == evidence.Allow
 	if allows && j.tool.oddPath {
 		v.Rule = OddPathRule
 		return false
 	}
-	matched, err := j.evaluate(r.condition)
-	if matched && allows && j.doubt != nil {
-		matched, err = false, unclearError{j.doubt}
+	matched, err := j.evaluate(r.condition, in)
+	if matched && allows {
+		err = j.checkClear(in)
+		matched = err == nil
 	}
 	j.note(r, matched, err)
 	if err == nil {
@@ -79,7 +90,7 @@ func (j *trial) tryRule(r *Rule, v *Verdict) bool {
 
 // tryReadOnly reports whether read_only decides the request. If its condition
 // can't be evaluated, it does not hold: no rule that is stricter is skipped by that.
-func (j *trial) tryReadOnly(v *Verdict) bool {
+func (j *trial) tryReadOnly(in *Input, v *Verdict) bool {
 	t := j.tool
 	if !t.MayForward() {
 		return false
@@ -88,12 +99,12 @@ func (j *trial) tryReadOnly(v *Verdict) bool {
 		v.Rule = OddPathRule
 		return false
 	}
-	holds, err := j.evaluate(t.readOnlyIf)
+	holds, err := j.evaluate(t.readOnlyIf, in)
 	if t.readOnlyIf != nil && j.vars.readUnknown {
 		err = errBodyUnknown // or a body that no rule could read would be forwarded unread
 	}
 	if holds && err == nil {
-		err = j.doubt
+		err = j.checkClear(in)
 	}
 	holds = holds && err == nil
 	if t.readOnlyIf != nil {
@@ -112,14 +123,36 @@ func (j *trial) tryReadOnly(v *Verdict) bool {
 }
 
 // evaluate takes nil for a condition that always holds.
-func (j *trial) evaluate(c *condition) (bool, error) {
+func (j *trial) evaluate(c *condition, in *Input) (bool, error) {
 	if c == nil {
 		return true, nil
 	}
+	return c.eval(j.variables(in))
+}
+
+func (j *trial) variables(in *Input) *variables {
 	if j.vars == nil {
-		j.vars = &variables{in: *j.in, policy: j.policy, tool: j.tool}
+		j.vars = spareVariables.Get().(*variables)
+		j.vars.in, j.vars.policy, j.vars.tool = *in, j.policy, j.tool
 	}
-	return c.eval(j.vars)
+	return j.vars
+}
+
+// checkClear returns an error unless the request may run with no person.
+func (j *trial) checkClear(in *Input) error {
+	err := j.doubt
+	if err == nil && j.tool.Body != "" {
+		vars := j.variables(in)
+		// A later rule fails on the body only if it reads it.
+		err, vars.fatal = vars.bodyDoubt(), nil
+		if err != nil {
+			delete(vars.others, string(j.tool.Body))
+		}
+	}
+	if err == nil || errors.Is(err, errBodyUnknown) {
+		return err
+	}
+	return unclearError{err}
 }
 
 func (j *trial) setDoubt(v *Verdict, err error) {
@@ -131,6 +164,10 @@ func (j *trial) setDoubt(v *Verdict, err error) {
 
 func (j *trial) note(r *Rule, matched bool, err error) {
 	if j.steps != nil {
-		*j.steps = append(*j.steps, Step{*r, matched, err})
+		step := Step{Rule: *r, Matched: matched, Err: err}
+		if j.vars != nil {
+			step.Note, j.vars.note = j.vars.note, ""
+		}
+		*j.steps = append(*j.steps, step)
 	}
 }

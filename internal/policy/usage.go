@@ -12,12 +12,15 @@ import (
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
+
+	"github.com/countersign-proxy/countersign/internal/body"
 )
 
 // usage is what the text of a condition shows, so that mistakes are found when the config loads.
 type usage struct {
 	members     map[string][]string // by each variable that it reads: the members that it names
 	testsPrefix bool                // of something that looks like a file's path
+	texts       []string            // its string literals
 }
 
 func usageOf(e ast.Expr) usage {
@@ -47,7 +50,12 @@ func (u *usage) visit(e ast.Expr, hidden []string) {
 	if operand, member := selection(e); operand != nil {
 		if name, ok := variable(operand); ok {
 			u.members[name] = append(u.members[name], member)
+		} else if operand.AsCall().FunctionName() == sqlFunction {
+			u.members[sqlFunction] = append(u.members[sqlFunction], member)
 		}
+	}
+	if text, ok := e.AsLiteral().(types.String); ok {
+		u.texts = append(u.texts, string(text))
 	}
 	var children []ast.Expr
 	switch e.Kind() {
@@ -126,15 +134,33 @@ func isPathPrefixTest(call ast.CallExpr) bool {
 	return startOfPath.MatchString(prefix) || nameOfPath.MatchString(name+call.Target().AsIdent())
 }
 
+var fixedMembers = map[string][]string{
+	string(body.GraphQL): {"operation", "fields", "args"},
+	string(body.Git):     {"updates"},
+	sqlFunction:          {"read_only", "verbs", "tables", "functions"},
+}
+
+var verbInCapitals = regexp.MustCompile(`^(SELECT|INSERT|UPDATE|DELETE|MERGE|CREATE|ALTER|DROP|TRUNCATE|GRANT|REVOKE|COPY|CALL|DO|SET|SHOW|EXPLAIN)$`)
+
 // checkUsage returns an error if a condition reads what this tool's requests never have.
 func (t *Tool) checkUsage(u *usage) error {
 	for _, variable := range slices.Sorted(maps.Keys(u.members)) {
 		switch {
 		case variable == "form" && t.Path == "":
 			return errors.New("an MCP call has no form: read args")
+		case (variable == string(body.GraphQL) || variable == string(body.Git)) && variable != string(t.Body):
+			return fmt.Errorf("it reads %s, which needs `body %[1]s` in the tool", variable)
 		case variable == "path" && len(t.names) == 0:
 			return errors.New("it reads path, and the tool's path has no {NAME}; for an argument of that name, write args.path")
 		}
+		for _, name := range u.members[variable] {
+			if known := fixedMembers[variable]; known != nil && !slices.Contains(known, name) {
+				return fmt.Errorf("%s has no %s: it has %s", variable, name, strings.Join(known, ", "))
+			}
+		}
+	}
+	if i := slices.IndexFunc(u.texts, verbInCapitals.MatchString); i >= 0 && slices.Contains(u.members[sqlFunction], "verbs") {
+		return fmt.Errorf("verbs are in lowercase, so write %q", strings.ToLower(u.texts[i]))
 	}
 	for _, name := range u.members["path"] {
 		if err := t.checkPathName(name); err != nil {

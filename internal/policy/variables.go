@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"sync"
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -30,14 +31,26 @@ type variables struct {
 
 	args, query ref.Val
 	others      map[string]ref.Val // what has been read of the variables in [parsers]
-	spent       int                // of readLimit
-	cost        int                // of costLimit, by this condition
-	readUnknown bool               // this condition asked for a body that is not known
-	needsBody   bool               // it did so through another variable than args, which no || or && can excuse
+	sql         map[string]ref.Val // the results of sql(), by text
+	formatDoubt error              // see [variables.bodyDoubt]
+	note        string             // see [Step]
+
+	spent       int  // of readLimit
+	cost        int  // of costLimit, by this condition
+	readUnknown bool // this condition asked for a body that is not known
+	needsBody   bool // it did so through another variable than args, which no || or && can excuse
 
 	// fatal ends the judgement even where CEL would absorb an error, as it
 	// does in `error || true`.
 	fatal error
+}
+
+var spareVariables = sync.Pool{New: func() any { return new(variables) }}
+
+// release ends the use of v, and of every value that it has given.
+func (v *variables) release() {
+	*v = variables{}
+	spareVariables.Put(v)
 }
 
 func (v *variables) Parent() interpreter.Activation { return nil }
@@ -81,6 +94,9 @@ var parsers = map[string]func(*variables) ref.Val{
 	"path":   (*variables).parsePath,
 	"header": (*variables).parseHeader,
 	"form":   (*variables).parseForm,
+
+	string(body.GraphQL): (*variables).parseGraphQL,
+	string(body.Git):     (*variables).parseGit,
 }
 
 // unknown is the value of a variable that depends on a body that is not known.

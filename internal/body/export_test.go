@@ -1,0 +1,3 @@
+package body
+
+var SafeFunctions, SafeOperators, SafeTypes = safeFunctions, safeOperators, safeTypes
