@@ -40,6 +40,9 @@ type Call struct {
 	ProposedBody []byte   `json:"proposed_body_base64,omitzero"` // after an edit: what the agent first sent
 	Decoded      *Decoded `json:"decoded,omitempty"`             // if Body has a Content-Encoding
 
+	// What an MCP server says of the tool, while the call is open. Absent from lists.
+	ToolDefinition *ToolDefinition `json:"tool_definition,omitempty"`
+
 	ProposedSHA256 string   `json:"proposed_sha256,omitempty"` // after an edit
 	Dropped        []string `json:"dropped_headers,omitempty"` // names of headers that the tool will not get
 

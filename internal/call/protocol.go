@@ -146,3 +146,9 @@ type Observer interface {
 	// End is called once, with whether the whole body came.
 	End(complete bool)
 }
+
+// A Scrubber is an [Observer] that stores text from a reply. Before its first
+// write, it is given a function that takes the gate's credentials out of a text.
+type Scrubber interface {
+	ScrubWith(func(string) string)
+}

@@ -30,11 +30,13 @@ func describe(c api.Call, now time.Time) string {
 	d.facts(c, now)
 	d.history(c)
 	d.WriteString("\n")
+	d.claims(&c)
 	d.request(c)
 	d.WriteString("\n")
 	d.row("SHA-256", c.SHA256)
 	d.row("Binding", c.Binding)
 	d.related(&c)
+	d.effect(&c)
 	for _, warning := range warnings(c) {
 		d.row("Warning", warning)
 	}

@@ -73,6 +73,9 @@ func (s *Service) Call(who identity.Principal, ref string) (api.Call, error) {
 	}
 	out, err := s.detail(who, c)
 	s.addArguments(&out, who, c, args)
+	if err == nil {
+		out.ToolDefinition, err = s.Claims(c, out.Body)
+	}
 	return out, err
 }
 

@@ -3,7 +3,6 @@ package mcp
 import (
 	"bytes"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -11,7 +10,6 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
-	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -32,18 +30,9 @@ func (r *callRequest) hinted() bool {
 	return bytes.Contains(names, []byte("\n"+r.params.name+"\n"))
 }
 
-// observeLists reads the replies to the tools/list requests with these ids.
-func (r *request) observeLists(res *http.Response, ids []requestID) call.Observer {
-	return newReplyReader(res, annotationDepth, func(rep reply) {
-		if slices.Contains(ids, rep.id) {
-			r.recordHints(rep.result.Get("tools"))
-		}
-	})
-}
-
 // recordHints stores what has changed, before the agent sees the list. A list
 // is one page, so it says nothing of the tools that it leaves out.
-func (r *request) recordHints(tools gjson.Result) {
+func (r *request) recordHints(tools gjson.Result, isName func(string) bool) {
 	listed := map[string]bool{}
 	tools.ForEach(func(_, tool gjson.Result) bool {
 		if name := tool.Get("name").Str; isName(name) {

@@ -50,6 +50,8 @@ type details struct {
 
 	replyDetails
 
+	ToolDefinition *api.ToolDefinition `json:"tool_definition,omitempty"` // in brief
+
 	Arguments        *arguments `json:"arguments,omitempty"`
 	ArgumentsOmitted string     `json:"arguments_omitted,omitempty"` // why, if they were asked for
 }
@@ -121,6 +123,9 @@ func (w *worker) noticeOf(e *evidence.Event) (*notice, error) {
 	}
 	if now.state == approval.Pending {
 		n.Data.ExpiresAt = c.Due()
+		if err := w.addClaims(&n.Data, c); err != nil {
+			return nil, err
+		}
 	}
 	if now.state == approval.Pending && w.IncludeArguments {
 		if err := w.addArguments(&n.Data, c); err != nil {

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -40,6 +42,8 @@ type Gates interface {
 	Restrictions() (store.Restrictions, error)
 	// Serves reports whether that agent can call that gate, and whether the gate has resume.
 	Serves(gate, agent string) (served, resumes bool)
+	// Claims returns what an MCP server says of an open call's tool, or nil.
+	Claims(c *approval.Call, arguments []byte) (*api.ToolDefinition, error)
 }
 
 // Notifier runs the targets of one store, across reloads. With no target it does nothing.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/testkit"
 	"github.com/countersign-proxy/countersign/internal/testkit/pgtest"
 	"github.com/countersign-proxy/countersign/store"
@@ -50,6 +51,8 @@ type gates struct{ *store.Store }
 func (gates) ReviewURL(ref string) string { return "https://console.test/calls/" + ref }
 
 func (gates) Serves(_, _ string) (served, resumes bool) { return true, false }
+
+func (gates) Claims(*approval.Call, []byte) (*api.ToolDefinition, error) { return nil, nil }
 
 func newNode(tb testing.TB, opts store.Options) *node {
 	if opts.Dir == "" {

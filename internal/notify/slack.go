@@ -60,6 +60,9 @@ func slackMessage(n *notice) *slack.WebhookMessage {
 	case n.state == approval.Approved && d.RunsOnApproval:
 		paragraph(wording.GateWillSend)
 	}
+	if d.ToolDefinition != nil {
+		paragraph(slackClaims(d.ToolDefinition))
+	}
 	if a := d.Arguments; a != nil {
 		paragraph("Request: " + text.Line(a.Method+" "+a.URL))
 		title, content := "Body, as the agent wrote it", a.Body

@@ -21,6 +21,9 @@ type replyBody struct {
 
 func observe(res *http.Response, observer call.Observer, gated bool, g *guarded) {
 	b := &replyBody{res: res, body: res.Body, observer: observer, left: res.ContentLength, gated: gated, guarded: g}
+	if s, ok := observer.(call.Scrubber); ok {
+		s.ScrubWith(g.secrets.Text)
+	}
 	call.RemoveOwnHeaders(res.Trailer)
 	res.Body = b
 	if b.body == http.NoBody || b.left == 0 {

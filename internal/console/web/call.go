@@ -28,6 +28,7 @@ type callData struct {
 	QueryMore int
 	Body      bodyView
 	Bound     []boundGroup
+	Claims    *claimsView
 	Withheld  string // why there is no body to show
 
 	AlsoEnded []wording.Entry // just after a decision that was to end other calls
@@ -126,6 +127,7 @@ func (d *callData) drawRequest(r *request) {
 		return row.Rest > 0
 	})
 	d.Bound = boundGroups(c)
+	d.Claims = viewClaims(c)
 
 	switch {
 	case c.Body != nil:

@@ -1,0 +1,29 @@
+package notify
+
+import (
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/text"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
+)
+
+// maxToolWords bounds a tool's title, and its description, in a notification.
+const maxToolWords = 200
+
+// addClaims adds, in brief, what an MCP server says of the call's tool.
+func (w *worker) addClaims(d *details, c *approval.Call) error {
+	def, err := w.gates.Claims(c, nil)
+	if def != nil {
+		def.Title, def.Description, def.Definition = text.Clip(maxToolWords, def.Title), text.Clip(maxToolWords, def.Description), nil
+		d.ToolDefinition = def
+	}
+	return err
+}
+
+func slackClaims(d *api.ToolDefinition) string {
+	claims := wording.Effect(d).What
+	if words := wording.ToolWords(d); words != "" {
+		claims += " In its own words, which the gate has not checked:\n│ " + text.Line(words)
+	}
+	return claims
+}
