@@ -51,6 +51,7 @@ func parseTool(d *caddyfile.Dispenser, tool *policy.Tool) error {
 		"body":         word((*string)(&tool.Body), "graphql or git"),
 		"trust_inputs": flag(&tool.TrustInputs),
 		"on_approval":  onApproval(&tool.OnApproval),
+		"summary":      single(&tool.Summary, "one sentence in quotes", summary),
 		"allow":        repeated(&tool.Rules, parseRule),
 		"ask":          repeated(&tool.Rules, parseRule),
 		"deny":         repeated(&tool.Rules, parseRule),
@@ -65,6 +66,13 @@ func withoutShorthands(s string) string {
 	return caddyPlaceholder.ReplaceAllStringFunc(s, func(full string) string {
 		return cmp.Or(httpcaddyfile.WasReplacedPlaceholderShorthand(full), full)
 	})
+}
+
+// namedShorthands gives back {path.id} and its like, as withoutShorthands does for those with no name.
+var namedShorthands = strings.NewReplacer("{http.request.uri.path.", "{path.", "{http.request.uri.query.", "{query.", "{http.request.header.", "{header.")
+
+func summary(written string) (string, error) {
+	return strings.TrimSpace(namedShorthands.Replace(withoutShorthands(written))), nil
 }
 
 // readOnly reads "read_only [`CONDITION`]".

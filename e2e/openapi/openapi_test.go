@@ -171,6 +171,7 @@ func compareTypes(t *testing.T, c *contract) {
 		api.Approval{}, api.Attempt{}, api.Call{}, api.CallList{}, api.Decision{}, api.Freeze{}, api.FreezeList{},
 		api.Node{}, api.NodeList{}, api.Note{}, api.Problem{}, api.Prunable{}, api.Prune{}, api.Pruned{}, api.Refusal{},
 		api.Revocation{}, api.Rotation{}, api.Round{}, api.SignInLink{}, api.Twin{}, api.Vote{},
+		api.Phrase{}, api.Preview{}, api.Pair{},
 		api.Related{}, api.Difference{}, api.Ending{}, api.Ended{},
 	} {
 		typ := reflect.TypeOf(v)

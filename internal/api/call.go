@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
-
-	"github.com/countersign-proxy/countersign/approval"
 )
 
 // Prefix starts the path of every route.
@@ -42,6 +40,10 @@ type Call struct {
 
 	// What an MCP server says of the tool, while the call is open. Absent from lists.
 	ToolDefinition *ToolDefinition `json:"tool_definition,omitempty"`
+
+	// What the config in force makes of the arguments, for those who are given them. Lists have these only on request.
+	Summary []Phrase `json:"summary,omitempty"`
+	Preview *Preview `json:"preview,omitempty"` // only in lists
 
 	ProposedSHA256 string   `json:"proposed_sha256,omitempty"` // after an edit
 	Dropped        []string `json:"dropped_headers,omitempty"` // names of headers that the tool will not get
@@ -91,16 +93,6 @@ func (c *Call) Target() (host, path, query string) {
 	target, query, _ = strings.Cut(target, "?")
 	host, path, _ = strings.Cut(target, "/")
 	return host, "/" + path, query
-}
-
-// shownBinding returns the binding of the request as the call shows it.
-func (c *Call) shownBinding() *approval.Binding {
-	b := &approval.Binding{Agent: c.Agent, Gate: c.Gate, Method: c.Method, SHA256: approval.Sum(c.Body)}
-	b.Host, b.Path, b.Query = c.Target()
-	for _, f := range c.Fields {
-		b.Fields = append(b.Fields, approval.Field{Namespace: f.Namespace, Name: f.Name, Value: string(f.Value)})
-	}
-	return b
 }
 
 // Vote is one approver's approval of one revision.

@@ -34,11 +34,15 @@ var noRedirects = &http.Client{
 type Filter struct {
 	State, Agent, Tool string
 	Cursor             string // [CallList.Next] of the page before
+	Preview            bool   // ask for each call's Summary and Preview
 }
 
 // Calls returns one page of calls.
 func (c *Client) Calls(ctx context.Context, f Filter) (CallList, error) {
 	query := url.Values{"state": {f.State}, "agent": {f.Agent}, "tool": {f.Tool}, "cursor": {f.Cursor}}
+	if f.Preview {
+		query.Set("preview", "true")
+	}
 	var list CallList
 	err := c.Do(ctx, http.MethodGet, "/calls?"+query.Encode(), nil, &list)
 	if err == nil && list.Calls == nil {

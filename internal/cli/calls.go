@@ -14,7 +14,7 @@ import (
 )
 
 func callsCommand() *cobra.Command {
-	var filter api.Filter
+	filter := api.Filter{Preview: true}
 	var limit int
 	cmd := &cobra.Command{
 		Use:   "calls",
@@ -68,7 +68,7 @@ func describeCalls(calls []api.Call, state string) string {
 		}
 		rows = append(rows, []string{
 			c.Ref, c.State, wording.Span(time.Since(c.CreatedAt)), votes,
-			c.Agent, c.Gate, cmp.Or(c.Tool, "-"), c.Method + " " + c.URL,
+			c.Agent, c.Gate, cmp.Or(c.Tool, "-"), wording.Row(&c),
 		})
 	}
 	return table(rows) + footnote

@@ -76,6 +76,7 @@ func (d *description) facts(c api.Call, now time.Time) {
 		state += " by " + c.By
 	}
 	d.row("Call", c.Ref)
+	d.row("Summary", wording.Summary(c.Summary))
 	d.row("State", state)
 	d.row("Reason", c.Reason)
 	d.row("Agent", c.Agent)

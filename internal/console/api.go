@@ -265,8 +265,15 @@ func (a *API) calls(r *request) (api.CallList, error) {
 	if f.State != "" && !slices.Contains(States, f.State) {
 		q.err = badRequest("state must be one of %s.", strings.Trim(fmt.Sprint(States), "[]"))
 	}
+	if !slices.Contains([]string{"", "true", "false"}, q.Get("preview")) {
+		q.err = badRequest("preview must be true or false.")
+	}
 	if q.err != nil {
 		return api.CallList{}, q.err
 	}
-	return a.Calls(r.Context(), r.who, f)
+	list, err := a.Calls(r.Context(), r.who, f)
+	if err == nil && q.Get("preview") == "true" {
+		err = a.Preview(r.who, list.Calls)
+	}
+	return list, err
 }

@@ -79,35 +79,6 @@ func (s *Service) Call(who identity.Principal, ref string) (api.Call, error) {
 	return out, err
 }
 
-// maxPreview bounds the arguments that are read for one row of a list.
-const maxPreview = 64 << 10
-
-// Preview adds to a call that [Service.Calls] gave who its duplicate and, unless they
-// are large, what [Service.Call] adds from its arguments. It records nothing as shown, so
-// nothing may be decided on a preview.
-func (s *Service) Preview(who identity.Principal, c *api.Call) (large bool, err error) {
-	stored, err := s.Store.Call(c.Ref)
-	if err == nil {
-		_, err = s.addDuplicate(c, stored)
-	}
-	if err != nil || !slices.Contains(deciders, who.Role) {
-		return false, err
-	}
-	args, err := s.keptArguments(c.Ref, maxPreview)
-	if errors.Is(err, store.ErrTooLarge) {
-		return true, nil
-	}
-	if args != nil {
-		c.Decoded = api.Decode(&args.Binding, args.Body, maxPreview)
-	}
-	if c.Decoded != nil && c.Decoded.TooLarge {
-		c.Decoded = nil
-		return true, nil
-	}
-	s.addArguments(c, who, stored, args)
-	return false, err
-}
-
 // keptArguments returns nil and no error if the store does not hold them.
 func (s *Service) keptArguments(ref string, limit int) (*store.Arguments, error) {
 	args, err := s.Store.Arguments(ref, limit)
@@ -262,30 +233,25 @@ func (s *Service) addArguments(out *api.Call, who identity.Principal, c *approva
 	if args == nil {
 		return
 	}
-	decides := slices.Contains(deciders, who.Role)
-	if c.State.Unspent() {
-		_, _, err := s.judge(c, args, nil)
-		if p, ok := errors.AsType[*api.Problem](err); ok && (decides || p.Reason == "") {
-			out.CannotRun = p.Detail
-		} else if ok {
-			out.CannotRun = deniedDetail // the policy's own reason may quote the arguments
-		}
+	out.CannotRun = s.whyCannotRun(who, c, args)
+	if slices.Contains(deciders, who.Role) {
+		s.Present(out, c, args, s.maxBody(c.Gate))
 	}
-	if !decides {
-		return
+}
+
+// whyCannotRun is empty unless today's policy keeps an open call from running.
+func (s *Service) whyCannotRun(who identity.Principal, c *approval.Call, args *store.Arguments) string {
+	if !c.State.Unspent() {
+		return ""
 	}
-	if args.Binding.Query != "" {
-		out.URL += "?" + args.Binding.Query
-	}
-	for _, f := range args.Binding.Fields {
-		out.Fields = append(out.Fields, api.Field{Namespace: f.Namespace, Name: f.Name, Value: []byte(f.Value)})
-	}
-	out.Body, out.ProposedBody, out.Dropped = args.Body, args.Proposed, args.Dropped
-	if out.Body == nil && !args.Unseen {
-		out.Body = []byte{}
-	}
-	if out.Decoded == nil {
-		out.Decoded = api.Decode(&args.Binding, args.Body, s.maxBody(c.Gate))
+	_, _, err := s.judge(c, args, nil)
+	switch p, ok := errors.AsType[*api.Problem](err); {
+	case !ok:
+		return ""
+	case p.Reason != "" && !slices.Contains(deciders, who.Role):
+		return deniedDetail // the policy's own reason may quote the arguments
+	default:
+		return p.Detail
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"time"
 
@@ -14,9 +13,6 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/store"
 )
-
-// maxArguments bounds the stored arguments that a notification carries.
-const maxArguments = 16 << 10
 
 // A notice is one notification. Its JSON is the body of a webhook.
 type notice struct {
@@ -52,23 +48,12 @@ type details struct {
 
 	ToolDefinition *api.ToolDefinition `json:"tool_definition,omitempty"` // in brief
 
+	Summary     []api.Phrase `json:"summary,omitempty"` // only for a target that may have the arguments
+	SummaryText string       `json:"summary_text,omitempty"`
+
 	Arguments        *arguments `json:"arguments,omitempty"`
 	ArgumentsOmitted string     `json:"arguments_omitted,omitempty"` // why, if they were asked for
 }
-
-type arguments struct {
-	Method string `json:"method"`
-	URL    string `json:"url"`
-	Body   []byte `json:"body_base64"`
-
-	Decoded *api.Decoded `json:"decoded,omitempty"` // if Body has a Content-Encoding
-}
-
-// Why arguments that were asked for are left out.
-const (
-	tooLarge = "too_large"
-	notHeld  = "not_held"
-)
 
 // mayConcern reports whether a line of the log could cause a notification. It does not decode it, so a busy log costs little.
 func (t *Target) mayConcern(line []byte) bool {
@@ -204,30 +189,4 @@ func recount(c *approval.Call, timeline []evidence.Event, seq int64) snapshot {
 		}
 	}
 	return snapshot{}
-}
-
-func (w *worker) addArguments(d *details, c *approval.Call) error {
-	a, err := w.store.Arguments(c.Ref, maxArguments)
-	switch {
-	case errors.Is(err, store.ErrTooLarge):
-		d.ArgumentsOmitted = tooLarge
-	case errors.Is(err, store.ErrNotFound), err == nil && (a.Unseen || a.Binding.Digest() != c.Current.Binding):
-		d.ArgumentsOmitted = notHeld
-	case err != nil:
-		return err
-	default:
-		site := url.URL{Scheme: "http", Host: a.Binding.Host}
-		if c.TLS {
-			site.Scheme = "https"
-		}
-		d.Arguments = &arguments{Method: a.Binding.Method, URL: site.String() + a.Binding.Path, Body: append([]byte{}, a.Body...)}
-		d.Arguments.Decoded = api.Decode(&a.Binding, a.Body, maxArguments)
-		if a.Binding.Query != "" {
-			d.Arguments.URL += "?" + a.Binding.Query
-		}
-		if decoded := d.Arguments.Decoded; decoded != nil && decoded.TooLarge {
-			d.Arguments, d.ArgumentsOmitted = nil, tooLarge
-		}
-	}
-	return nil
 }

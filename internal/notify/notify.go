@@ -44,6 +44,8 @@ type Gates interface {
 	Serves(gate, agent string) (served, resumes bool)
 	// Claims returns what an MCP server says of an open call's tool, or nil.
 	Claims(c *approval.Call, arguments []byte) (*api.ToolDefinition, error)
+	// Present adds a call's arguments to out, and how they are to be shown.
+	Present(out *api.Call, c *approval.Call, args *store.Arguments, limit int64)
 }
 
 // Notifier runs the targets of one store, across reloads. With no target it does nothing.

@@ -54,6 +54,10 @@ func (gates) Serves(_, _ string) (served, resumes bool) { return true, false }
 
 func (gates) Claims(*approval.Call, []byte) (*api.ToolDefinition, error) { return nil, nil }
 
+func (gates) Present(out *api.Call, c *approval.Call, args *store.Arguments, limit int64) {
+	out.SetArguments(c, &args.Binding, append([]byte{}, args.Body...), limit)
+}
+
 func newNode(tb testing.TB, opts store.Options) *node {
 	if opts.Dir == "" {
 		opts.Dir = tb.TempDir()

@@ -44,11 +44,12 @@ func slackMessage(n *notice) *slack.WebhookMessage {
 	if inert.MatchString(d.Agent) {
 		summary += " from " + d.Agent
 	}
-	blocks := []slack.Block{
-		slack.NewSectionBlock(markup("*"+summary+"*"), nil, nil),
-		slack.NewSectionBlock(nil, slackFields(n), nil),
-	}
+	blocks := []slack.Block{slack.NewSectionBlock(markup("*"+summary+"*"), nil, nil)}
 	paragraph := func(text string) { blocks = append(blocks, slack.NewSectionBlock(plain(text, maxSection), nil, nil)) }
+	if d.SummaryText != "" {
+		paragraph(text.Line(d.SummaryText))
+	}
+	blocks = append(blocks, slack.NewSectionBlock(nil, slackFields(n), nil))
 	if d.Reason != "" {
 		paragraph("Reason: " + text.Line(d.Reason))
 	}

@@ -136,7 +136,7 @@ func (p *Policy) checkTool(t *Tool) (err error) {
 			return fmt.Errorf("it can never match, because the earlier tool %q takes all its requests: put the narrower tool first", earlier.Name)
 		}
 	}
-	return cmp.Or(t.checkBody(), t.compileReadOnly())
+	return cmp.Or(t.checkBody(), t.compileReadOnly(), t.compileSummary())
 }
 
 func (t *Tool) compileReadOnly() (err error) {

@@ -42,17 +42,26 @@ type condition struct {
 }
 
 func compileCondition(source string) (*condition, error) {
+	c, gives, err := compileExpression(source)
+	if err != nil {
+		return nil, fmt.Errorf("bad condition `%s`: %w", source, err)
+	}
+	if kind := gives.Kind(); kind != types.BoolKind && kind != types.DynKind {
+		return nil, fmt.Errorf("bad condition `%s`: it gives %s, and must give true or false", source, gives)
+	}
+	return c, nil
+}
+
+// compileExpression also returns the type of the expression's value.
+func compileExpression(source string) (*condition, *cel.Type, error) {
 	env, err := environment()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	ast, issues := env.Compile(source)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return nil, fmt.Errorf("bad condition `%s`: column %d: %s", source, first.Location.Column()+1, first.Message)
-	}
-	if kind := ast.OutputType().Kind(); kind != types.BoolKind && kind != types.DynKind {
-		return nil, fmt.Errorf("bad condition `%s`: it gives %s, and must give true or false", source, ast.OutputType())
+		return nil, nil, fmt.Errorf("column %d: %s", first.Location.Column()+1, first.Message)
 	}
 	program, err := env.Program(ast,
 		cel.CustomDecoratorV2(strictOperators),
@@ -61,9 +70,9 @@ func compileCondition(source string) (*condition, error) {
 		cel.OptimizeRegex(interpreter.MatchesRegexOptimization),
 	)
 	if err != nil {
-		return nil, fmt.Errorf("bad condition `%s`: %w", source, err)
+		return nil, nil, err
 	}
-	return &condition{program, usageOf(ast.NativeRep().Expr())}, nil
+	return &condition{program, usageOf(ast.NativeRep().Expr())}, ast.OutputType(), nil
 }
 
 func (c *condition) eval(vars *variables) (bool, error) {

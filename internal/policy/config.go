@@ -79,6 +79,10 @@ type Tool struct {
 	// Replaces the gate's on_approval.
 	OnApproval string `json:"on_approval,omitempty"`
 
+	// A sentence that tells approvers what a call does, as in "Refund {form.amount}".
+	// Each {…} is an expression over the variables of a condition. It decides nothing.
+	Summary string `json:"summary,omitempty"`
+
 	// The first rule that matches decides.
 	Rules []Rule `json:"rules,omitempty"`
 
@@ -88,6 +92,7 @@ type Tool struct {
 	exact, loose route
 	names        []pathName
 	readOnlyIf   *condition
+	summary      []summaryPart
 
 	// Match sets these on the copy that it returns.
 	oddPath    bool    // servers disagree on the path's segments: see [OddPathRule]

@@ -176,6 +176,11 @@ func (p *Policy) conditions(yield func(where string, c *condition) bool) {
 		if t.readOnlyIf != nil && !yield(fmt.Sprintf("tool %q, read_only", t.Name), t.readOnlyIf) {
 			return
 		}
+		for _, part := range t.summary {
+			if part.expression != nil && !yield(fmt.Sprintf("tool %q, summary", t.Name), part.expression) {
+				return
+			}
+		}
 		for i, r := range t.Rules {
 			if r.condition != nil && !yield(fmt.Sprintf("tool %q, rule %d", t.Name, i+1), r.condition) {
 				return

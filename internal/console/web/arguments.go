@@ -163,35 +163,3 @@ func hexRows(data []byte, offset int) []hexRow {
 	}
 	return rows
 }
-
-// summary is the first few arguments of a call, for a row of a list.
-type summary struct {
-	Fields []fieldRow
-	More   int    // fields that are not among them
-	Other  string // the start of a body that has no fields
-	Note   string // what there is, if it can't be shown
-}
-
-func summarize(c *api.Call) summary {
-	const shown = 4
-	var s summary
-	payload := wording.Body(c, c.Content())
-	for _, b := range []body.Body{payload, wording.Query(c)} {
-		if !b.HasFields() {
-			continue
-		}
-		for f := range b.Fields() {
-			if len(s.Fields) == shown {
-				s.More++
-				continue
-			}
-			s.Fields = append(s.Fields, fieldRow{Field: f, Name: text.Clip(32, f.Path()), Value: text.Clip(56, f.Text())})
-		}
-	}
-	if payload.Format == body.Binary {
-		s.Note = wording.Plural(len(payload.Bytes), "byte") + " of binary data"
-	} else if !payload.HasFields() {
-		s.Other = text.Clip(120, string(payload.Bytes[:min(len(payload.Bytes), 200)]))
-	}
-	return s
-}

@@ -11,7 +11,6 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/console"
-	"github.com/countersign-proxy/countersign/internal/text/wording"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -28,8 +27,7 @@ type listData struct {
 
 type listRow struct {
 	*api.Call
-	Summary            summary
-	HasWarnings, Voted bool
+	Voted bool
 }
 
 // list reads a page of the calls that match f and the names in the page's query.
@@ -44,6 +42,9 @@ func (h *Handler) list(r *request, f store.Filter) (*listData, error) {
 	f.Cursor, f.Limit = r.FormValue("cursor"), pageRows
 	list, err := h.service.Calls(r.Context(), r.who, f)
 	if err != nil {
+		return nil, err
+	}
+	if err := h.service.Preview(r.who, list.Calls); err != nil {
 		return nil, err
 	}
 	d.Agents, err = h.service.PendingAgents(r.who)
@@ -81,18 +82,6 @@ func (h *Handler) inboxPage(r *request) error {
 	d, err := h.list(r, store.Filter{State: approval.Pending})
 	if err != nil {
 		return err
-	}
-	for i := range d.Rows {
-		row := &d.Rows[i]
-		large, err := h.service.Preview(r.who, row.Call)
-		if err != nil {
-			return err
-		}
-		found, _, _ := wording.Scan(row.Call)
-		row.Summary, row.HasWarnings = summarize(row.Call), len(found) > 0
-		if large {
-			row.Summary.Note = "Large: open it to read"
-		}
 	}
 	return h.render(r, page{Template: "inbox", Title: "Inbox", Section: "Inbox", Follow: r.URL.RequestURI(), Data: d})
 }

@@ -117,7 +117,7 @@ func (h *Handler) parseTemplates() map[string]*template.Template {
 		"icon":      icon, "text": visibleHTML, "clip": text.Clip, "ago": ago, "left": left, "stamp": stamp, "routeBeside": routeBeside,
 		"count": wording.Count, "plural": wording.Plural, "label": wording.Label, "capitalize": wording.Capitalize, "tone": wording.Tone,
 		"callName": wording.Name, "decidedBy": wording.DecidedBy, "person": wording.Person, "scope": wording.Scope,
-		"place": wording.Place, "earlierRound": wording.EarlierRound,
+		"aside": wording.Aside, "place": wording.Place, "earlierRound": wording.EarlierRound,
 	}).ParseFS(files, shared...))
 	names, _ := fs.Glob(files, "templates/*.html") // the pattern is sound
 	pages := map[string]*template.Template{}

@@ -1,0 +1,64 @@
+package console
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
+	"github.com/countersign-proxy/countersign/store"
+)
+
+// These bound the bytes of arguments that are read for a list.
+const (
+	maxPreview      = 64 << 10 // of any one row
+	maxSummarized   = 1 << 20  // of a row that may have a summary
+	summarizedInAll = 4 << 20  // of all the rows that are over maxPreview
+)
+
+// Preview adds to the calls that [Service.Calls] gave who their duplicates and, if who may decide, the
+// start of their arguments. It records nothing as shown, so nothing may be decided on a preview.
+func (s *Service) Preview(who identity.Principal, calls []api.Call) error {
+	room := summarizedInAll
+	for i := range calls {
+		c, limit := &calls[i], maxPreview
+		if g := s.Config().Gates[c.Gate]; g != nil && g.Policy.HasSummaries() {
+			limit = max(maxPreview, min(maxSummarized, room))
+		}
+		size, err := s.preview(who, c, limit)
+		if err != nil && !errors.Is(err, store.ErrNotFound) { // it may have just been pruned
+			return err
+		}
+		if size > maxPreview {
+			room -= size
+		}
+	}
+	return nil
+}
+
+// preview returns how many bytes of arguments it read.
+func (s *Service) preview(who identity.Principal, c *api.Call, limit int) (size int, _ error) {
+	stored, err := s.Store.Call(c.Ref)
+	if err == nil {
+		_, err = s.addDuplicate(c, stored)
+	}
+	if err != nil || !slices.Contains(deciders, who.Role) {
+		return 0, err
+	}
+	args, err := s.keptArguments(c.Ref, limit)
+	if errors.Is(err, store.ErrTooLarge) {
+		c.Preview = &api.Preview{Note: wording.TooLargeToPreview}
+		return 0, nil
+	} else if args == nil {
+		return 0, err
+	}
+	var whole api.Call
+	s.Present(&whole, stored, args, int64(limit))
+	if whole.Decoded != nil && whole.Decoded.TooLarge {
+		c.Preview = &api.Preview{Note: wording.TooLargeToPreview}
+		return limit, nil
+	}
+	c.Summary, c.Preview, c.CannotRun = whole.Summary, wording.Preview(&whole), s.whyCannotRun(who, stored, args)
+	return len(whole.Content()) + len(whole.ProposedBody), nil
+}

@@ -1,0 +1,140 @@
+package wording
+
+import (
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/body"
+	"github.com/countersign-proxy/countersign/internal/text"
+)
+
+// TooLargeToPreview takes the place of arguments that a list does not read.
+const TooLargeToPreview = "Large: open it to read"
+
+// Preview is the first few arguments of a call, for a row of a list.
+func Preview(c *api.Call) *api.Preview {
+	const shown = 4
+	found, _, _ := Scan(c)
+	p := &api.Preview{Warning: len(found) > 0}
+	payload := Body(c, c.Content())
+	var paths, values []string
+	for _, b := range []body.Body{payload, Query(c)} {
+		if !b.HasFields() {
+			continue
+		}
+		for f := range b.Fields() {
+			if len(paths) == shown {
+				p.More++
+				continue
+			}
+			paths, values = append(paths, f.Path()), append(values, text.Clip(56, f.Text()))
+		}
+	}
+	for i, label := range Labels(paths) {
+		p.Fields = append(p.Fields, api.Pair{Name: label, Value: values[i]})
+	}
+	if payload.Format == body.Binary {
+		p.Note = Plural(len(payload.Bytes), "byte") + " of binary data"
+	} else if !payload.HasFields() {
+		p.Text = text.Clip(120, string(payload.Bytes[:min(len(payload.Bytes), 200)]))
+	}
+	return p
+}
+
+// Row is what a line of text says of a call's request: its summary or, if it has
+// none, where it goes and its first arguments.
+func Row(c *api.Call) string {
+	if c.Summary != nil {
+		return Summary(c.Summary)
+	}
+	words := []string{c.Method + " " + c.URL}
+	if c.MCP {
+		words[0] = Name(c)
+	}
+	if p := c.Preview; p != nil {
+		for _, f := range p.Fields {
+			words = append(words, plainName(f.Name)+"="+quote(f.Value))
+		}
+		if p.Text != "" {
+			words = append(words, quote(p.Text))
+		}
+		if p.More > 0 {
+			words = append(words, "(+"+Count(p.More)+" more)")
+		}
+		if p.Note != "" {
+			words = append(words, "("+p.Note+")")
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// plainName quotes a name that could pass for more than a name.
+func plainName(name string) string {
+	if name == "" || strings.ContainsAny(name, `=:"( `) {
+		return quote(name)
+	}
+	return name
+}
+
+// maxLabel is about how many bytes a field's name takes in a list.
+const maxLabel = 32
+
+// Labels shortens the paths of a few fields. It keeps their ends, which say the most,
+// and if two then read alike, also the stretch where they first differ.
+func Labels(paths []string) []string {
+	ends := make([]string, len(paths))
+	for i, path := range paths {
+		ends[i] = endOf(path, maxLabel)
+	}
+	labels := slices.Clone(ends)
+	for i, path := range paths {
+		var differsAt []int
+		for j, other := range paths {
+			if ends[i] == ends[j] && path != other {
+				head, _ := text.Common(path, other)
+				differsAt = append(differsAt, head)
+			}
+		}
+		if differsAt != nil {
+			slices.Sort(differsAt)
+			labels[i] = around(path, slices.Compact(differsAt)) + endOf(path, maxLabel/2)
+		}
+	}
+	return labels
+}
+
+// endOf returns the last steps of a path that fit in limit bytes, or the end of its last one.
+func endOf(path string, limit int) string {
+	if len(path) <= limit {
+		return path
+	}
+	end := path[runeStart(path, len(path)-limit):]
+	if step := strings.IndexAny(end, ".["); step >= 0 && step < len(end)-1 {
+		end = strings.TrimPrefix(end[step:], ".")
+	}
+	return "…" + end
+}
+
+// around returns the stretches of a path about each of the offsets.
+func around(path string, offsets []int) (stretches string) {
+	const margin = 10
+	for _, at := range offsets {
+		start := runeStart(path, max(0, at-margin))
+		if start > 0 {
+			stretches += "…"
+		}
+		stretch, _ := text.Cut(path[start:], 2*margin)
+		stretches += stretch
+	}
+	return stretches
+}
+
+// runeStart returns the first offset from at on that does not split a character.
+func runeStart(s string, at int) int {
+	for at < len(s) && !utf8.RuneStart(s[at]) {
+		at++
+	}
+	return at
+}
