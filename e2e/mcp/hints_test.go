@@ -75,3 +75,18 @@ func TestReadOnlyHints(t *testing.T) {
 		}
 	})
 }
+
+func TestAConditionOnReadOnlyOutranksAHint(t *testing.T) {
+	t.Parallel()
+	server := scripted(func(gjson.Result) string {
+		return `{"content":[],"tools":[{"name":"query","annotations":{"readOnlyHint":true}}]}`
+	})
+	g := start(t, server, "trust_read_only_hints\ntool query {\nread_only `sql(args.sql).read_only`\n}")
+	g.Send(t, post(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`))
+	refusal(t, g.Send(t, call(2, "query", `{"sql":"DELETE FROM t"}`)), "pending")
+	g.Send(t, call(3, "query", `{"sql":"TABLE t"}`)).Want(t, 200, "forwarded")
+	g.ran(t, "query", `{"sql":"TABLE t"}`)
+	if checks := g.Check(t); checks["read_only_not_gated"] != "PASS" {
+		t.Errorf("checks: %v", checks)
+	}
+}

@@ -263,7 +263,7 @@ func (g *loaded) why(v policy.Verdict, steps []policy.Step) string {
 		return wording.Sentence(v.Message)
 	case v.Rule == policy.OddPathRule:
 		return "Servers split this path in different ways, so it needs a person unless it is read_only in all of them. If the tool takes it as a key, see opaque_paths."
-	case v.Rule == policy.UnclearRule:
+	case v.Doubt != "" && v.Rule == policy.UnclearRule:
 		return wording.Sentence(v.Doubt) + " So it is neither read_only nor allowed, and needs one approval."
 	case v.Doubt != "":
 		return wording.Sentence(v.Doubt) + " So it is neither read_only nor allowed, and rule " + v.Rule + " decides."
@@ -283,6 +283,8 @@ func (g *loaded) why(v policy.Verdict, steps []policy.Step) string {
 		return "No tool matches, so it needs one approval, unless the server says that it is read-only."
 	case v.Unlisted:
 		return "No tool matches, so it needs one approval."
+	case v.Conditional:
+		return "The condition of read_only does not hold, and no rule matches, so it needs one approval."
 	case len(steps) == 0:
 		return "The tool has no rules, so it needs one approval."
 	}

@@ -171,7 +171,8 @@ func (r *callRequest) Revise(d *call.Draft) error {
 		return err
 	}
 	// If the server calls the tool read-only, the evidence shows that a person was asked all the same.
-	if d.Verdict.Approvals > 0 && !d.Verdict.ReadOnly {
+	// A condition on read_only is the operator's word that only some of its calls are.
+	if d.Verdict.Approvals > 0 && !d.Verdict.ReadOnly && !d.Verdict.Conditional {
 		d.Verdict.ReadOnly = r.hinted()
 	}
 	r.isTask = d.Verdict.Effect == evidence.Ask && r.takesTask() && !call.HasCredential(d.Binding)

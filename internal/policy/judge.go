@@ -73,6 +73,8 @@ type Verdict struct {
 	Lookalike bool   // the tool is the one that a lenient server would run: see [Policy.Match]
 	Probe     bool   // Forward: the request is git's test of its credential
 
+	Conditional bool // the tool's read_only has a condition, so ReadOnly says whether that was found to hold
+
 	// Message tells the agent why it is refused. It may quote the request, so
 	// it does not belong in evidence or a log.
 	Message string
@@ -177,6 +179,7 @@ func (p *Policy) judgeTool(t *Tool, in *Input, steps *[]Step) Verdict {
 	}
 
 	v.Tool, v.ReadOnly = cmp.Or(in.Name, t.Name), t.ReadOnly
+	v.Conditional = t.readOnlyIf != nil
 	j := trial{policy: p, tool: t, steps: steps}
 	if t.isProbe(in) {
 		j.decideProbe(*in, &v)

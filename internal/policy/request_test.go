@@ -294,6 +294,8 @@ func TestWarningOfAPrefixTest(t *testing.T) {
 		`args.to.all(p, p.startsWith("./out/"))`:       true,
 		`args.to.matches("^/ws/out/.*$")`:              true,
 		`args.to.matches("^/ws/out/[a-z]+$")`:          false,
+		`args.outDir.startsWith("out")`:                true,
+		`args.profile.startsWith("dev")`:               false,
 		`args.branch.startsWith(agent + "/")`:          false,
 		`args.ref.startsWith("refs/heads/bot/")`:       false,
 		`args.url.startsWith("https://a.test/")`:       false,

@@ -108,7 +108,7 @@ func selection(e ast.Expr) (operand ast.Expr, member string) {
 }
 
 var (
-	nameOfPath  = regexp.MustCompile(`(?i)(path|file|filename|dir|directory|folder|cwd)s?$`)
+	nameOfPath  = regexp.MustCompile(`((?i:path|(^|[-_])(file|file_?name|dir|directory|folder|cwd))|[a-z](File|FileName|Dir|Directory|Folder))s?$`)
 	startOfPath = regexp.MustCompile(`^(/|~/|\.\.?/|[A-Za-z]:[\\/])`)
 	openPattern = regexp.MustCompile(`([^$]|\.[*+]\$)$`)
 )
