@@ -196,6 +196,7 @@ func TestRulesOnGitPushes(t *testing.T) {
 	w.push("origin :bot/fix")().fails(t, "Countersign (denied)", "No deletes")
 	w.push("origin HEAD:bot/fix HEAD:main")().fails(t, "Countersign (pending)")
 	w.push("-o merge_request.create origin HEAD:bot/fix")().fails(t, "Countersign (pending)")
+	testkit.Need(t, "ssh-keygen")
 	w.sh(w.clone, "ssh-keygen -q -t ed25519 -N '' -f ../key; git config gpg.format ssh; git config user.signingKey $PWD/../key").succeeds(t)
 	w.push("--signed origin HEAD:bot/fix")().fails(t, "Countersign (pending)")
 	w.push("--signed origin :bot/fix")().fails(t, "Countersign (denied)")
