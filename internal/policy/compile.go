@@ -24,6 +24,8 @@ type Policy struct {
 	digest string
 
 	warnings []string
+
+	exact, loose index // of the tools' routes
 }
 
 // Compile checks cfg for an HTTP or an MCP gate. If people is nil, groups and
@@ -54,6 +56,8 @@ func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
 				return nil, text.At(r.At, fmt.Errorf("tool %q, rule %d: %w", tool.Name, i+1, err))
 			}
 		}
+		p.exact.add(tool.exact, len(p.tools))
+		p.loose.add(tool.loose, len(p.tools))
 		p.tools = append(p.tools, &tool)
 		p.rules = append(p.rules, tool.Rules...)
 	}

@@ -40,19 +40,14 @@ func (p *Policy) MatchName(name string) *Tool {
 
 // match returns the first tool for the exact segments, and the first for the loose ones.
 func (p *Policy) match(method string, exact, loose []string) (tool, lookalike *Tool) {
-	looseMethod := strings.ToUpper(method)
-	for _, t := range p.tools {
-		if tool == nil && t.exact.matches(method, exact) {
-			tool = t
-		}
-		if lookalike == nil && t.loose.matches(looseMethod, loose) {
-			lookalike = t
-		}
-		if tool != nil && lookalike != nil {
-			break
-		}
+	return p.at(p.exact.first(method, exact)), p.at(p.loose.first(strings.ToUpper(method), loose))
+}
+
+func (p *Policy) at(position int) *Tool {
+	if position == noMatch {
+		return nil
 	}
-	return tool, lookalike
+	return p.tools[position]
 }
 
 func withLookalike(tool, lookalike *Tool) *Tool {

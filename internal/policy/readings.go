@@ -92,7 +92,7 @@ func readable(escapedPath string) bool {
 // past an earlier tool that names the key. Nor does a method in lowercase.
 func (p *Policy) matchOpaque(method string, segments []string) *Tool {
 	tool, lookalike := p.match(method, segments, splitAt("/", segments))
-	if tool != nil && method == strings.ToUpper(method) && slices.Index(p.tools, lookalike) > slices.Index(p.tools, tool) {
+	if tool != nil && lookalike != tool && method == strings.ToUpper(method) && slices.Index(p.tools, lookalike) > slices.Index(p.tools, tool) {
 		lookalike = nil
 	}
 	match := withLookalike(tool, lookalike)
