@@ -72,7 +72,8 @@ func withoutShorthands(s string) string {
 var namedShorthands = strings.NewReplacer("{http.request.uri.path.", "{path.", "{http.request.uri.query.", "{query.", "{http.request.header.", "{header.")
 
 func summary(written string) (string, error) {
-	return strings.TrimSpace(namedShorthands.Replace(withoutShorthands(written))), nil
+	// The named ones first, since Caddy writes {path.file} as it does {file}.
+	return strings.TrimSpace(withoutShorthands(namedShorthands.Replace(written))), nil
 }
 
 // readOnly reads "read_only [`CONDITION`]".

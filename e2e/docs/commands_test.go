@@ -12,8 +12,13 @@ import (
 // helps returns each command's help, by its name.
 func helps(t *testing.T) map[string]string {
 	g, help := testkit.New(t, testkit.Config{}), map[string]string{}
-	for _, m := range regexp.MustCompile(`(?m)^  ([a-z-]+) +[A-Z]`).FindAllStringSubmatch(g.Run(t, "", "--help").Want(t, 0).Stdout, -1) {
+	listed := regexp.MustCompile(`(?m)^  ([a-z-]+) +[A-Z]`)
+	for _, m := range listed.FindAllStringSubmatch(g.Run(t, "", "--help").Want(t, 0).Stdout, -1) {
 		help[m[1]] = g.Run(t, "", m[1], "--help").Want(t, 0).Stdout
+		_, beneath, _ := strings.Cut(help[m[1]], "Available Commands:")
+		for _, sub := range listed.FindAllStringSubmatch(beneath, -1) {
+			help[m[1]+" "+sub[1]] = g.Run(t, "", m[1], sub[1], "--help").Want(t, 0).Stdout
+		}
 	}
 	if help["approve"] == "" {
 		t.Fatal("the list of commands can't be read")
@@ -34,7 +39,7 @@ func TestCommandsAndFlags(t *testing.T) {
 	var everyHelp string
 	for name, text := range help {
 		everyHelp += text
-		if name != "help" && !strings.Contains(manual, "`"+name+"`") {
+		if name != "help" && !strings.Contains(text, "Available Commands:") && !strings.Contains(manual, "`"+name+"`") {
 			t.Errorf("docs/commands.md does not list %s", name)
 		}
 	}
@@ -65,7 +70,11 @@ func TestCommandsAndFlags(t *testing.T) {
 		}
 		for _, line := range lines {
 			line = strings.NewReplacer("-u countersign ", "", "-t countersign ", "").Replace(line) // a user and an image
+			line, _, _ = strings.Cut(line, " -- ") // what follows is another program's
 			for _, m := range invocation.FindAllStringSubmatch(line, -1) {
+				if words := strings.Fields(m[2]); len(words) > 0 && help[m[1]+" "+words[0]] != "" {
+					m[1] += " " + words[0]
+				}
 				if help[m[1]] != "" {
 					wantFlags(m[2], help[m[1]])
 				} else {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/mcp"
+	"github.com/countersign-proxy/countersign/internal/text"
 )
 
 // Where "serve" and "init" put things unless they are told otherwise.
@@ -33,10 +34,13 @@ const (
 var templateFiles embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	"token": caddyfileToken,
-	"sh":    shellWord,
-	"host":  func(address string) (string, error) { host, _, err := net.SplitHostPort(address); return host, err },
-	"port":  func(address string) (string, error) { _, port, err := net.SplitHostPort(address); return port, err },
+	"token":    caddyfileToken,
+	"route":    caddyfileRoute,
+	"comment":  caddyfileComment,
+	"s3Region": s3Region,
+	"sh":       shellWord,
+	"host":     func(address string) (string, error) { host, _, err := net.SplitHostPort(address); return host, err },
+	"port":     func(address string) (string, error) { _, port, err := net.SplitHostPort(address); return port, err },
 }).ParseFS(templateFiles, "templates/*"))
 
 // localGate is one gate in front of one tool, with one agent, one approver and
@@ -47,6 +51,7 @@ type localGate struct {
 	Path            string // of the upstream's URL, which agents add to the gate's
 	MCP             bool
 	Listen, Console string // host and port
+	Dir             string // holds the Caddyfile, if the working directory does not
 	DataDir         string
 	Tools           []localTool
 	HeadersUp       [][2]string
@@ -78,12 +83,16 @@ func newLocalGate() *localGate {
 
 // flags are those that "serve" and "init" share.
 func (g *localGate) flags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&g.Upstream, "upstream", g.Upstream, "the tool's `URL`")
+	g.addressFlags(cmd)
 	cmd.Flags().BoolVar(&g.MCP, "mcp", false, "the tool is an MCP server")
+	cmd.PreRunE = g.checkFlags
+}
+
+func (g *localGate) addressFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&g.Upstream, "upstream", g.Upstream, "the tool's `URL`")
 	cmd.Flags().StringVar(&g.Listen, "listen", g.Listen, "the `ADDRESS` that agents call")
 	cmd.Flags().StringVar(&g.Console, "console", g.Console, "the `ADDRESS` that approvers use")
 	cmd.Flags().StringVar(&g.DataDir, "data-dir", g.DataDir, "the `DIR` for the store, its keys and the tokens")
-	cmd.PreRunE = g.checkFlags
 }
 
 // checkFlags also splits the path off the upstream's URL.
@@ -130,18 +139,19 @@ func (g *localGate) checkAddresses() error {
 
 // keepTokens reads the tokens from the data directory, and makes those that are missing.
 func (g *localGate) keepTokens() (err error) {
-	if _, err := os.Stat(g.DataDir); err != nil {
-		if err := os.MkdirAll(g.DataDir, 0o700); err != nil {
+	dir := g.inDir(g.DataDir)
+	if _, err := os.Stat(dir); err != nil {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return err
 		}
 		// It will hold secrets, and may be inside a repository.
-		if err := createFile(filepath.Join(g.DataDir, ".gitignore"), []byte("*\n"), 0o644); err != nil {
+		if err := createFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o644); err != nil {
 			return err
 		}
 	}
 	for role, a := range map[string]*account{"agent": &g.Agent, "approver": &g.Approver, "operator": &g.Operator} {
 		a.File = filepath.Join(g.DataDir, role+".token")
-		a.Token, err = keepToken(a.File)
+		a.Token, err = keepToken(g.inDir(a.File))
 		if err != nil {
 			return err
 		}
@@ -157,7 +167,7 @@ func (g *localGate) start(runner Runner) error {
 	if err := g.keepTokens(); err != nil {
 		return err
 	}
-	caddyfile, err := g.render("serve.caddyfile")
+	caddyfile, err := render("serve.caddyfile", g)
 	if err != nil {
 		return err
 	}
@@ -189,9 +199,9 @@ func (g *localGate) URL() string { return "http://" + g.Listen + g.Path }
 // ConsoleURL is where approvers decide.
 func (g *localGate) ConsoleURL() string { return "http://" + g.Console }
 
-func (g *localGate) render(name string) ([]byte, error) {
+func render(name string, data any) ([]byte, error) {
 	var out bytes.Buffer
-	err := templates.ExecuteTemplate(&out, name, g)
+	err := templates.ExecuteTemplate(&out, name, data)
 	if bad, ok := errors.AsType[*exitError](err); ok {
 		err = bad // without the template's line numbers
 	}
@@ -235,3 +245,14 @@ func caddyfileToken(s string) (string, error) {
 	}
 	return "`" + s + "`", nil
 }
+
+// caddyfileRoute is caddyfileToken for a tool's path, whose {parameters} need no quotes.
+func caddyfileRoute(path string) (string, error) {
+	if plainWord.MatchString(strings.NewReplacer("{", "", "}", "", "*", "").Replace(path)) {
+		return path, nil
+	}
+	return caddyfileToken(path)
+}
+
+// caddyfileComment keeps a stranger's text within a comment. Caddy expands {$NAME} even there.
+func caddyfileComment(s string) string { return strings.ReplaceAll(text.Line(s), "{$", "{ $") }

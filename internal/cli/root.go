@@ -53,6 +53,7 @@ New here? Run "countersign demo".`,
 		demoCommand(runner),
 		serveCommand(runner),
 		initCommand(),
+		importCommand(),
 		explainCommand(runner),
 		tokenCommand(),
 	)...)
