@@ -64,7 +64,7 @@ func (c *client) want(t *testing.T, isError bool, texts ...string) {
 	says(t, e.Text, texts...)
 }
 
-func goClient(t *testing.T, transport *mcp.StreamableClientTransport, revision ...string) *client {
+func goClient(t *testing.T, transport mcp.Transport, revision ...string) *client {
 	t.Helper()
 	options := &mcp.ClientSessionOptions{ProtocolVersion: cmp.Or(revision...)}
 	c := newClient()

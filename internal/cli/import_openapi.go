@@ -20,7 +20,7 @@ import (
 
 func importCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "import", Short: "Write a Caddyfile and its test cases from a description of the tools"}
-	cmd.AddCommand(importOpenAPICommand())
+	cmd.AddCommand(importMCPCommand(), importOpenAPICommand())
 	return cmd
 }
 
@@ -36,7 +36,7 @@ and whatever the description does not list is denied.`,
 		Args:    cobra.ExactArgs(1),
 	}
 	p.addressFlags(cmd)
-	cmd.Flags().Lookup("upstream").Usage = "the API's `URL`, in place of the description's first server"
+	cmd.Flags().StringVar(&p.Upstream, "upstream", "", "the API's `URL`, in place of the description's first server")
 	cmd.Flags().StringVar(&p.Dir, "dir", "", "the `DIR` to write into (default: the current one)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		api, err := readInput(cmd, args[0], func(r io.Reader) (*openapi.API, error) {
@@ -99,11 +99,7 @@ func casesOf(api *openapi.API, base string) []byte {
 		}{method, base + example, expect})
 	}
 	for _, t := range api.Tools {
-		effect := "ask"
-		if t.ReadOnly {
-			effect = "read_only"
-		}
-		add(t.Method, t.Example, expectation{effect, t.Name})
+		add(t.Method, t.Example, expectation{expectedEffect(t.ReadOnly), t.Name})
 	}
 	add("PURGE", "/not-listed", expectation{"deny", policy.Unlisted})
 	return lines.Bytes()

@@ -37,6 +37,7 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"token":    caddyfileToken,
 	"route":    caddyfileRoute,
 	"comment":  caddyfileComment,
+	"isPlain":  func(upstream string) bool { return !strings.HasPrefix(upstream, "https:") }, // over TLS, Caddy sets Host by itself
 	"s3Region": s3Region,
 	"sh":       shellWord,
 	"host":     func(address string) (string, error) { host, _, err := net.SplitHostPort(address); return host, err },
@@ -84,12 +85,12 @@ func newLocalGate() *localGate {
 // flags are those that "serve" and "init" share.
 func (g *localGate) flags(cmd *cobra.Command) {
 	g.addressFlags(cmd)
+	cmd.Flags().StringVar(&g.Upstream, "upstream", g.Upstream, "the tool's `URL`")
 	cmd.Flags().BoolVar(&g.MCP, "mcp", false, "the tool is an MCP server")
 	cmd.PreRunE = g.checkFlags
 }
 
 func (g *localGate) addressFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&g.Upstream, "upstream", g.Upstream, "the tool's `URL`")
 	cmd.Flags().StringVar(&g.Listen, "listen", g.Listen, "the `ADDRESS` that agents call")
 	cmd.Flags().StringVar(&g.Console, "console", g.Console, "the `ADDRESS` that approvers use")
 	cmd.Flags().StringVar(&g.DataDir, "data-dir", g.DataDir, "the `DIR` for the store, its keys and the tokens")

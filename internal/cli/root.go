@@ -54,6 +54,7 @@ New here? Run "countersign demo".`,
 		serveCommand(runner),
 		initCommand(),
 		importCommand(),
+		connectCommand(),
 		explainCommand(runner),
 		tokenCommand(),
 	)...)

@@ -63,6 +63,9 @@ directory. For rules, several people or TLS, start from "init" instead.`,
 				fmt.Fprintf(cmd.ErrOrStderr(), "WARNING: %s is plain HTTP beyond this machine, so tokens and arguments can be read on the way.\n", address)
 			}
 		}
+		if dir := exposing(gate.Command, "", gate.DataDir); dir != "" {
+			fmt.Fprintf(cmd.ErrOrStderr(), "WARNING: the server is given %s, so through it an agent may read the approver's token. Name a place outside with --data-dir.\n", dir)
+		}
 		return gate.keepServing(cmd, "serve.txt")
 	}
 	return cmd
