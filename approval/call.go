@@ -74,6 +74,9 @@ type Call struct {
 	// The [Request.Likeness] of revision 1 and of the latest, or zero.
 	ProposedLikeness, Likeness Digest
 
+	// Redefined is set if the tool's definition has changed since the call was opened.
+	Redefined bool
+
 	// Uncollected is set if the gate ran the call by itself, until its agent is told how it ended.
 	Uncollected bool
 }
@@ -107,7 +110,7 @@ func Open(s *Step, ref string, p *Proposal, need Requirement) Call {
 		SHA256: p.SHA256.String(), Binding: p.Binding.String(),
 		Effect: c.Requirement.Effect, ApprovalsNeeded: c.Requirement.Approvals, Rule: need.Rule,
 		ReadOnly: c.ReadOnly, Continues: c.Continues, IdentitySource: p.AgentSource, TraceID: p.TraceID,
-		RunsOnApproval: c.RunsOnApproval(),
+		RunsOnApproval: c.RunsOnApproval(), DefinitionSHA256: need.Definition.String(),
 	})
 	c.count(s)
 	return c

@@ -65,6 +65,9 @@ func (c *Call) Approve(s *Step, p Person, seen Digest, reason string, t *Terms) 
 	if !c.State.Unspent() {
 		return ErrTooLate
 	}
+	if c.hasMissedChange(p, t) {
+		return ErrStale
+	}
 	if err := c.informed(t).CheckVoter(p); err != nil {
 		return err
 	}
@@ -86,6 +89,9 @@ func (c *Call) Edit(s *Step, p Person, seen Digest, edited Digests, reason strin
 	}
 	if edited == c.Current {
 		return c.Approve(s, p, seen, reason, t)
+	}
+	if c.hasMissedChange(p, t) {
+		return ErrStale
 	}
 	if err := t.CheckVoter(p); err != nil {
 		return err
@@ -133,6 +139,12 @@ func (c *Call) decidable(s *Step, seen Digest) error {
 	return nil
 }
 
+// hasMissedChange reports whether the person was last shown the call under another
+// definition of its tool. What a delegate shows people is its own word.
+func (c *Call) hasMissedChange(p Person, t *Terms) bool {
+	return t.Definition != c.Requirement.Definition || c.Redefined && p.Delegate == "" && !slices.Contains(c.ShownTo, p.Name)
+}
+
 func (c *Call) vote(s *Step, p Person, reason string, t *Terms) {
 	c.Votes = append(c.Votes, Vote{Person: p, At: s.Now, Reason: reason, Target: t.Target})
 	disposition := evidence.AsProposed
@@ -142,6 +154,7 @@ func (c *Call) vote(s *Step, p Person, reason string, t *Terms) {
 	c.record(s, p.attribute(evidence.Event{
 		Type: evidence.Approved, Approver: p.Name, Revision: c.Revision, Disposition: disposition,
 		SHA256: c.Current.SHA256.String(), Binding: c.Current.Binding.String(), Reason: reason,
+		DefinitionSHA256: t.Definition.String(),
 	}))
 	c.count(s)
 }

@@ -17,6 +17,7 @@ type Requirement struct {
 	Notify      []string        // whom the rule wants told
 	Provisional bool            // judged without the arguments, which will be judged when they come
 	Run         bool            // the gate sends the call once it is approved
+	Definition  Digest          // of the MCP tool, at a gate that pins tools
 
 	PendingTTL, ApprovalTTL time.Duration
 }
@@ -25,7 +26,7 @@ type Requirement struct {
 type Terms struct {
 	Requirement
 	Policy string // the digest of that policy
-	Target string // identifies the gate's upstreams: a vote holds only for those it was cast for
+	Target string // identifies the gate's upstreams, and any Definition: a vote holds only for those it was cast for
 
 	// Standing reports whether a person may approve today, and in which groups.
 	Standing func(Person) (groups []string, ok bool)
@@ -86,7 +87,7 @@ func (c *Call) informed(t *Terms) *Terms {
 		return t
 	}
 	known := *t
-	known.Requirement = c.Requirement
+	known.Requirement, known.Definition = c.Requirement, t.Definition
 	return &known
 }
 
@@ -95,14 +96,17 @@ func (c *Call) require(s *Step, need Requirement, policy string, voided []string
 	was := c.Requirement
 	need.Run = need.Run && was.Run // nobody who has seen the call was told otherwise
 	c.Requirement = need
-	if len(voided) == 0 && need.Run == was.Run && need.Effect == was.Effect && need.Approvals == was.Approvals &&
+	if need.Definition != was.Definition {
+		c.Redefined, c.ShownTo = true, nil
+	}
+	if len(voided) == 0 && need.Definition == was.Definition && need.Run == was.Run && need.Effect == was.Effect && need.Approvals == was.Approvals &&
 		need.Rule == was.Rule && need.Excluded == was.Excluded && slices.Equal(need.From, was.From) &&
 		need.PendingTTL == was.PendingTTL && need.ApprovalTTL == was.ApprovalTTL {
 		return
 	}
 	c.record(s, evidence.Event{
 		Type: evidence.Reassessed, Effect: need.Effect, ApprovalsNeeded: need.Approvals,
-		Rule: need.Rule, Voided: voided, PolicySHA256: policy, RunsOnApproval: c.RunsOnApproval(),
+		Rule: need.Rule, Voided: voided, PolicySHA256: policy, RunsOnApproval: c.RunsOnApproval(), DefinitionSHA256: need.Definition.String(),
 	})
 }
 

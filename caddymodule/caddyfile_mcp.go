@@ -25,6 +25,7 @@ func (m *mcpBlock) options() options {
 		"pass_method":           mcpOnly(list(&m.PassMethods, "JSON-RPC methods")),
 		"pass_hangup":           mcpOnly(flag(&m.PassHangup)),
 		"pass_oauth":            mcpOnly(flag(&m.PassOAuth)),
+		"pin_tools":             mcpOnly(flag(&m.PinTools)),
 		"token_in_url":          mcpOnly(flag(&m.TokenInURL)),
 		"trust_read_only_hints": mcpOnly(flag(&m.TrustReadOnlyHints)),
 		"mcp": func(d *caddyfile.Dispenser) error {

@@ -30,6 +30,8 @@ const (
 	Refused    Type = "refused"     // has a Ref only if the request named a call
 	Forwarded  Type = "forwarded"   // a read-only request
 	Hinted     Type = "hinted"      // an MCP server declared, or stopped declaring, a tool read-only
+	Pinned     Type = "pinned"      // a tool's definition was accepted: By a person, or else as the first that was seen
+	Redefined  Type = "redefined"   // a server listed a pinned tool in another way than before
 	Frozen     Type = "frozen"      // of the Gate or Agent named, or of everything
 	Unfrozen   Type = "unfrozen"    // lifts the freeze of the same scope
 	KeyRotated Type = "key_rotated" // a hand-over signed by the old key and the new
@@ -145,6 +147,8 @@ type Event struct {
 	RunsOnApproval bool   `json:"runs_on_approval,omitempty"` // proposed, reassessed, finished: approving the call runs it
 	Via            Via    `json:"via,omitempty"`              // started
 	TwinSHA256     string `json:"twin_sha256,omitempty"`      // started, via twin: of the arguments that came, which were not sent
+
+	DefinitionSHA256 string `json:"definition_sha256,omitempty"` // of an MCP tool's definition, at a gate that pins them
 }
 
 // memberNames has the name in a line of each field of [Event]. The encoder and

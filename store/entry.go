@@ -104,6 +104,10 @@ func (e *entry) Code(c *row.Codec) {
 	if c.Tagged(5, e.keep > 0) {
 		row.Number(c, &e.keep)
 	}
+	if c.Tagged(6, e.Redefined || e.Requirement.Definition != approval.Digest{}) {
+		c.Array(e.Requirement.Definition[:])
+		c.Flag(&e.Redefined)
+	}
 	c.Rest(&e.newer)
 }
 

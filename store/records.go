@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/store/internal/kv"
 )
 
@@ -65,14 +66,27 @@ func (s *Store) Take(r Record) (value []byte, err error) {
 // Change is given nil if there is none, and leaves the record alone by
 // returning an error. It runs on the store's writer, as a [Transition] does.
 func (s *Store) Swap(r Record, ttl time.Duration, change func(old []byte) ([]byte, error)) error {
+	return s.swap(r, ttl, func(old []byte) ([]byte, []evidence.Event, error) {
+		value, err := change(old)
+		return value, nil, err
+	})
+}
+
+// SwapRecorded is Swap for a lasting record whose change is evidence. The events, which must be of no call, commit with it.
+func (s *Store) SwapRecorded(r Record, change func(old []byte) ([]byte, []evidence.Event, error)) error {
+	return s.swap(r, 0, change)
+}
+
+func (s *Store) swap(r Record, ttl time.Duration, change func(old []byte) ([]byte, []evidence.Event, error)) error {
 	if len(r.Topic()) > maxRecordKey {
 		return fmt.Errorf("a record's kind and name are %w: at most %d bytes", ErrTooLarge, maxRecordKey)
 	}
 	return s.do(func(t *txn) error {
 		old := t.record(r)
 		var value []byte
+		var events []evidence.Event
 		err := s.catchBug(func() (err error) {
-			value, err = change(old)
+			value, events, err = change(old)
 			return err
 		})
 		switch {
@@ -84,6 +98,9 @@ func (s *Store) Swap(r Record, ttl time.Duration, change func(old []byte) ([]byt
 			t.putRecord(r, value, forever)
 		default:
 			t.putRecord(r, value, t.step.Now.Add(ttl))
+		}
+		for i := range events {
+			t.append(&events[i], 0)
 		}
 		t.topics = append(t.topics, r.Topic())
 		return nil

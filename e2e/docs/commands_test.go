@@ -39,7 +39,7 @@ func TestCommandsAndFlags(t *testing.T) {
 	var everyHelp string
 	for name, text := range help {
 		everyHelp += text
-		if name != "help" && !strings.Contains(text, "Available Commands:") && !strings.Contains(manual, "`"+name+"`") {
+		if name != "help" && name != "import" && !strings.HasPrefix(name, "completion ") && !strings.Contains(manual, "`"+name+"`") {
 			t.Errorf("docs/commands.md does not list %s", name)
 		}
 	}

@@ -20,7 +20,10 @@ import (
 )
 
 func TestTheConsoleAnswersAsDescribed(t *testing.T) {
-	tool := testkit.NewTool(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	tool := testkit.NewTool(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/mcp" {
+			fmt.Fprintf(w, `{"jsonrpc":"2.0","id":1,"result":{"tools":[{"name":"a","description":%q}]}}`, r.URL.RawQuery)
+		}
 		if r.URL.Path == "/broken" {
 			panic(http.ErrAbortHandler)
 		}
@@ -29,7 +32,13 @@ func TestTheConsoleAnswersAsDescribed(t *testing.T) {
 	g := testkit.Start(t, testkit.Config{
 		App: "postgres {env.DATABASE_URL}",
 		Env: []string{"DATABASE_URL=" + database.DSN(t)},
-		Site: `countersign payments {
+		Site: `countersign /mcp files {
+			mcp
+			pin_tools
+			max_body 1KiB
+			reverse_proxy ` + tool.Addr + `
+		}
+		countersign payments {
 			max_body 1KiB
 			tool large POST /large {
 				ask {
@@ -49,6 +58,7 @@ func TestTheConsoleAnswersAsDescribed(t *testing.T) {
 		c.do("stranger", "GET /calls", "", 401)
 	}
 	decide(t, c, g)
+	accept(t, c, g)
 	operate(t, c)
 	for pattern, operation := range c.operations {
 		route := strings.NewReplacer(api.Prefix, "", "{", "", "}", "").Replace(pattern)
@@ -137,6 +147,15 @@ func decide(t *testing.T, c *contract, g *testkit.Gate) {
 
 const always = "since=2000-01-01T00:00:00Z&until=2200-01-01T00:00:00Z"
 
+func accept(t *testing.T, c *contract, g *testkit.Gate) {
+	for _, description := range []string{"old", "new"} {
+		g.Send(t, testkit.Request{Path: "/mcp?" + description, Body: `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`}).Want(t, 200, "forwarded")
+	}
+	change := gjson.Get(c.do("audit", "GET /tools?gate=files&tool=a", "", 200), "changes.0")
+	c.do("dana", "POST /tools/accept", `{"gate":"files","tool":"a","sha256":`+change.Get("pinned_sha256").Raw+"}", 409)
+	c.do("dana", "POST /tools/accept", `{"gate":"files","tool":"a","sha256":`+change.Get("sha256").Raw+"}", 200)
+}
+
 func operate(t *testing.T, c *contract) {
 	c.do("ops", "POST /freeze", `{"gate":"payments","agent":"bot","reason":"A drill"}`, 200)
 	c.do("audit", "GET /freezes", "", 200)
@@ -168,7 +187,7 @@ func operate(t *testing.T, c *contract) {
 // compareTypes covers the members that no exchange above happens to have.
 func compareTypes(t *testing.T, c *contract) {
 	for _, v := range []any{
-		api.Approval{}, api.Attempt{}, api.Call{}, api.CallList{}, api.Decision{}, api.Freeze{}, api.FreezeList{},
+		api.Acceptance{}, api.ToolChange{}, api.ToolChangeList{}, api.Approval{}, api.Attempt{}, api.Call{}, api.CallList{}, api.Decision{}, api.Freeze{}, api.FreezeList{},
 		api.Node{}, api.NodeList{}, api.Note{}, api.Problem{}, api.Prunable{}, api.Prune{}, api.Pruned{}, api.Refusal{},
 		api.Revocation{}, api.Rotation{}, api.Round{}, api.SignInLink{}, api.Twin{}, api.Vote{},
 		api.Phrase{}, api.Preview{}, api.Pair{},

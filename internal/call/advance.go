@@ -25,7 +25,7 @@ type Advance struct {
 
 // Advance binds and judges the request that an advance approval describes, as
 // the gate will when that request comes.
-func (g *Gate) Advance(a *api.Approval) (*Advance, *api.Problem) {
+func (g *Gate) Advance(db *store.Store, a *api.Approval) (*Advance, *api.Problem) {
 	args, p := g.Expect(a)
 	if p != nil {
 		return nil, p
@@ -41,7 +41,7 @@ func (g *Gate) Advance(a *api.Approval) (*Advance, *api.Problem) {
 			proposed.SHA256, args.Proposed = digest, a.ProposedBody
 		}
 	}
-	j := g.Judge(args)
+	j := g.Judge(db, args)
 	s := subject(&proposed, j.Verdict, strings.HasPrefix(strings.ToLower(a.URL), "https:"))
 	s.CallID = a.CallID
 	return &Advance{j, args, approval.Proposal{Subject: s, Digests: proposed.Digests()}}, nil

@@ -33,6 +33,9 @@ type Inbound struct {
 	// Root returns the URL to which [CallsPath] is added to reach this gate. It is nil if no agent is waiting.
 	Root func() string
 
+	// Reassess brings open calls up to date after a change of pins. It is set if the gate has any.
+	Reassess func()
+
 	// If Request and Body were made from a stored call, Arrived is the request that
 	// came, and Edit is set if those are not the bytes that the agent proposed.
 	Arrived *http.Request

@@ -22,7 +22,8 @@ type Spec struct {
 	Protocol Protocol // nil is plain HTTP; its JSON form is part of the policy digest
 	Target   string   // names the gate's upstreams; a vote does not carry over to others
 
-	Stdio bool // the tool is a process, which takes each message on one line
+	PinTools bool // the protocol keeps the gate's [Gate.Pins]
+	Stdio    bool // the tool is a process, which takes each message on one line
 
 	// The headers that header_up sets or deletes, each perhaps with * at either end.
 	ProxyHeaders []string

@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/policy"
+	"github.com/countersign-proxy/countersign/internal/tooldef"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -23,6 +24,7 @@ type Judged struct {
 
 	request store.Request
 	denial  *api.Problem            // why these bytes may never run, if so
+	pin     *tooldef.Pin            // as it was when the request was judged; nil unless the gate pins tools
 	unbound func() []approval.Field // see [Draft.Passed]
 }
 
@@ -46,6 +48,8 @@ func (b *Bound) Judge() (*Judged, *Answer) {
 		defer b.Memory.Release() // nothing keeps the decoded content
 	}
 	verdict, content, invalid := b.verdict()
+	j.pin = g.pinOf(b.Store, binding)
+	verdict = suspend(verdict, j.pin)
 	req.Subject, req.Shadow = subject(binding, verdict, b.Request.TLS != nil), g.Options.Mode == Shadow
 	switch {
 	case invalid != nil && invalid.Code == string(Overloaded):
@@ -62,7 +66,7 @@ func (b *Bound) Judge() (*Judged, *Answer) {
 	if err := b.bindUser(id); err != nil {
 		return nil, j.storeFailed(err)
 	}
-	judgement := g.judgement(binding, verdict)
+	judgement := g.judgement(binding, verdict, j.pin)
 	req.Terms, j.denial = judgement.Terms, cmp.Or(invalid, judgement.Denial)
 	if j.denial != nil {
 		req.Barred, j.denial.SHA256 = approval.Code(j.denial.Code), req.SHA256.String()
@@ -129,7 +133,7 @@ func (j *Judged) revise(v policy.Verdict) error {
 	}
 	req.Subject.CallID, req.Subject.Continues, req.Subject.ReadOnly, req.Subject.Task = d.CallID, d.Continues, d.Verdict.ReadOnly, d.Task
 	j.unbound = d.Passed
-	req.Terms = j.Gate.judgement(d.Binding, d.Verdict).Terms
+	req.Terms = j.Gate.judgement(d.Binding, d.Verdict, j.pin).Terms
 	return nil
 }
 
@@ -141,14 +145,15 @@ type Judgement struct {
 }
 
 // Judge applies the policy to arguments that have been bound and checked.
-func (g *Gate) Judge(a *store.Arguments) Judgement {
-	return g.judgement(&a.Binding, g.Policy.Judge(g.decodedInput(a)))
+func (g *Gate) Judge(s *store.Store, a *store.Arguments) Judgement {
+	pin := g.pinOf(s, &a.Binding)
+	return g.judgement(&a.Binding, suspend(g.Policy.Judge(g.decodedInput(a)), pin), pin)
 }
 
-// Explain is Judge, with the rules that it tried.
+// Explain is Judge, with the rules that it tried. It takes every pin to hold.
 func (g *Gate) Explain(a *store.Arguments) (Judgement, []policy.Step) {
 	verdict, steps := g.Policy.Explain(g.decodedInput(a))
-	return g.judgement(&a.Binding, verdict), steps
+	return g.judgement(&a.Binding, verdict, nil), steps
 }
 
 // BodyFormat returns the format that the tool of a call declares with "body", or
@@ -177,13 +182,14 @@ func (g *Gate) input(a *store.Arguments) policy.Input {
 	}
 }
 
-func (g *Gate) judgement(b *approval.Binding, v policy.Verdict) Judgement {
+func (g *Gate) judgement(b *approval.Binding, v policy.Verdict, pin *tooldef.Pin) Judgement {
 	j := Judgement{Verdict: v, Terms: g.terms}
 	j.Terms.Requirement = approval.Requirement{
 		Effect: evidence.Ask, Approvals: v.Approvals, From: v.From, Rule: v.Rule, Notify: v.Notify,
 		Provisional: v.Provisional, PendingTTL: v.PendingTTL, ApprovalTTL: v.ApprovalTTL,
 		Run: v.Run && v.Effect == evidence.Ask && g.Options.Mode != Shadow && !HasCredential(b),
 	}
+	cover(&j.Terms, pin)
 	if v.NotOwner {
 		j.Terms.Excluded = g.People.Owner(b.Agent)
 	}

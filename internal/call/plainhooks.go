@@ -26,6 +26,9 @@ func (PlainHooks) Cancellation() ([]string, func() bool) { return nil, func() bo
 // Connect has nothing to do: each request stands alone.
 func (PlainHooks) Connect(Aside) (func(), *api.Problem) { return func() {}, nil }
 
+// Relist has nothing to ask for.
+func (PlainHooks) Relist(Aside) *api.Problem { return nil }
+
 // Amend changes nothing: the gate's part is in its headers.
 func (PlainHooks) Amend(*http.Response) {}
 

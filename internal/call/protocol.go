@@ -109,6 +109,9 @@ type Hooks interface {
 	// unbound headers to it. Unless it fails, disconnect is called after the reply.
 	Connect(Aside) (disconnect func(), _ *api.Problem)
 
+	// Relist asks the server for the called tool's definition, at a gate that pins tools.
+	Relist(Aside) *api.Problem
+
 	// Observe sees the tool's response before the agent does. If the request is
 	// gated, the observer must finish the attempt. Otherwise the attempt is nil,
 	// and the observer may be nil too.

@@ -138,7 +138,12 @@ func confirm(cmd *cobra.Command, call api.Call, d api.Decision) error {
 	for _, e := range d.End {
 		question += ", and end call " + e.Ref
 	}
-	fmt.Fprintf(out, "\n%s? [y/N] ", text.Line(question))
+	return ask(cmd, question)
+}
+
+// ask returns an error unless the person at the terminal says yes.
+func ask(cmd *cobra.Command, question string) error {
+	fmt.Fprintf(cmd.ErrOrStderr(), "\n%s? [y/N] ", text.Line(question))
 	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is no
 	if word := strings.ToLower(strings.TrimSpace(answer)); word != "y" && word != "yes" {
 		return errors.New("nothing was decided")

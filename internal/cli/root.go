@@ -64,6 +64,8 @@ New here? Run "countersign demo".`,
 		approveCommand(),
 		rejectCommand(),
 		revokeCommand(),
+		toolsCommand(),
+		acceptCommand(),
 		signInCommand(),
 	)
 	add("Work with evidence:",

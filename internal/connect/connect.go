@@ -155,7 +155,7 @@ func (r *Relay) post(ctx context.Context, message []byte, onReply func([]byte)) 
 // isLostSession is true only if the request may be sent again: a gated call that spent its approval may not.
 func isLostSession(res *http.Response) bool {
 	status := call.LabelsIn(res.Header).Status
-	return res.StatusCode == http.StatusNotFound && (status == call.Forwarded || status == call.Declined)
+	return res.StatusCode == http.StatusNotFound && (status == call.Forwarded || status == call.Declined || status == string(call.NotSent))
 }
 
 // renew opens a session in place of one that the server has lost, since a stdio client knows of none.

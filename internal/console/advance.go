@@ -40,7 +40,7 @@ func (s *Service) advance(who identity.Principal, p approval.Person, a *api.Appr
 	case !g.Options.Admits(a.Agent):
 		return nil, notAdmitted(g.Name, a.Agent)
 	}
-	v, problem := g.Advance(a)
+	v, problem := g.Advance(s.Store, a)
 	switch {
 	case problem != nil:
 		return nil, problem

@@ -46,6 +46,10 @@ func NewAPI(s *Service, resolve func(r *http.Request, placeholder string) string
 	a.route("POST /calls/{ref}/revoke", onCall(s.Revoke))
 	a.route("POST /calls/{ref}/note", onCall(s.Note))
 	a.route("POST /approvals", post(s.Advance))
+	a.route("GET /tools", reply(func(r *request) (api.ToolChangeList, error) {
+		return s.ToolChanges(r.who, r.URL.Query().Get("gate"), r.URL.Query().Get("tool"))
+	}))
+	a.route("POST /tools/accept", post(s.AcceptTool))
 	a.route("GET /freezes", reply(func(r *request) (api.FreezeList, error) { return s.Freezes(r.who) }))
 	a.route("POST /freeze", post(s.Freeze))
 	a.route("POST /unfreeze", post(s.Unfreeze))

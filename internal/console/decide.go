@@ -135,7 +135,7 @@ func (s *Service) judge(c *approval.Call, args *store.Arguments, edit []byte) (*
 		}
 		args = edited
 	}
-	j := g.Judge(args)
+	j := g.Judge(s.Store, args)
 	if j.Denial != nil {
 		return nil, nil, denied(j.Denial)
 	}
@@ -200,7 +200,7 @@ func (s *Service) refused(c *approval.Call, err error) error {
 		p = refusal(http.StatusConflict, string(c.State.Code()), "Too late: the call's state is %s.", c.State)
 	case errors.Is(err, approval.ErrStale):
 		p = refusal(http.StatusConflict, string(approval.BindingMismatch),
-			"The call is bound to something other than what you decided on, so nothing was decided. Look at it again.")
+			"The call, or its tool's definition, is not what you decided on, so nothing was decided. Look at it again.")
 	case errors.Is(err, approval.ErrNotInGroup), errors.Is(err, approval.ErrOwner), errors.Is(err, approval.ErrNotApprover):
 		p = refusal(http.StatusForbidden, "not_eligible", "This approval would not count: %s. Ask someone who may approve.", err)
 	case errors.Is(err, approval.ErrDelegateVoted):

@@ -32,6 +32,9 @@ func (x *exchange) receive(g *Gate) (in *call.Inbound, p *api.Problem) {
 	x.releaseStored()
 	x.stored = agentMemory{runtime: x.runtime, agent: in.Agent.Name}
 	in.Body, in.Stored = x.body, &x.stored
+	if g.PinTools {
+		in.Reassess = x.runtime.Reassess
+	}
 	if g.Options.Resume != "" {
 		in.Root = func() string { return g.Root(x.r) }
 	}

@@ -38,6 +38,7 @@ func Compile(spec call.Spec, rules policy.Config, mcpConfig *mcp.Config) (_ *cal
 	}
 	if mcpConfig != nil {
 		spec.Protocol, err = mcp.New(*mcpConfig)
+		spec.PinTools = mcpConfig.PinTools
 	}
 	if err == nil {
 		rules.Opaque = spec.Options.OpaquePaths
@@ -153,6 +154,13 @@ func (rt *Runtime) Settled() *Config {
 	rt.installing.RLock()
 	defer rt.installing.RUnlock()
 	return rt.Config()
+}
+
+// Reassess applies the policy in force to the open calls again.
+func (rt *Runtime) Reassess() {
+	if err := rt.reassessAll(rt.Config()); err != nil && rt.stopping.Err() == nil {
+		rt.Log.Warn("open calls will show a tool's change only when next used", "error", err)
+	}
 }
 
 // reassessAll applies a new config to the open calls, until another replaces it.

@@ -39,10 +39,13 @@ func (rt *Runtime) Serve(name string, w http.ResponseWriter, r *http.Request) {
 	x.endProgress()
 }
 
+// maxSuperseded bounds how often one request is judged again because its call, or its tool, has changed.
+const maxSuperseded = 8
+
 // serve returns the gate's own answer, or nil if the agent got the tool's reply.
 func (x *exchange) serve() (answer *call.Answer) {
 	var j *call.Judged
-	for {
+	for superseded := 0; ; {
 		g := x.runtime.Config().Gates[x.name]
 		if j == nil || g == nil || j.Gate != g.Gate || answer.Superseded {
 			j, answer = x.judge(g, j)
@@ -54,7 +57,11 @@ func (x *exchange) serve() (answer *call.Answer) {
 		switch {
 		case answer == nil:
 			return nil
-		case answer.Superseded, answer.Outdated && x.runtime.Settled().Gates[x.name] != g:
+		case answer.Superseded:
+			if superseded++; superseded > maxSuperseded {
+				return answer
+			}
+		case answer.Outdated && x.runtime.Settled().Gates[x.name] != g:
 			continue
 		case answer.Pending == nil || !x.wait(j, answer):
 			return answer
@@ -79,6 +86,9 @@ func (x *exchange) judge(g *Gate, earlier *call.Judged) (*call.Judged, *call.Ans
 
 // send finds the request's call and, if that lets it go, takes it to the tool.
 func (rt *Runtime) send(g *Gate, j *call.Judged, caller upstream.Caller) *call.Answer {
+	if answer := rt.checkPin(g, j, !j.Alone); answer != nil {
+		return answer
+	}
 	if answer := j.Find(); answer != nil {
 		return answer
 	}
@@ -98,8 +108,23 @@ func (rt *Runtime) send(g *Gate, j *call.Judged, caller upstream.Caller) *call.A
 			return j.Refuse(p)
 		}
 		defer disconnect()
+		if answer := rt.checkPin(g, j, true); answer != nil {
+			return answer
+		}
 	}
 	return upstream.Send(ctx, j, g.Proxy, caller, rt.Log)
+}
+
+// checkPin comes before each look at a call, so also between a held request's approval and its spend.
+func (rt *Runtime) checkPin(g *Gate, j *call.Judged, connected bool) *call.Answer {
+	switch {
+	case !j.IsPinned() || !g.IsOpenTo(rt.Store, j.Agent.Name):
+		return nil // it will be refused, and the server need not hear of it
+	case !connected:
+		return j.CheckPin(nil)
+	}
+	j.Reassess = rt.Reassess
+	return j.CheckPin(rt.aside(g, j))
 }
 
 func (rt *Runtime) aside(g *Gate, j *call.Judged) call.Aside {

@@ -3,6 +3,7 @@ package mcp
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -24,11 +25,27 @@ type amendment func(reply []byte) []byte
 
 // amend applies change to the replies in a response that have one of these ids.
 func amend(res *http.Response, change amendment, ids ...requestID) {
-	a := &amender{isStream: isEventStream(res.Header), change: change, ids: ids}
+	(&amender{change: change, ids: ids}).apply(res)
+}
+
+// amendAll applies change to every reply, and breaks the response off at one that it can't read.
+func amendAll(res *http.Response, change amendment) { (&amender{change: change, all: true}).apply(res) }
+
+var errUnreadable = errors.New("the server's message is too long, or has no single reading")
+
+func (a *amender) apply(res *http.Response) {
+	a.isStream = isEventStream(res.Header)
 	scrub.Rewrite(res, func(r io.Reader) io.Reader {
 		a.source = bufio.NewReader(r)
 		return a
 	})
+	if a.all && a.source == nil && res.ContentLength != 0 { // it is in a coding that the gate doesn't know
+		a.err = errUnreadable
+		res.Body = struct {
+			io.Reader
+			io.Closer
+		}{a, res.Body}
+	}
 }
 
 // amender holds back one message at a time: a JSON body, or an event of a stream.
@@ -37,6 +54,7 @@ type amender struct {
 	isStream bool
 	change   amendment
 	ids      []requestID
+	all      bool
 
 	ready   []byte
 	err     error
@@ -62,7 +80,9 @@ func (a *amender) next() (part []byte) {
 		var c byte
 		c, a.err = a.source.ReadByte()
 		if a.err != nil {
-			if a.isStream || a.tooLong {
+			if a.isStream && a.all {
+				return nil // some clients would take an unfinished event
+			} else if a.isStream || a.tooLong {
 				return part
 			}
 			return a.messages(part)
@@ -77,7 +97,16 @@ func (a *amender) next() (part []byte) {
 		}
 	}
 	a.tooLong = true
-	return part
+	return a.unread(part)
+}
+
+// unread returns what becomes of text that can't be amended.
+func (a *amender) unread(text []byte) []byte {
+	if !a.all || len(bytes.TrimSpace(text)) == 0 {
+		return text
+	}
+	a.err = errUnreadable
+	return nil
 }
 
 // endsEvent reports whether the stream's next byte ends a blank line.
@@ -110,7 +139,7 @@ func (a *amender) event(raw []byte) []byte {
 // messages amends one message, or those of a batch.
 func (a *amender) messages(text []byte) []byte {
 	if body.CheckJSON(text, maxAmendedDepth) != nil {
-		return text
+		return a.unread(text)
 	}
 	root := gjson.ParseBytes(text)
 	if !root.IsArray() {
@@ -124,7 +153,7 @@ func (a *amender) messages(text []byte) []byte {
 }
 
 func (a *amender) message(text []byte) []byte {
-	if gjson.GetBytes(text, "method").Exists() || !slices.Contains(a.ids, idOf(gjson.GetBytes(text, "id"))) {
+	if gjson.GetBytes(text, "method").Exists() || !a.all && !slices.Contains(a.ids, idOf(gjson.GetBytes(text, "id"))) {
 		return text
 	}
 	return a.change(text)

@@ -76,6 +76,12 @@ func (r *callRequest) Refusal(p *api.Problem) api.Response {
 	if r.Alone {
 		return r.PlainHooks.Refusal(p)
 	}
+	if r.challenge != nil && p.Code == string(call.NotSent) {
+		p.Status = r.challenge.Status
+		res := p.Response()
+		res.Header["Www-Authenticate"] = r.challenge.Header["Www-Authenticate"]
+		return res
+	}
 	if t := r.announceTask(p); t != nil {
 		return r.respond(http.StatusOK, response{Result: t})
 	}

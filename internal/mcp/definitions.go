@@ -2,14 +2,13 @@ package mcp
 
 import (
 	"net/http"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/tooldef"
 )
 
@@ -20,18 +19,29 @@ const maxList = 8 << 20
 type listObserver struct {
 	*replyReader
 	scrub func(string) string
+
+	// Of the latest page, once that is stored.
+	read  bool
+	names []string
+	next  string // its cursor
 }
 
 func (o *listObserver) ScrubWith(scrub func(string) string) { o.scrub = scrub }
 
-// observeLists stores what the replies with these ids say, before the agent sees them.
-func (r *request) observeLists(res *http.Response, ids []requestID) call.Observer {
+// observeLists stores what the wanted replies say, before the agent sees them.
+func (r *request) observeLists(res *http.Response, wanted func(requestID) bool) *listObserver {
 	o := &listObserver{scrub: func(s string) string { return s }}
 	o.replyReader = newReplyReader(res, annotationDepth, func(rep reply) {
-		if tools := rep.result.Get("tools"); slices.Contains(ids, rep.id) && tools.IsArray() {
+		if tools := rep.result.Get("tools"); wanted(rep.id) && tools.IsArray() {
 			r.recordHints(tools, o.isName)
+			page := o.definitions(tools)
 			// The error is ignored: if this write fails, the store accepts no calls either.
-			_ = r.Gate.Catalog(r.Store).Keep(o.definitions(tools), time.Now())
+			_ = r.Gate.Catalog(r.Store).Keep(page, time.Now())
+			o.next, o.names = strings.Clone(rep.result.Get("nextCursor").Str), nil
+			for _, d := range page {
+				o.names = append(o.names, d.Name)
+			}
+			o.read = r.pin(tooldef.Page{Tools: page, Last: o.next == ""}) == nil
 		}
 	})
 	o.messages.maxWhole = maxList

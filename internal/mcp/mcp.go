@@ -54,6 +54,10 @@ type Config struct {
 	// clients that can be given only a URL.
 	TokenInURL bool `json:"token_in_url,omitempty"`
 
+	// Hold each tool to the definition that was first seen, or that a person has
+	// since accepted. The gate asks for it before each call.
+	PinTools bool `json:"pin_tools,omitempty"`
+
 	// Treat an unlisted tool as read-only if the server's tools/list says it is.
 	TrustReadOnlyHints bool `json:"trust_read_only_hints,omitempty"`
 }

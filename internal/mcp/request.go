@@ -34,6 +34,9 @@ type callRequest struct {
 	round    *round        // nil unless the policy asks about the call or allows it
 	isTask   bool          // a call that it opens is a task
 	observer *callObserver // of its latest attempt
+
+	// If the server refused the gate's own request for want of a session or a token, only its status can tell the client so.
+	challenge *api.Response
 }
 
 // version is the revision that the client speaks, if it says.
@@ -50,6 +53,9 @@ type passHooks struct {
 }
 
 func (h *passHooks) Amend(res *http.Response) {
+	if h.config.PinTools && (h.lists != nil || h.resumes) && res.StatusCode < http.StatusMultipleChoices {
+		amendAll(res, h.pinnedOnly)
+	}
 	if h.firstPages != nil {
 		amend(res, listResumeTool, h.firstPages...)
 	}
@@ -63,7 +69,7 @@ func (h *passHooks) Observe(res *http.Response, _ *call.Attempt) call.Observer {
 	case h.resumes:
 		return h.observeResumed(res)
 	case h.lists != nil:
-		return h.observeLists(res, h.lists)
+		return h.observeLists(res, func(id requestID) bool { return slices.Contains(h.lists, id) })
 	}
 	return nil
 }

@@ -50,6 +50,7 @@ type frame struct {
 	CanSignOut         bool
 	Sections           []section
 	Pending            int
+	ChangedTools       int
 	Freezes            []api.Freeze
 }
 
@@ -61,6 +62,7 @@ func (h *Handler) frame(r *request) *frame {
 	// If the store has failed, the page that says so still needs a frame.
 	freezes, _ := h.service.Freezes(r.who)
 	f.Freezes = freezes.Freezes
+	f.ChangedTools, _ = h.service.ToolsToAccept(r.who)
 	f.Pending, _ = h.service.Pending(r.Context(), r.who)
 	return f
 }

@@ -94,6 +94,9 @@ func (h *Handler) routes() {
 	h.signedIn("POST /calls/{ref}/revoke", smallForm, h.revoke)
 	h.signedIn("POST /calls/{ref}/note", smallForm, h.note)
 
+	h.signedIn("GET /tools", 0, h.toolsPage)
+	h.signedIn("POST /tools/accept", smallForm, h.acceptTool)
+
 	h.signedIn("GET /evidence", 0, h.evidencePage)
 	h.signedIn("POST /evidence", smallForm, h.runCheck)
 	h.signedIn("POST /evidence/export", smallForm, h.downloadExport)

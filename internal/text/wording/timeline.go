@@ -62,6 +62,9 @@ func Narrate(e evidence.Event) Entry {
 		m.What, m.Detail = "Opened for "+e.Agent, assessment(e)
 	case evidence.Reassessed:
 		m.What, m.Detail = "The requirement changed", assessment(e)
+		if e.DefinitionSHA256 != "" {
+			m.Detail += " The tool’s definition is " + shortDigest(e.DefinitionSHA256) + "."
+		}
 		if len(e.Voided) > 0 {
 			m.Detail += " No longer counted: " + strings.Join(e.Voided, ", ") + "."
 		}
