@@ -99,6 +99,12 @@ func (b *Binding) Field(namespace, name string) string {
 	return ""
 }
 
+// HasCredential reports whether the binding covers a secret. It has only the
+// digest of that, so no request can run its call but one from the agent.
+func (b *Binding) HasCredential() bool {
+	return slices.ContainsFunc(b.Fields, func(f Field) bool { return f.Namespace == Credential })
+}
+
 // Digests is all that a call remembers of a request's bytes.
 type Digests struct {
 	SHA256  Digest // of the arguments

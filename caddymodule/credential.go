@@ -14,6 +14,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/credential"
 	"github.com/countersign-proxy/countersign/internal/upstream"
 )
@@ -63,7 +64,7 @@ func (g *Gate) guard(h *reverseproxy.Handler) (*upstream.Guard, error) {
 	if err := g.checkCredential(h); err != nil {
 		return nil, err
 	}
-	guard := &upstream.Guard{Credentials: g.headerSecrets(h), Entrance: entrance}
+	guard := &upstream.Guard{Credentials: g.headerSecrets(h)}
 	if kind := g.Credential.Kind(); kind != nil {
 		// A source checks what it reads later for itself, so it need not keep the filler.
 		var fill filler
@@ -118,8 +119,8 @@ var groupReference = regexp.MustCompile(`\$(\d+|\{\w+\})`)
 
 // entrance reads how an agent reached the gate. It believes X-Forwarded-Proto
 // and X-Forwarded-Host only from one of the server's trusted_proxies.
-func entrance(r *http.Request) upstream.Entrance {
-	e := upstream.Entrance{HTTPS: r.TLS != nil, Host: r.Host, Path: r.URL.EscapedPath()}
+func entrance(r *http.Request) call.Entrance {
+	e := call.Entrance{HTTPS: r.TLS != nil, Host: r.Host, Path: r.URL.EscapedPath()}
 	if original, ok := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request); ok {
 		e.Path = original.URL.EscapedPath()
 	}

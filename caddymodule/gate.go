@@ -99,7 +99,7 @@ func (g *Gate) register(ctx caddy.Context) error {
 	for _, warning := range built.Policy.Warnings() {
 		g.app.log.Warn(warning, "gate", g.Name)
 	}
-	g.app.config.Gates[g.Name] = &gate.Gate{Gate: built, Proxy: tool.Proxy, Expand: placeholder, Root: rootOf(g.app.routes, g.Name)}
+	g.app.config.Gates[g.Name] = &gate.Gate{Gate: built, Proxy: tool.Proxy, Expand: placeholder, Entrance: entrance, Root: rootOf(g.app.routes, g.Name)}
 	g.app.sources[g.Name] = string(source)
 	g.app.policies = append(g.app.policies, g.Config)
 	return g.app.fit()

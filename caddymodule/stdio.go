@@ -108,7 +108,7 @@ func (g *Gate) loadStdio(ctx caddy.Context) (*tool, error) {
 	s := value.(*stdioServer)
 	s.log.Store(slog.New(zapslog.NewHandler(ctx.Logger(g.app).Core(), zapslog.WithName(stdioLog))).With("gate", g.Name))
 	s.grace.Store(int64(cmp.Or(time.Duration(g.AnswerTimeout), call.DefaultAnswerTimeout)))
-	guard := &upstream.Guard{Credentials: []credential.Source{credential.Given(secrets)}, Entrance: entrance}
+	guard := &upstream.Guard{Credentials: []credential.Source{credential.Given(secrets)}}
 	return &tool{Proxy: upstream.Direct{Transport: upstream.Transport{Upstream: s.Server, Guard: guard}}, target: config.Target()}, nil
 }
 

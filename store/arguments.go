@@ -16,7 +16,7 @@ type Arguments struct {
 	Proposed []byte   // after an edit, the body that the agent sent, if it was seen
 	Dropped  []string // the names of headers that the tool will not get
 
-	// Passed is unbound headers of the call's first request, for a run that no request brings them to.
+	// Passed is unbound parts of the call's first request, for a run that no request brings them to.
 	Passed []approval.Field
 
 	// Likeness is that of a request with these arguments: see [approval.Request]. The call keeps it.
@@ -83,6 +83,24 @@ func (t *txn) keepArguments(e *entry, a *Arguments) {
 	plain := t.encode(make([]byte, 0, len(a.Body)+len(a.Proposed)+256), (*storedArguments)(a))
 	t.putRecord(Record{argumentsKind, e.Ref}, plain, forever)
 	e.arguments, e.size, e.touched = a.presence(), int64(len(plain)), true
+	e.passed = len(a.Passed) > 0
+}
+
+// completeArguments adds what only a request has to arguments that came another
+// way, as in an approval in advance. Proposed is the call as its agent sends it.
+func (t *txn) completeArguments(e *entry, proposed *Arguments) {
+	if e.passed || len(proposed.Passed) == 0 {
+		return
+	}
+	a := t.arguments(e.Ref)
+	if a == nil {
+		return
+	}
+	a.Passed = proposed.Passed
+	if e.Revision > 1 {
+		a.Proposed = proposed.Body
+	}
+	t.keepArguments(e, a)
 }
 
 // retireArguments follows the end of a call.

@@ -21,6 +21,8 @@ type entry struct {
 	size      int64         // of those, in bytes, when they were last kept
 	countedOn string        // the node under which [duplicates] counts it as running, if it does
 	keep      time.Duration // how long after its end its agent may still ask what became of it
+	passed    bool          // its [Arguments] have Passed
+	personal  bool          // it ran under a credential that its agent brought, and its reply may be kept
 	newer     string        // fields of a newer release
 
 	// As it was loaded; zero for a new call.
@@ -107,6 +109,10 @@ func (e *entry) Code(c *row.Codec) {
 	if c.Tagged(6, e.Redefined || e.Requirement.Definition != approval.Digest{}) {
 		c.Array(e.Requirement.Definition[:])
 		c.Flag(&e.Redefined)
+	}
+	if c.Tagged(7, e.passed || e.personal) {
+		c.Flag(&e.passed)
+		c.Flag(&e.personal)
 	}
 	c.Rest(&e.newer)
 }

@@ -116,7 +116,7 @@ func (t *txn) serve(v *visit) (Answer, error) {
 		a.Code = e.Answer(&t.step, &r.Request)
 	}
 	if a.Attempt != 0 {
-		e.keep = r.Keep
+		e.keep, e.personal = r.Keep, r.Replay && r.Arguments.Binding.HasCredential()
 		t.store.topology.started(t, e)
 	}
 	if e.Uncollected && e.State.Ended() && e.Gate == r.Subject.Gate && r.Via != evidence.ViaApproval {
@@ -126,6 +126,9 @@ func (t *txn) serve(v *visit) (Answer, error) {
 	wanted := e.State == approval.Pending || !e.State.Ended() && control.Gates[e.Gate].Keep > 0
 	if wanted && e.arguments != whole && r.Binding == e.Current.Binding {
 		t.keepArguments(e, &r.Arguments)
+	}
+	if e.State.Unspent() && r.Via == "" && r.Binding == e.Proposed.Binding {
+		t.completeArguments(e, &r.Arguments)
 	}
 	t.save(e)
 	return a, nil
@@ -149,6 +152,9 @@ func (t *txn) replay(e *entry, r *Request) []byte {
 	ranByItself := e.RunsOnApproval() && r.Via != evidence.ViaApproval
 	if !r.Replay && !ranByItself || e.State != approval.Responded {
 		return nil
+	}
+	if e.personal && !r.Arguments.Binding.HasCredential() {
+		return nil // a resume names the binding without showing that it has the credential
 	}
 	reply := t.record(Record{replyKind, e.Ref})
 	if reply == nil || !e.Replay(&t.step, &r.Request) {

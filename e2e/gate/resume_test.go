@@ -126,7 +126,6 @@ func TestAResumeMeetsEveryCheckThatARetryDoes(t *testing.T) {
 		"expired":         {status: "expired", gate: "approval_ttl 1s", change: func(t *testing.T, g rig, ref string) { g.AwaitState(t, ref, "expired") }},
 		"now denied":      {status: "denied", change: reload(setup{gate: "resume\ntool pay POST /pay {\ndeny\n}"})},
 		"now needs two":   {status: "pending", change: reload(setup{gate: "resume\ntool pay POST /pay {\nask {\napprovals 2\n}\n}"})},
-		"now read-only":   {status: "not_sent", change: reload(setup{gate: "resume\ntool pay POST /pay {\nread_only\n}"})},
 		"binds otherwise": {status: "binding_mismatch", gate: "bind_header X-Account", change: reload(setup{gate: "resume"})},
 		"not its gate":    {status: "denied", change: reload(setup{gate: "resume\nagents bot2"})},
 	} {
@@ -233,4 +232,55 @@ func TestWithoutResumeItsPathIsTheTools(t *testing.T) {
 		t.Error("the request joined the approved call")
 	}
 	g.tool.Want(t, "")
+}
+
+// These are the options that init writes.
+func TestAResumeWhereOtherHeadersAreBound(t *testing.T) {
+	g := start(t, setup{gate: "resume\nother_headers bind\nreplay_results 1h"})
+
+	t.Run("it waits as it prefers, and adds no header", func(t *testing.T) {
+		r := with(newCall(t), "X-Account", "7", "Prefer", "return=minimal")
+		ref := g.Send(t, r).Want(t, 428, "pending").Ref
+		g.Send(t, testkit.Request{Method: http.MethodHead, Path: calls + ref}).Want(t, 200, "status")
+		reply := g.Go(t, with(held(resumeOf(ref)), "X-Account", "8", "X-Other", "1"))
+		g.awaitWaiting(t, r)
+		g.Approve(t, "dana", ref)
+		(<-reply).Want(t, 200, "executed")
+		got := g.tool.Want(t, r.Path, refund)[0].Header
+		wantEqual(t, "the headers", fmt.Sprint(got["X-Account"], got["Prefer"], got["X-Other"]), "[7] [return=minimal] []")
+		g.Send(t, resumeOf(ref)).Want(t, 200, "replayed")
+	})
+
+	t.Run("one user's reply is not given to another", func(t *testing.T) {
+		r := with(newCall(t), "X-User-Token", "ann")
+		ref := g.Approved(t, r)
+		g.Send(t, with(resumeOf(ref), "X-User-Token", "ann")).Want(t, 200, "executed")
+		g.Restart(t)
+		g.Send(t, with(resumeOf(ref), "X-User-Token", "bob")).Want(t, 409, "already_executed")
+		g.Send(t, r).Want(t, 200, "replayed")
+		g.tool.Want(t, r.Path, refund)
+	})
+}
+
+func TestAHeldResumeIsNeverTakenForTheCall(t *testing.T) {
+	g := start(t, setup{gate: "resume"})
+	r := newCall(t)
+	ref := g.Send(t, r).Want(t, 428, "pending").Ref
+	reply := g.Go(t, held(resumeOf(ref)))
+	g.awaitWaiting(t, r)
+	g.Reload(t, setup{gate: "mode shadow"}.config(g.tool))
+	g.Approve(t, "dana", ref)
+	(<-reply).Want(t, 502, "not_sent")
+	g.tool.Want(t, "")
+	g.Send(t, r).Want(t, 200, "executed")
+}
+
+func TestACallWhoseToolHasBecomeReadOnlyIsStillResumedOnce(t *testing.T) {
+	g := start(t, setup{gate: "resume"})
+	ref := g.Approved(t, testkit.Request{Path: "/pay", Body: refund})
+	g.Reload(t, setup{gate: "resume\ntool pay POST /pay {\nread_only\n}"}.config(g.tool))
+	g.Send(t, resumeOf(ref)).Want(t, 200, "executed")
+	g.Send(t, resumeOf(ref)).Want(t, 409, "already_executed")
+	g.tool.Want(t, "", refund)
+	g.Check(t)
 }

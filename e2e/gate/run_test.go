@@ -1,6 +1,7 @@
 package gate_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -175,4 +176,26 @@ func TestRunOnApprovalIsRefusedWithAnAgentsCredential(t *testing.T) {
 	} {
 		g.TryReload(t, s.config(g.tool)).Want(t, 1, "on_approval run sends a call when its agent is gone")
 	}
+}
+
+func TestTheLinksInAKeptReplyLeadToTheGate(t *testing.T) {
+	t.Parallel()
+	tool := testkit.NewTool(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		link := fmt.Sprint("http://", r.Context().Value(http.LocalAddrContextKey), "/refunds/1")
+		w.Header().Set("Location", link)
+		w.Header().Set("Link", "<"+link+">")
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"url":%q}`, link)
+	}))
+	s := setup{gate: "on_approval run\nrewrite_urls"}
+	g := testkit.Start(t, testkit.Config{Site: "handle_path /pay/* {\n" + s.block("mounted", tool.Addr) + "\n}\nhandle {\n" + s.block("root", tool.Addr) + "\n}"})
+	for _, prefix := range []string{"", "/pay"} {
+		r := testkit.Request{Path: prefix + "/refunds", Body: refund}
+		g.AwaitState(t, g.Approved(t, r), "responded")
+		reply, want := g.Send(t, r).Want(t, 200, "replayed"), g.URL+prefix+"/refunds/1"
+		wantEqual(t, "Location", reply.Header.Get("Location"), want)
+		wantEqual(t, "Link", reply.Header.Get("Link"), "<"+want+">")
+		wantEqual(t, "the body", reply.Body, `{"url":"`+want+`"}`)
+	}
+	tool.Want(t, "/refunds", refund, refund)
 }

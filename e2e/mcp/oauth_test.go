@@ -186,12 +186,16 @@ func TestARefreshedTokenSpendsTheApproval(t *testing.T) {
 	for _, other := range []string{
 		token(users, ann.With("sub", "bob")),
 		token(users, ann.With("aud", "elsewhere")),
-		token(users, ann.With("exp", time.Now().Add(-time.Hour).Unix())),
 		token(strangers, ann.With("iss", users.Issuer)),
 		"Bearer ann", "",
 	} {
 		refusal(t, g.Send(t, as(r, other)), "binding_mismatch")
 		refusal(t, g.Send(t, as(resume(2, ref), other)), "binding_mismatch", "credential")
+	}
+	// Only a 401 makes a client refresh its token.
+	expired := token(users, ann.With("exp", time.Now().Add(-time.Hour).Unix()))
+	for _, late := range []testkit.Request{r, resume(2, ref), call(3, "retried", `{}`)} {
+		says(t, g.Send(t, as(late, expired)).Want(t, 401, "unauthenticated").Header.Get("WWW-Authenticate"), "Bearer")
 	}
 	g.ran(t, "retried")
 	refreshed := token(users, ann)

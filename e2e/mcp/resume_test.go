@@ -320,3 +320,37 @@ func TestALostSessionCostsNoApproval(t *testing.T) {
 	g.ran(t, "answered", `{}`)
 	g.Check(t)
 }
+
+// An approval in advance has no Mcp-Param headers, without which this server refuses a call.
+func TestAnEditThatWasApprovedInAdvanceIsResumed(t *testing.T) {
+	g := start(t, fileServer(true), "resume")
+	proposed, edited := file("a.txt", "x"), file("b.txt", "x")
+	_, err := g.Console("dana").DecideFirst(t.Context(), api.Approval{
+		Agent: "bot", CallID: "1", Gate: "tools", Tool: "write_file", URL: g.URL + "/mcp", Body: []byte(edited), ProposedSHA256: digest(proposed),
+	})
+	testkit.Must(t, err)
+	r := with(mirrored(call(1, "write_file", proposed, noTasks), "tools/call", "write_file"), "Mcp-Param-Path", "a.txt", "Countersign-Call-Id", "1")
+	ref := refusal(t, g.Send(t, r), "modified", resumeTool).Ref
+	g.ran(t, "write_file")
+	says(t, g.Send(t, mirrored(resume(2, ref, noTasks), "tools/call", resumeTool)).Want(t, 200, "executed").Body, "wrote b.txt")
+	g.ran(t, "write_file", edited)
+	g.Check(t)
+}
+
+func TestACredentialIsInNoKeptOrAmendedReply(t *testing.T) {
+	const key = "sk_live_only-the-gate-knows"
+	server := testkit.NewTool(t, scripted(func(gjson.Result) string { return `{"content":[{"type":"text","text":"` + key + `"}]}` }))
+	g := rig{testkit.Start(t, config(server.Addr+" {\nheader_up X-Key "+key+"\n}", "resume\nreplay_results 1h")), server}
+	edit := api.Decision{Decision: api.Approve, Body: []byte(`{"a":1}`)}
+	id, task := g.task(t, "task", `{}`)
+	g.Decide(t, "dana", task, edit)
+	ref := g.Send(t, call(1, "resumed", `{}`)).Ref
+	g.Decide(t, "dana", ref, edit)
+	for _, text := range []string{
+		g.awaitTask(t, id, "completed").Raw,
+		g.Send(t, resume(2, ref)).Want(t, 200, "executed").Body,
+		g.Send(t, resume(3, ref)).Want(t, 200, "replayed").Body,
+	} {
+		says(t, text, `"text":"[redacted]"`, "A person changed")
+	}
+}

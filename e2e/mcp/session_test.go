@@ -67,13 +67,18 @@ func TestASessionThatCannotBeOpenedCostsNoApproval(t *testing.T) {
 		}
 		server.ServeHTTP(w, r)
 	}), "resume")
-	ref := g.approved(t, with(call(1, "write_file", file("a", "b")), "Mcp-Session-Id", "long gone"))
+	ref := g.approved(t, with(call(1, "write_file", file("a", "b")), "Mcp-Session-Id", "long gone", "Idempotency-Key", "k1"))
 	overHTTP := testkit.Request{Method: "POST", Path: "/.countersign/calls/" + ref + "/resume"}
 	says(t, g.Send(t, overHTTP).Want(t, 502, "not_sent").Body, "status 503")
 	g.ran(t, "write_file")
 	up.Store(true)
 	says(t, g.Send(t, overHTTP).Want(t, 200, "executed").Body, "wrote a")
 	g.ran(t, "write_file", file("a", "b"))
+	for _, r := range g.server.Received("") {
+		if method, key := gjson.Get(r.Body, "method").Str, r.Header.Get("Idempotency-Key"); (method == "tools/call") != (key == "k1") {
+			t.Errorf("%s %s has the key %q", r.Method, method, key)
+		}
+	}
 }
 
 func TestTheGateResumesItsOwnStream(t *testing.T) {

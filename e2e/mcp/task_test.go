@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -193,4 +194,38 @@ func TestTheOfficialTasksClient(t *testing.T) {
 	c.cancel()
 	g.AwaitState(t, ref, "revoked")
 	g.ran(t, "refund", amount(1))
+}
+
+func TestATaskWhoseGateChangesBeforeItRuns(t *testing.T) {
+	g := start(t, plain, "resume")
+	for _, tc := range []struct{ tool, options, status, says string }{
+		{"forbidden", "tool forbidden {\ndeny\n}", "working", "now forbid"},
+		{"stricter", "tool stricter {\nask {\napprovals 2\n}\n}", "working", "waiting for a person"},
+		{"personal", "pass_oauth", "working", "Send the request itself"},
+		{"harmless", "tool harmless {\nread_only\n}", "completed", "done"},
+	} {
+		t.Run(tc.tool, func(t *testing.T) {
+			g.Reload(t, config(g.server.Addr, "resume"))
+			id, ref := g.task(t, tc.tool, `{}`)
+			g.Run(t, "ops", "freeze").Want(t, 0)
+			g.Approve(t, "dana", ref)
+			says(t, g.awaitTask(t, id, "working").Raw, "has not run", "frozen")
+			g.Reload(t, config(g.server.Addr, "resume\n"+tc.options))
+			g.Run(t, "ops", "unfreeze").Want(t, 0)
+			says(t, g.awaitTask(t, id, tc.status).Raw, tc.says)
+			if tc.status == "completed" {
+				g.ran(t, tc.tool, `{}`)
+				return
+			}
+			if tc.tool != "stricter" {
+				testkit.Eventually(t, "the gate to log why", func() bool {
+					return regexp.MustCompile("could not be run.*" + ref).MatchString(g.Output())
+				})
+			}
+			g.Send(t, aboutTask("tasks/cancel", id, takesTasks))
+			g.awaitTask(t, id, "cancelled")
+			g.ran(t, tc.tool)
+		})
+	}
+	g.Check(t)
 }

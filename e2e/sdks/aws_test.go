@@ -158,3 +158,18 @@ func TestBoto3ShowsTheMessageInEachProtocol(t *testing.T) {
 	w.wantAnswers(t, "denied", 8)
 	w.tool.Want(t, "")
 }
+
+// The gate signs these uploads with no request from boto3 to take anything from.
+func TestBoto3UploadsRunOnApproval(t *testing.T) {
+	t.Parallel()
+	w := start(t, "AWS", "https", s3API(), "opaque_paths", "opaque_paths\non_approval run")
+	boto3 := w.python(t, testkit.Token("bot"))
+	for _, more := range []string{`Body=b"x" * 3_000_000`, `Body=__import__("gzip").compress(b"{}", mtime=0), ContentEncoding="gzip"`} {
+		put := boto3.doing(`client.put_object(Bucket="reports", Key="é//a b", ` + more + `)`)
+		w.AwaitState(t, w.Approve(t, "dana", w.pending(t, put())).Ref, "responded")
+		put().succeeds(t)
+		boto3(`client.get_object(Bucket="reports", Key="é//a b")["Body"].read() == dict(`+more+`)["Body"]`).is(t, "true")
+	}
+	w.wantAnswers(t, "replayed", 2)
+	w.wantWrites(t, 2)
+}

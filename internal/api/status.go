@@ -12,6 +12,7 @@ type Status struct {
 	ResumeURL      string    `json:"resume_url,omitempty"`
 	ExpiresAt      time.Time `json:"expires_at,omitzero"`   // pending, approved
 	Reason         string    `json:"reason,omitempty"`      // rejected, revoked, expired
+	Barred         string    `json:"barred,omitempty"`      // approved: why the gate does not run it by itself
 	ToolStatus     int       `json:"tool_status,omitempty"` // responded
 
 	// If an edit was approved: its digest and, while the gate has them, its bytes.

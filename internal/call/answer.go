@@ -207,7 +207,10 @@ func describeRun(p *api.Problem, c *approval.Call, differs bool) {
 			p.Detail += fmt.Sprintf(" The tool answered with status %d.", p.ToolStatus)
 		}
 	}
-	if differs {
+	switch {
+	case differs && c.CallID != "":
 		p.Detail += " This request differs from the one that was sent under this call ID: these bytes did not run."
+	case differs && c.Revision > 1:
+		p.Detail += " A person edited it first, so it was sent with the approved arguments."
 	}
 }

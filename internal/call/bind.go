@@ -30,6 +30,9 @@ type Inbound struct {
 	Memory  Memory // charged while the body is decoded; may be nil
 	Stored  Memory // charged for what is read from the store, until the request is answered
 
+	// Entrance returns how the agent reached the gate with the request that arrived.
+	Entrance func(*http.Request) Entrance
+
 	// Root returns the URL to which [CallsPath] is added to reach this gate. It is nil if no agent is waiting.
 	Root func() string
 

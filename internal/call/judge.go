@@ -54,8 +54,8 @@ func (b *Bound) Judge() (*Judged, *Answer) {
 	switch {
 	case invalid != nil && invalid.Code == string(Overloaded):
 		return nil, j.Refuse(invalid) // that is no judgement, so shadow mode has none to record
-	case verdict.Effect == policy.Forward && extra == nil && (invalid == nil || req.Shadow):
-		return j, nil
+	case verdict.Effect == policy.Forward && extra == nil && (invalid == nil || req.Shadow) && b.Arrived == nil:
+		return j, nil // a stored call is spent even if its tool has become read-only, so that it ends
 	}
 	id, badID := b.callID(content, invalid == nil && saysJSON(binding))
 	req.Subject.CallID, invalid = id, cmp.Or(extra, b.refuseLoss(), invalid, badID)
@@ -63,8 +63,8 @@ func (b *Bound) Judge() (*Judged, *Answer) {
 		return nil, j.Refuse(invalid)
 	}
 
-	if err := b.bindUser(id); err != nil {
-		return nil, j.storeFailed(err)
+	if answer := j.bindUser(id); answer != nil {
+		return nil, answer
 	}
 	judgement := g.judgement(binding, verdict, j.pin)
 	req.Terms, j.denial = judgement.Terms, cmp.Or(invalid, judgement.Denial)
@@ -187,7 +187,7 @@ func (g *Gate) judgement(b *approval.Binding, v policy.Verdict, pin *tooldef.Pin
 	j.Terms.Requirement = approval.Requirement{
 		Effect: evidence.Ask, Approvals: v.Approvals, From: v.From, Rule: v.Rule, Notify: v.Notify,
 		Provisional: v.Provisional, PendingTTL: v.PendingTTL, ApprovalTTL: v.ApprovalTTL,
-		Run: v.Run && v.Effect == evidence.Ask && g.Options.Mode != Shadow && !HasCredential(b),
+		Run: v.Run && v.Effect == evidence.Ask && g.Options.Mode != Shadow && !b.HasCredential(),
 	}
 	cover(&j.Terms, pin)
 	if v.NotOwner {

@@ -78,7 +78,7 @@ func (PlainHooks) Observe(res *http.Response, a *Attempt) Observer {
 	if d.room > 0 {
 		head := replyHead{res.StatusCode, http.Header{}}
 		for name, values := range res.Header {
-			if strings.HasPrefix(name, "Content-") || name == "Location" || name == "Etag" || name == "Last-Modified" {
+			if strings.HasPrefix(name, "Content-") || name == "Location" || name == "Link" || name == "Etag" || name == "Last-Modified" {
 				head.Header[name] = values
 			}
 		}

@@ -20,7 +20,7 @@ func (j *Judged) HoldFor(c *approval.Call) time.Duration {
 	}
 	o := &j.Gate.Options
 	limit := time.Duration(o.MaxHold)
-	for preference := range strings.SplitSeq(strings.Join(j.Request.Header["Prefer"], ","), ",") {
+	for preference := range strings.SplitSeq(strings.Join(j.AsArrived().Header["Prefer"], ","), ",") {
 		if seconds, ok := waitSeconds(preference); ok {
 			return time.Duration(min(seconds, limit.Seconds()) * float64(time.Second))
 		}

@@ -43,7 +43,7 @@ func (b *Bound) route(path string) (*Judged, *Answer) {
 		return nil, b.Refuse(Problem(BadRequest, "This request takes no body: the gate has the call's bytes. To run other bytes, ask for them as a new call."))
 	case resumes && method == http.MethodPost:
 		return b.resume(ref)
-	case !resumes && method == http.MethodGet:
+	case !resumes && (method == http.MethodGet || method == http.MethodHead):
 		return nil, b.status(ref)
 	case !resumes && method == http.MethodDelete:
 		return nil, b.withdraw(ref)
@@ -167,7 +167,7 @@ func (b *Bound) describe(c *approval.Call) *Answer {
 	}
 	switch {
 	case c.State.Unspent():
-		s.ExpiresAt = c.Due()
+		s.ExpiresAt, s.Barred = c.Due(), b.barred(c)
 	case c.State == approval.Responded:
 		s.ToolStatus = c.Outcome.Status
 	case c.State == c.Stop.State:

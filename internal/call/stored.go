@@ -33,10 +33,40 @@ func (g *Gate) Stored(ctx context.Context, s *store.Store, c *approval.Call, mem
 	}
 	in := &Inbound{Gate: g, Store: s, Agent: identity.Principal{Name: c.Agent}, Request: r.WithContext(ctx), Ref: c.Ref, Stored: memory}
 	b := in.unread()
-	if !g.KnowsAgent(c.Agent) {
-		return nil, b.Refuse(Problem(Unauthenticated, "The gate no longer knows this call's agent, so the call did not run."))
+	if p := g.cannotRunAlone(c); p != nil {
+		return nil, b.Refuse(p)
 	}
 	return b.fromStore(c, evidence.ViaApproval)
+}
+
+// cannotRunAlone returns a problem if a reload has left the gate unable to send the call by itself.
+func (g *Gate) cannotRunAlone(c *approval.Call) *api.Problem {
+	switch {
+	case !g.KnowsAgent(c.Agent):
+		return Problem(Unauthenticated, "The gate no longer knows this call's agent, so the call did not run.")
+	case g.needsAgent() != "":
+		return Problem(NotSent, "The gate has changed, and now needs something that only the agent's own request brings, so the call did not run. Send the request itself.")
+	}
+	return nil
+}
+
+// barred says why the gate does not run an approved call that it is to run by
+// itself. It is empty if the gate knows of no reason.
+func (in *Inbound) barred(c *approval.Call) string {
+	g := in.Gate
+	if c.State != approval.Approved || !c.RunsOnApproval() {
+		return ""
+	}
+	if err := in.Store.Admits(g.Name, c.Agent, g.terms.Policy); errors.Is(err, store.ErrFrozen) {
+		return "An operator has frozen the gate. The call will run once the freeze is lifted, unless it expires first. Tell the user."
+	}
+	if p := g.cannotRunAlone(c); p != nil {
+		return p.Detail
+	}
+	if args, p := in.load(c.Ref); p == nil && g.Judge(in.Store, args).Denial != nil {
+		return "The rules have changed, and now forbid this call. It will expire unless they change again. Tell the user."
+	}
+	return ""
 }
 
 // unread returns the request as one that no protocol has read.
@@ -54,6 +84,10 @@ func (b *Bound) fromStore(c *approval.Call, via evidence.Via) (*Judged, *Answer)
 	}
 	in := *b.Inbound
 	in.Arrived, in.Request, in.Alone = b.AsArrived(), b.storedRequest(c, args, via), len(b.Body) == 0 && via != evidence.ViaTwin
+	if via == evidence.ViaApproval {
+		// No request arrived, so the reply's links are for the one that opened the call.
+		in.Arrived, in.Entrance = in.Request, func(*http.Request) Entrance { return entranceIn(args.Passed) }
+	}
 	in.Body = g.Protocol.Write(args, in.Request.Header, b.Body)
 	bound, answer := in.Bind()
 	if answer != nil {
@@ -63,8 +97,8 @@ func (b *Bound) fromStore(c *approval.Call, via evidence.Via) (*Judged, *Answer)
 	switch {
 	case answer != nil:
 		return nil, answer
-	case !j.Gated: // it has no spend to make it run once
-		return nil, j.Refuse(Problem(NotSent, "The gate has changed, and this call no longer needs an approval. Send the request itself."))
+	case !j.Gated: // it would have no spend to make it run once
+		return nil, j.Refuse(Problem(NotSent, "The gate has changed, and no longer takes this request for a call. Send the request itself."))
 	case j.request.Binding != args.Binding.Digest():
 		return nil, j.Refuse(Problem(approval.BindingMismatch, "This call was made with a credential that this request lacks, or the gate binds other headers than it did, so the call did not run. Send the same credential, or the original request."))
 	}
@@ -88,7 +122,8 @@ func (g *Gate) ReplyLifetime() time.Duration {
 }
 
 // replaysByRef reports whether a resume may get a stored reply. Once a call has
-// ended, nothing shows whose credential it ran under.
+// ended, nothing shows whose credential it ran under. The store withholds the reply
+// of each call that had one, but does not know that of the first release's calls.
 func (g *Gate) replaysByRef() bool { return g.Options.ReplayResults > 0 && !g.bindsCredential() }
 
 // load returns a call's arguments, and charges the agent for their memory.
@@ -152,7 +187,7 @@ func ofCall(name string) bool {
 	return name == idempotencyKey || name == "Content-Type" || name == CallIDHeader
 }
 
-// passed returns what a later attempt may need of the headers that are not bound.
+// passed returns what a later attempt may need of the request, beside what is bound.
 func (b *Bound) passed(runs bool, byProtocol func() []approval.Field) (fields []approval.Field) {
 	g := b.Gate
 	if !runs && g.Options.Resume == "" && !g.Options.IgnoreIdempotencyKey {
@@ -160,6 +195,9 @@ func (b *Bound) passed(runs bool, byProtocol func() []approval.Field) (fields []
 	}
 	if byProtocol != nil {
 		fields = byProtocol()
+	}
+	if runs {
+		fields = append(fields, b.Entrance(b.Request).fields()...)
 	}
 	for name, values := range b.Header {
 		// A kept reply must suit whoever collects it, so the gate asks for no encoding.
@@ -186,10 +224,4 @@ func (j *Judged) useFirstKey() *Answer {
 		}
 	}
 	return nil
-}
-
-// HasCredential reports whether a binding covers a secret. The store has only its
-// digest, so no request can run that call but one from its agent.
-func HasCredential(b *approval.Binding) bool {
-	return slices.ContainsFunc(b.Fields, func(f approval.Field) bool { return f.Namespace == approval.Credential })
 }

@@ -127,10 +127,9 @@ func (m *agentMemory) Reserve(n int64) bool {
 	return m.runtime.memory.take(&m.share, m.agent, n, m.runtime.Config().MaxInFlight)
 }
 
-func (m *agentMemory) Release() { m.runtime.memory.release(&m.share) }
-
-func (x *exchange) releaseStored() {
-	if x.stored.share.size > 0 {
-		x.stored.Release()
+// Release is free if nothing is reserved, as for most requests.
+func (m *agentMemory) Release() {
+	if m.share.size > 0 {
+		m.runtime.memory.release(&m.share)
 	}
 }

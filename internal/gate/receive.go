@@ -29,17 +29,15 @@ func (x *exchange) receive(g *Gate) (in *call.Inbound, p *api.Problem) {
 			p = g.TooLarge()
 		}
 	}
-	x.releaseStored()
+	x.stored.Release()
 	x.stored = agentMemory{runtime: x.runtime, agent: in.Agent.Name}
-	in.Body, in.Stored = x.body, &x.stored
+	x.decoded = x.stored
+	in.Body, in.Stored, in.Memory, in.Entrance = x.body, &x.stored, &x.decoded, g.Entrance
 	if g.PinTools {
 		in.Reassess = x.runtime.Reassess
 	}
 	if g.Options.Resume != "" {
 		in.Root = func() string { return g.Root(x.r) }
-	}
-	if in.Request.Header["Content-Encoding"] != nil {
-		in.Memory = &agentMemory{runtime: x.runtime, agent: in.Agent.Name}
 	}
 	return in, p
 }

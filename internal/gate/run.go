@@ -47,6 +47,7 @@ func (rt *Runtime) runApproved() {
 		case <-r.freed:
 		case <-again:
 		case <-rt.installed:
+			r.forgetRefusals()
 		case <-rt.Stopping():
 			return
 		}
@@ -77,6 +78,13 @@ func (r *runner) startDue() (left bool) {
 	return len(refs) > 0
 }
 
+// forgetRefusals follows a reload, which may have removed their cause.
+func (r *runner) forgetRefusals() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clear(r.refused)
+}
+
 // backedOff reports whether it is time for another try, after that many.
 func backedOff(tries int, last time.Time) bool {
 	return tries == 0 || time.Since(last) >= min(time.Second<<min(tries, 16), maxBackoff)
@@ -84,6 +92,7 @@ func backedOff(tries int, last time.Time) bool {
 
 func (r *runner) start(ref string) {
 	c, err := r.Store.Call(ref)
+	// A decline counts twice, since a call has few of them and a rate limit takes time to pass.
 	if err != nil || c.State != approval.Approved || !backedOff(c.Attempts+c.Declined, c.StartedAt) {
 		return
 	}
@@ -122,8 +131,11 @@ func (r *runner) run(g *Gate, c *approval.Call) (refused bool) {
 	if answer == nil {
 		return false
 	}
-	if answer.Unrecorded != nil && answer.Status != string(call.Frozen) {
+	unrecorded := answer.Unrecorded != nil && answer.Status != string(call.Frozen)
+	if unrecorded {
 		r.Store.Refuse(*answer.Unrecorded)
+	}
+	if unrecorded || answer.Status == string(approval.Denied) || answer.Status == string(approval.PolicyError) {
 		r.Log.Warn("an approved call could not be run, and will be tried again", "gate", c.Gate, "ref", c.Ref, "code", answer.Status, "detail", answer.Problem.Detail)
 	}
 	return true

@@ -28,7 +28,10 @@ type Gate struct {
 	*call.Gate
 	Proxy  upstream.Proxy
 	Expand func(r *http.Request, placeholder string) string // for agent_from
-	Root   func(r *http.Request) string                     // see [call.Inbound]
+
+	// See [call.Inbound].
+	Entrance func(r *http.Request) call.Entrance
+	Root     func(r *http.Request) string
 }
 
 // Compile completes a spec with its rules and, unless mcpConfig is nil, with MCP.

@@ -23,6 +23,7 @@ type exchange struct {
 	upload  *upload // in place of a body that is over max_body
 	memory  share
 	stored  agentMemory // for the bytes of a call that it resumes
+	decoded agentMemory // for a body's content, while the rules read it
 	hold    *hold       // nil until the request first waits
 }
 
@@ -78,6 +79,9 @@ func (x *exchange) judge(g *Gate, earlier *call.Judged) (*call.Judged, *call.Ans
 		return nil, earlier.Refuse(p)
 	case p != nil:
 		return nil, call.Refuse(x.name, in.Agent.Name, x.r, p)
+	case earlier != nil && g.Options.Resume == "" && (earlier.Arrived != nil || earlier.Message.Instead != nil):
+		// Or the resume itself would be taken for the call's request.
+		return nil, earlier.Refuse(call.Problem(call.NotSent, "The gate has changed, and no longer resumes calls, so the call did not run. Send the original request."))
 	case earlier != nil:
 		in.Ref = earlier.Ref
 	}
@@ -154,5 +158,5 @@ func (x *exchange) Label(l call.Labels) {
 func (x *exchange) release() {
 	x.endHold()
 	x.runtime.memory.release(&x.memory)
-	x.releaseStored()
+	x.stored.Release()
 }

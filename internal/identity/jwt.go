@@ -87,20 +87,20 @@ func (i *jwtIssuer) authenticate(ctx context.Context, raw string) (Principal, er
 	return Principal{Name: agent, Role: Agent, Source: SourceJWT + ":" + i.Issuer}, nil
 }
 
-// Bearer returns whom the token in these values of Authorization speaks for. Both
-// are empty unless it is one JWT that a jwt_issuer's keys verify now.
-func (d *Directory) Bearer(ctx context.Context, values []string) (issuer, subject string) {
+// Bearer returns whom the token in these values of Authorization speaks for. It
+// returns an error unless that is one JWT that a jwt_issuer's keys verify now.
+func (d *Directory) Bearer(ctx context.Context, values []string) (issuer, subject string, _ error) {
 	if len(values) != 1 {
-		return "", ""
+		return "", "", ErrNoCredential
 	}
 	scheme, raw := cutScheme(values[0])
 	i, _ := d.issuerOf(raw)
 	if scheme != "bearer" || i == nil {
-		return "", ""
+		return "", "", ErrNoCredential
 	}
 	token, err := i.remote.verify(ctx, raw, i.Audience)
 	if err != nil {
-		return "", ""
+		return "", "", err
 	}
-	return i.Issuer, token.Subject
+	return i.Issuer, token.Subject, nil
 }

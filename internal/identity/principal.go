@@ -2,6 +2,7 @@ package identity
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 )
 
@@ -58,6 +59,7 @@ func (p Principal) Ambient() bool { return p.Source == SourceCertificate || p.So
 var (
 	ErrNoCredential  = errors.New("no credential")
 	ErrBadCredential = errors.New("the credential is not valid")
+	ErrExpired       = fmt.Errorf("%w: the JWT has expired", ErrBadCredential)
 	ErrForbidden     = errors.New("not allowed") // known, but not in this role
 	ErrUnavailable   = errors.New("the identity provider can't be reached")
 	ErrAmbient       = errors.New("a browser may have added this Basic credential by itself, for a page on another origin")

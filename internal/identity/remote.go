@@ -195,7 +195,7 @@ func (p *remote) verify(ctx context.Context, raw, audience string) (*oidc.IDToke
 	config := &oidc.Config{ClientID: audience, SupportedSigningAlgs: []string{header.Algorithm}, Now: p.now}
 	token, err := oidc.NewVerifier(p.issuer, &keys, config).Verify(ctx, raw)
 	if _, expired := errors.AsType[*oidc.TokenExpiredError](err); expired {
-		return nil, fmt.Errorf("%w: the JWT has expired", ErrBadCredential)
+		return nil, ErrExpired
 	} else if err != nil {
 		return nil, fmt.Errorf("%w: %.200s", ErrBadCredential, err.Error())
 	}

@@ -88,6 +88,11 @@ func (a *amender) next() (part []byte) {
 			return a.messages(part)
 		}
 		part = append(part, c)
+		if len(part) == 1 && c == '\n' && a.afterCR {
+			// It belongs to the event before, and a client waits for it before it reads that.
+			a.afterCR = false
+			return part
+		}
 		if a.isStream && a.endsEvent(c) {
 			if !a.tooLong {
 				part = a.event(part)

@@ -43,6 +43,27 @@ func TestAmend(t *testing.T) {
 	}
 }
 
+// A client that has read a CR waits to see whether an LF follows, and the server may be waiting for that client.
+func TestAmendHoldsBackNoPartOfAWholeEvent(t *testing.T) {
+	const question = `data: {"id":7,"method":"elicitation/create"}` + "\r\n\r\n"
+	res := &http.Response{
+		StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {eventStream}}, ContentLength: -1,
+		Body: io.NopCloser(io.MultiReader(strings.NewReader(question), readerFunc(func([]byte) (int, error) {
+			t.Error("it waits for the next event")
+			return 0, io.EOF
+		}))),
+	}
+	amend(res, func(m []byte) []byte { return m }, "1")
+	got := make([]byte, len(question))
+	if _, err := io.ReadFull(res.Body, got); err != nil || string(got) != question {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
 func TestRemirror(t *testing.T) {
 	for _, tc := range []struct{ header, value, proposed, edited, want string }{
 		{"Region", "eu", `{"to":{"r":"eu"}}`, `{"n":1,"to":{"r":"us"}}`, "us"},

@@ -71,9 +71,9 @@ func errorResultOf(p *api.Problem, version string) *errorResult {
 }
 
 // Refusal answers a well-formed call with an error result and HTTP 200. That is
-// the one form that every client hands to the model.
+// the one form that every client hands to the model. A 401 is for the client itself.
 func (r *callRequest) Refusal(p *api.Problem) api.Response {
-	if r.Alone {
+	if r.Alone || p.Code == string(call.Unauthenticated) {
 		return r.PlainHooks.Refusal(p)
 	}
 	if r.challenge != nil && p.Code == string(call.NotSent) {

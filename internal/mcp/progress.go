@@ -62,6 +62,8 @@ func (p *Progress) Notify(c *approval.Call, reviewURL string) {
 // waitingFor words the state of a call that has not ended.
 func waitingFor(state approval.State, reviewURL string) string {
 	switch {
+	case state == approval.Approved:
+		return "Countersign: the call is approved, and the gate will run it as soon as the server takes it."
 	case state != approval.Pending:
 		return "Countersign: the call is approved, and the gate is running it."
 	case reviewURL == "":

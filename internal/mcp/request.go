@@ -181,7 +181,7 @@ func (r *callRequest) Revise(d *call.Draft) error {
 	if d.Verdict.Approvals > 0 && !d.Verdict.ReadOnly && !d.Verdict.Conditional {
 		d.Verdict.ReadOnly = r.hinted()
 	}
-	r.isTask = d.Verdict.Effect == evidence.Ask && r.takesTask() && !call.HasCredential(d.Binding)
+	r.isTask = d.Verdict.Effect == evidence.Ask && r.takesTask() && !d.Binding.HasCredential()
 	d.Task, d.Passed = r.isTask, r.unbound
 	return nil
 }

@@ -33,7 +33,10 @@ func (r *callRequest) Connect(send call.Aside) (disconnect func(), _ *api.Proble
 		return func() {}, nil
 	}
 	s := &session{request: r, send: send, header: r.Header.Clone()}
-	maps.DeleteFunc(s.header, func(name string, _ []string) bool { return strings.HasPrefix(name, "Mcp-") })
+	// A server that saw the call's key on the handshake would take the call for a repeat of that.
+	maps.DeleteFunc(s.header, func(name string, _ []string) bool {
+		return strings.HasPrefix(name, "Mcp-") || name == "Idempotency-Key"
+	})
 	if status, ok := s.open(); !ok {
 		s.close()
 		why := "gave no answer"

@@ -137,7 +137,11 @@ func (h *taskHooks) Describe(s *api.Status) api.Response {
 	if h.method != methodTaskGet {
 		return h.acknowledge()
 	}
-	return h.respond(http.StatusOK, response{Result: h.taskOf(h.call, "working", waitingFor(h.call.State, s.ReviewURL))})
+	message := waitingFor(h.call.State, s.ReviewURL)
+	if s.Barred != "" {
+		message = "Countersign: the call is approved, but has not run. " + s.Barred
+	}
+	return h.respond(http.StatusOK, response{Result: h.taskOf(h.call, "working", message)})
 }
 
 // Refusal ends a task whose call has ended with no reply to give. The task is then

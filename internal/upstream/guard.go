@@ -20,10 +20,7 @@ import (
 // cookies, and its address.
 type Guard struct {
 	Credentials []credential.Source
-
-	// Links are those of [LinkHeaders] to rewrite. Entrance is set if there are any, or if the gate has rewrite_urls.
-	Links    []string
-	Entrance func(*http.Request) Entrance
+	Links       []string // those of [LinkHeaders] to rewrite
 
 	secrets scrub.Cache
 }
@@ -84,7 +81,7 @@ func (g *guarded) header(h http.Header) {
 
 func (g *guarded) links() links {
 	r := g.request.AsArrived()
-	return links{Entrance: g.guard.Entrance(r), dialed: g.dialed, sent: g.sent, sentPath: r.URL.EscapedPath()}
+	return links{Entrance: g.request.Entrance(r), dialed: g.dialed, sent: g.sent, sentPath: r.URL.EscapedPath()}
 }
 
 // reply cleans a reply. If it returns an error, the agent must not get the body.

@@ -6,10 +6,12 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/countersign-proxy/countersign/internal/call"
 )
 
 func linksIn(source io.Reader) io.Reader {
-	return &jsonLinks{source: source, links: links{Entrance: Entrance{Host: "gate", Path: "/gh/a"}, sent: "api.example", sentPath: "/a"}}
+	return &jsonLinks{source: source, links: links{Entrance: call.Entrance{Host: "gate", Path: "/gh/a"}, sent: "api.example", sentPath: "/a"}}
 }
 
 func TestJSONLinksNameTheGate(t *testing.T) {

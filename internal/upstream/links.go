@@ -4,21 +4,16 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+
+	"github.com/countersign-proxy/countersign/internal/call"
 )
 
 // LinkHeaders are the headers of a reply that can lead an agent round the gate.
 var LinkHeaders = []string{"Location", "Content-Location", "Link"}
 
-// Entrance is how an agent reached the gate.
-type Entrance struct {
-	HTTPS bool
-	Host  string
-	Path  string // escaped, and before any handler rewrote it
-}
-
 // links turns the tool's addresses into the gate's.
 type links struct {
-	Entrance
+	call.Entrance
 	dialed, sent string // the tool's address, and the Host that it was sent
 	sentPath     string
 }

@@ -3,6 +3,8 @@ package upstream
 import (
 	"net/http"
 	"testing"
+
+	"github.com/countersign-proxy/countersign/internal/call"
 )
 
 func TestLinksNameTheGate(t *testing.T) {
@@ -26,7 +28,7 @@ func TestLinksNameTheGate(t *testing.T) {
 		{"/a", "/v1/a", "/v10/b", "/v10/b"},
 		{"/a", "/b/c", "/b/c/1", "/b/c/1"},
 	} {
-		l := links{Entrance: Entrance{Host: "gate:8080", Path: c.asked}, dialed: "10.0.0.1:81", sent: "api.example:443", sentPath: c.sent}
+		l := links{Entrance: call.Entrance{Host: "gate:8080", Path: c.asked}, dialed: "10.0.0.1:81", sent: "api.example:443", sentPath: c.sent}
 		if got := l.toGate(c.link); got != c.want {
 			t.Errorf("%s was sent as %s: %s became %s, want %s", c.asked, c.sent, c.link, got, c.want)
 		}
@@ -34,7 +36,7 @@ func TestLinksNameTheGate(t *testing.T) {
 }
 
 func TestLinkParametersAreLeftAlone(t *testing.T) {
-	l := links{Entrance: Entrance{HTTPS: true, Host: "gate"}, dialed: "tool:80"}
+	l := links{Entrance: call.Entrance{HTTPS: true, Host: "gate"}, dialed: "tool:80"}
 	h := http.Header{"Link": {`<http://tool/a,b>; title="\"<http://tool/>", <http://tool/c>`}}
 	l.rewrite(h, "Link")
 	if got, want := h.Get("Link"), `<https://gate/a,b>; title="\"<http://tool/>", <https://gate/c>`; got != want {
