@@ -1,7 +1,9 @@
 package mcp_test
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -165,7 +167,8 @@ func TestConnect(t *testing.T) {
 func TestConnectSaysWhyAndRepeatsNoSpentCall(t *testing.T) {
 	t.Parallel()
 	g := start(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Mcp-Session-Id") != "" {
+		body, _ := io.ReadAll(r.Body)
+		if r.Body = io.NopCloser(bytes.NewReader(body)); gjson.GetBytes(body, "method").Str == "tools/call" {
 			http.NotFound(w, r)
 			return
 		}

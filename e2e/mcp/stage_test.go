@@ -67,7 +67,7 @@ func act(dir string, params gjson.Result, answers chan string) string {
 	case "die":
 		os.Exit(3)
 	case "spawn":
-		child := exec.Command(arguments.Get("program").Str, "60")
+		child := exec.Command(arguments.Get("program").Str, "300") // longer than a test would wait for it
 		if err := child.Start(); err != nil {
 			return err.Error()
 		}

@@ -136,9 +136,11 @@ func TestAStdioServerThatDies(t *testing.T) {
 	in := s.open(t)
 	fatal, write := in(with(call(1, "die", `{}`), "Countersign-Call-Id", "1")), in(call(2, "write", `{}`))
 	died, waiting := s.approved(t, fatal), s.approved(t, write)
+	child := s.text(t, in(call(3, "spawn", fmt.Sprintf(`{"program":%q}`, testkit.Need(t, "sleep")))))
 	s.touch(t, "broken")
 	refusal(t, s.Send(t, fatal), "outcome_unknown")
 	s.AwaitState(t, died, "unknown")
+	awaitGone(t, child)
 
 	// Each failure doubles the pause, until a request is no longer kept waiting through it.
 	testkit.Eventually(t, "the gate to stop trying", func() bool {
