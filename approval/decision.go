@@ -55,6 +55,19 @@ func (c *Call) Show(s *Step, p Person) {
 	})
 }
 
+// Reveal records that an approver was given a secret that is masked in the binding that they
+// saw. It takes the number of the mask: the secret's name and value are both arguments.
+func (c *Call) Reveal(s *Step, p Person, seen Digest, secret int) error {
+	c.Tick(s)
+	if seen != c.Current.Binding {
+		return ErrStale
+	}
+	c.record(s, p.attribute(evidence.Event{
+		Type: evidence.Revealed, Approver: p.Name, Revision: c.Revision, Binding: seen.String(), Secret: secret,
+	}))
+	return nil
+}
+
 // Approve casts a vote for the binding that the person saw. A second vote by
 // the same person changes nothing.
 func (c *Call) Approve(s *Step, p Person, seen Digest, reason string, t *Terms) error {

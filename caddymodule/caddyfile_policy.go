@@ -21,11 +21,16 @@ func policyOptions(cfg *policy.Config) options {
 		"pending_ttl":  duration(&cfg.PendingTTL),
 		"approval_ttl": duration(&cfg.ApprovalTTL),
 		"on_approval":  onApproval(&cfg.OnApproval),
+		"secret":       secrets(&cfg.Secrets),
 	}
 }
 
 func onApproval(into *string) option {
 	return word(into, "run or wait").checked(func() error { return policy.CheckOnApproval(*into) })
+}
+
+func secrets(into *[]string) option {
+	return list(into, "values, such as args.password").checked(func() error { return policy.CheckSecrets(*into) })
 }
 
 // aroundComma matches a comma and any spaces around it, which a list may have.
@@ -52,6 +57,7 @@ func parseTool(d *caddyfile.Dispenser, tool *policy.Tool) error {
 		"trust_inputs": flag(&tool.TrustInputs),
 		"on_approval":  onApproval(&tool.OnApproval),
 		"summary":      single(&tool.Summary, "one sentence in quotes", summary),
+		"secret":       secrets(&tool.Secrets),
 		"allow":        repeated(&tool.Rules, parseRule),
 		"ask":          repeated(&tool.Rules, parseRule),
 		"deny":         repeated(&tool.Rules, parseRule),

@@ -157,7 +157,7 @@ func setField(field reflect.Value, value string) (want string, usual bool) {
 
 func (t Type) ofCall() bool {
 	switch t {
-	case Proposed, Shown, Approved, Rejected, Revoked, Expired, Reassessed, Started, Finished, Replayed, Noted:
+	case Proposed, Shown, Approved, Rejected, Revoked, Expired, Reassessed, Started, Finished, Replayed, Noted, Revealed:
 		return true
 	}
 	return false

@@ -22,6 +22,7 @@ const (
 	Finished   Type = "finished"   // how an attempt ended
 	Replayed   Type = "replayed"   // a retry got the stored reply, and the tool was not called
 	Noted      Type = "noted"      // a person's statement about an unknown outcome, not an observation
+	Revealed   Type = "revealed"   // an approver asked for a secret that was masked
 )
 
 // The events of the gate as a whole.
@@ -117,7 +118,7 @@ type Event struct {
 	Continues       string   `json:"continues,omitempty"`        // proposed: the ref of the MCP round before this one
 	Voided          []string `json:"voided,omitempty"`           // reassessed: approvers whose votes no longer count
 
-	Approver       string      `json:"approver,omitempty"`        // shown, approved
+	Approver       string      `json:"approver,omitempty"`        // shown, revealed, approved
 	IdentitySource string      `json:"identity_source,omitempty"` // how Approver, By or (in proposed) Agent was established
 	Delegate       string      `json:"delegate,omitempty"`        // the app that recorded a person's decision
 	Asserted       bool        `json:"asserted,omitempty"`        // the person's name is only the delegate's word
@@ -149,6 +150,8 @@ type Event struct {
 	TwinSHA256     string `json:"twin_sha256,omitempty"`      // started, via twin: of the arguments that came, which were not sent
 
 	DefinitionSHA256 string `json:"definition_sha256,omitempty"` // of an MCP tool's definition, at a gate that pins them
+
+	Secret int `json:"secret,omitempty"` // revealed: the number in its mask
 }
 
 // memberNames has the name in a line of each field of [Event]. The encoder and

@@ -112,6 +112,8 @@ func describe(e *Event) string {
 		say(len(e.Voided) > 0, "no longer counts %s", joinQuoted(e.Voided[:min(len(e.Voided), 20)]))
 	case Shown:
 		say(true, "to %s", quote(e.Approver))
+	case Revealed:
+		say(true, "secret %d, to %s", e.Secret, quote(e.Approver))
 	case Approved:
 		who := Approver{Name: clip(e.Approver), IdentitySource: clip(e.IdentitySource), Delegate: e.Delegate, Asserted: e.Asserted}
 		say(true, "by %s, %s", who.name(), who.how())

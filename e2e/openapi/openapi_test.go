@@ -112,6 +112,10 @@ func decide(t *testing.T, c *contract, g *testkit.Gate) {
 	path, binding = open(refund)
 	c.do("dana", "POST "+path+"/decision", decision("reject", binding, ""), 200)
 
+	path, binding = open(testkit.Request{Path: "/refunds", Body: `{"password":"hunter2"}`})
+	c.do("dana", "GET /calls?preview=true", "", 200)
+	c.do("dana", "POST "+path+"/reveal", `{"binding":"`+binding+`","number":1}`, 200)
+
 	stale, _ := open(testkit.Request{Path: "/refunds", Body: `{"order":7,"amount":1}`})
 	path, binding = open(testkit.Request{Path: "/refunds", Body: `{"order":7,"amount":2}`})
 	c.do("dana", "POST "+path+"/decision", decision("reject", binding, `,"end":[{"ref":"`+strings.TrimPrefix(stale, "/calls/")+`"}]`), 200)
@@ -190,7 +194,7 @@ func compareTypes(t *testing.T, c *contract) {
 		api.Acceptance{}, api.ToolChange{}, api.ToolChangeList{}, api.Approval{}, api.Attempt{}, api.Call{}, api.CallList{}, api.Decision{}, api.Freeze{}, api.FreezeList{},
 		api.Node{}, api.NodeList{}, api.Note{}, api.Problem{}, api.Prunable{}, api.Prune{}, api.Pruned{}, api.Refusal{},
 		api.Revocation{}, api.Rotation{}, api.Round{}, api.SignInLink{}, api.Twin{}, api.Vote{},
-		api.Phrase{}, api.Preview{}, api.Pair{},
+		api.Phrase{}, api.Preview{}, api.Pair{}, api.Reveal{}, api.Secret{},
 		api.Related{}, api.Difference{}, api.Ending{}, api.Ended{},
 	} {
 		typ := reflect.TypeOf(v)

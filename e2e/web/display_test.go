@@ -43,6 +43,14 @@ func newDesk(t *testing.T) *desk {
 					notify full quiet hook
 				}
 			}
+			secret header.x-pin query.code
+			tool login POST /logins {
+				secret args.answer
+				summary "Log in with {args.answer.upperAscii()} and run {args.run}"
+				ask {
+					notify full hook
+				}
+			}
 			tool write POST /files {
 				summary "Write {args.path}"
 			}

@@ -43,6 +43,7 @@ type Call struct {
 
 	// What the config in force makes of the arguments, for those who are given them. Lists have these only on request.
 	Summary []Phrase `json:"summary,omitempty"`
+	Secrets []string `json:"secrets,omitempty"` // the values that are declared secret; absent from lists
 	Preview *Preview `json:"preview,omitempty"` // only in lists
 
 	ProposedSHA256 string   `json:"proposed_sha256,omitempty"` // after an edit

@@ -71,6 +71,12 @@ func (c *Client) Revoke(ctx context.Context, ref string, r Revocation) (Call, er
 	return c.call(ctx, http.MethodPost, callPath(ref)+"/revoke", r)
 }
 
+// Reveal returns a masked secret, and the evidence records that.
+func (c *Client) Reveal(ctx context.Context, ref string, r Reveal) (secret Secret, err error) {
+	err = c.Do(ctx, http.MethodPost, callPath(ref)+"/reveal", r, &secret)
+	return secret, err
+}
+
 // DecideFirst records a decision before the agent calls.
 func (c *Client) DecideFirst(ctx context.Context, a Approval) (Call, error) {
 	return c.call(ctx, http.MethodPost, "/approvals", a)

@@ -29,3 +29,17 @@ type Pair struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
 }
+
+// Reveal is the body of POST /calls/{ref}/reveal, which answers with the [Secret].
+type Reveal struct {
+	Binding    string `json:"binding"` // the one that was shown
+	Number     int    `json:"number"`  // in the secret's mask
+	OnBehalfOf string `json:"on_behalf_of,omitempty"`
+}
+
+// Secret is what a mask stands for.
+type Secret struct {
+	Number int    `json:"number"`
+	Place  string `json:"place"` // the agent's text
+	Value  []byte `json:"value_base64"`
+}

@@ -120,3 +120,11 @@ func (f Field) Under(offsets map[int]bool) bool {
 	}
 	return false
 }
+
+// Key is the field's own name, without the path to it. An element of an array has none.
+func (f Field) Key() string {
+	if f.last == nil {
+		return ""
+	}
+	return f.last.key
+}

@@ -11,3 +11,9 @@ import (
 func (g *Gate) Summarize(b *approval.Binding, content []byte) []policy.SummaryPart {
 	return g.Policy.Summarize(g.input(&store.Arguments{Binding: *b, Body: content, Unseen: content == nil}))
 }
+
+// Display returns what the policy says of how to show the request with that binding.
+func (g *Gate) Display(b *approval.Binding) policy.Display {
+	tool, _ := g.Protocol.Match(g.Policy, b)
+	return g.Policy.Display(tool)
+}

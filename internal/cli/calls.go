@@ -76,17 +76,20 @@ func describeCalls(calls []api.Call, state string) string {
 
 func showCommand() *cobra.Command {
 	var onlyBody bool
+	var secret int
 	cmd := &cobra.Command{
 		Use:   "show REF",
 		Short: "Print the whole request of a call",
 		Long: `Print a call and its whole request. Invisible, control and direction characters
 are written by name, as in ‹U+202E›, and a body that is not text is written in hex.
+Secrets are masked, except with --body or --json.
 The evidence records that an approver was shown the call.`,
 		Example: `  countersign show REF
   countersign show REF --body > edited.json`,
 		Args: cobra.ExactArgs(1),
 	}
 	cmd.Flags().BoolVar(&onlyBody, "body", false, "write only the body's exact bytes, to a file or a pipe")
+	cmd.Flags().IntVar(&secret, "reveal", 0, "print only the masked secret with this `NUMBER`, which the evidence records")
 	remoteCommand(cmd, usualTimeout, func(client *api.Client, args []string) error {
 		out := cmd.OutOrStdout()
 		if onlyBody && isTerminal(out) {
@@ -96,6 +99,8 @@ The evidence records that an approver was shown the call.`,
 		switch {
 		case err != nil:
 			return err
+		case cmd.Flags().Changed("reveal"):
+			return reveal(cmd, client, call, secret)
 		case !onlyBody:
 			return printResult(cmd, call, "%s", describe(call, time.Now()))
 		case call.Body == nil:
@@ -105,5 +110,6 @@ The evidence records that an approver was shown the call.`,
 		return err
 	})
 	cmd.MarkFlagsMutuallyExclusive("body", "json")
+	cmd.MarkFlagsMutuallyExclusive("body", "reveal")
 	return cmd
 }

@@ -124,7 +124,7 @@ func confirm(cmd *cobra.Command, call api.Call, d api.Decision) error {
 	}
 	if d.Body != nil {
 		var edit description
-		edit.body("\nYour edit, which replaces that body", d.Body)
+		edit.body("\nYour edit, which replaces that body", wording.Read(&call).With(d.Body))
 		fmt.Fprint(out, edit.String())
 		offer = wording.Offer{Verb: "Approve your edit of"}
 		if call.RunsOnApproval {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"encoding/hex"
 	"fmt"
 	"strings"
 	"time"
@@ -25,19 +24,21 @@ type description struct {
 
 // describe ends with the digests, the warnings and whether approving runs the call,
 // which a long body would otherwise push off the screen.
-func describe(c api.Call, now time.Time) string {
-	d := description{labelWidth: 10}
+func describe(exact api.Call, now time.Time) string {
+	view := wording.Read(&exact)
+	c, d := *view.Call, description{labelWidth: 10}
 	d.facts(c, now)
 	d.history(c)
 	d.WriteString("\n")
 	d.claims(&c)
-	d.request(c)
+	d.request(view)
 	d.WriteString("\n")
 	d.row("SHA-256", c.SHA256)
 	d.row("Binding", c.Binding)
+	d.masked(view)
 	d.related(&c)
 	d.effect(&c)
-	for _, warning := range warnings(c) {
+	for _, warning := range warnings(view) {
 		d.row("Warning", warning)
 	}
 	d.row("Runs", runs(&c))
@@ -112,7 +113,8 @@ func (d *description) history(c api.Call) {
 	d.row("Reply", wording.Uncollected(&c))
 }
 
-func (d *description) request(c api.Call) {
+func (d *description) request(v *wording.View) {
+	c := v.Call
 	d.WriteString("Request\n")
 	d.quoted(text.Line(c.Method + " " + c.URL))
 	for _, f := range c.Fields {
@@ -131,25 +133,28 @@ func (d *description) request(c api.Call) {
 		title = "Arguments"
 	}
 	if c.ProposedBody != nil {
-		d.body(title+" as the agent proposed", c.ProposedBody)
+		d.body(title+" as the agent proposed", v.With(v.Exact.ProposedBody))
 		title += fmt.Sprintf(" as edited (revision %d)", c.Revision)
 	}
 	if c.Decoded == nil || c.Decoded.Error != "" {
-		d.body(title, c.Body)
+		d.body(title, v)
 		return
 	}
-	d.body(title+" as decoded", c.Content())
+	d.body(title+" as decoded", v)
 	d.WriteString(text.Line("It is "+wording.DecodedFrom(c.Decoded, c.Body)+". The tool gets those.") + "\n")
 }
 
-func (d *description) body(title string, payload []byte) {
-	fmt.Fprintf(d, "%s, %s\n", title, wording.Plural(len(payload), "byte"))
-	switch body.New(payload, "").Format {
+func (d *description) body(title string, v *wording.View) {
+	size := len(v.Exact.Content())
+	fmt.Fprintf(d, "%s, %s\n", title, wording.Plural(size, "byte"))
+	switch v.Body().Format {
 	case body.Empty:
 	case body.Binary:
-		d.quoted(strings.TrimSuffix(hex.Dump(payload), "\n"))
+		for _, row := range v.Hex(0, size) {
+			d.quoted(row.String())
+		}
 	default:
-		d.quoted(text.Visible(string(payload)))
+		d.quoted(text.Visible(string(v.Call.Content())))
 	}
 }
 
@@ -160,9 +165,10 @@ func (d *description) quoted(lines string) {
 }
 
 // warnings are what the console's page would warn of, as sentences.
-func warnings(c api.Call) (lines []string) {
-	found, _, _ := wording.Scan(&c)
-	found.ScanSpelling(&c)
+func warnings(v *wording.View) (lines []string) {
+	c := v.Call
+	found, _, _ := v.Warnings()
+	found.ScanSpelling(v.Exact)
 	for _, w := range found {
 		line := w.What + ` "` + strings.Join(w.Places, `", "`) + `"`
 		if w.More > 0 {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
 func TestWarnings(t *testing.T) {
@@ -26,7 +27,7 @@ func TestWarnings(t *testing.T) {
 		{"/a%FF", "", "", "not valid text"},
 		{"/a", "text/plain; charset=utf-7", "+ADw-", "another character set"},
 	} {
-		got := warnings(api.Call{
+		got := warningsOf(api.Call{
 			URL: "https://tools.example.com" + c.target, Body: []byte(c.body),
 			Fields: []api.Field{{Namespace: approval.Header, Name: "content-type", Value: []byte(c.contentType)}},
 		})
@@ -34,14 +35,16 @@ func TestWarnings(t *testing.T) {
 			t.Errorf("%s %s: got %q, want %q", c.target, c.body, got, c.want)
 		}
 	}
-	if got := warnings(api.Call{URL: "https://tools.example.com/a?to=%FF"}); len(got) != 2 ||
+	if got := warningsOf(api.Call{URL: "https://tools.example.com/a?to=%FF"}); len(got) != 2 ||
 		!strings.Contains(got[0], "parsers read in different ways") || !strings.Contains(got[1], `not valid text in "to"`) {
 		t.Errorf("a query that is not UTF-8: got %q", got)
 	}
-	if got := warnings(api.Call{CallID: "a\u200b"}); len(got) != 1 {
+	if got := warningsOf(api.Call{CallID: "a\u200b"}); len(got) != 1 {
 		t.Errorf("call ID: got %q", got)
 	}
-	if got := warnings(api.Call{MCP: true, Body: []byte(`{"to":1,"To":2}`)}); len(got) != 1 {
+	if got := warningsOf(api.Call{MCP: true, Body: []byte(`{"to":1,"To":2}`)}); len(got) != 1 {
 		t.Errorf("MCP arguments: got %q", got)
 	}
 }
+
+func warningsOf(c api.Call) []string { return warnings(wording.Read(&c)) }

@@ -45,6 +45,7 @@ func NewAPI(s *Service, resolve func(r *http.Request, placeholder string) string
 	a.route("POST /calls/{ref}/decision", onCall(s.Decide))
 	a.route("POST /calls/{ref}/revoke", onCall(s.Revoke))
 	a.route("POST /calls/{ref}/note", onCall(s.Note))
+	a.route("POST /calls/{ref}/reveal", onCall(s.Reveal))
 	a.route("POST /approvals", post(s.Advance))
 	a.route("GET /tools", reply(func(r *request) (api.ToolChangeList, error) {
 		return s.ToolChanges(r.who, r.URL.Query().Get("gate"), r.URL.Query().Get("tool"))
@@ -199,9 +200,9 @@ func post[In, Out any](do func(identity.Principal, In) (Out, error)) handler {
 	})
 }
 
-func onCall[In any](do func(identity.Principal, string, In) (api.Call, error)) handler {
+func onCall[In, Out any](do func(identity.Principal, string, In) (Out, error)) handler {
 	return func(r *request) error {
-		return post(func(who identity.Principal, in In) (api.Call, error) { return do(who, r.PathValue("ref"), in) })(r)
+		return post(func(who identity.Principal, in In) (Out, error) { return do(who, r.PathValue("ref"), in) })(r)
 	}
 }
 

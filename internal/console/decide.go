@@ -126,6 +126,9 @@ func (s *Service) judge(c *approval.Call, args *store.Arguments, edit []byte) (*
 		return nil, nil, notAdmitted(c.Gate, c.Agent)
 	}
 	if edit != nil {
+		if err := checkMasks(g.Gate, args, edit); err != nil {
+			return nil, nil, err
+		}
 		edited, problem := g.Edited(args, edit)
 		if problem != nil {
 			return nil, nil, problem

@@ -59,6 +59,8 @@ func (s *Service) preview(who identity.Principal, c *api.Call, limit int) (size 
 		c.Preview = &api.Preview{Note: wording.TooLargeToPreview}
 		return limit, nil
 	}
-	c.Summary, c.Preview, c.CannotRun = whole.Summary, wording.Preview(&whole), s.whyCannotRun(who, stored, args)
+	whole.CannotRun = s.whyCannotRun(who, stored, args)
+	view := wording.Read(&whole)
+	c.Summary, c.Preview, c.CannotRun = whole.Summary, view.Preview(), view.Call.CannotRun
 	return len(whole.Content()) + len(whole.ProposedBody), nil
 }

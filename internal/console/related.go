@@ -8,10 +8,12 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/identity"
+	"github.com/countersign-proxy/countersign/internal/text/wording"
 	"github.com/countersign-proxy/countersign/store"
 )
 
 const (
+	maxCompared   = 1 << 20         // bytes of one call's arguments, also once decoded
 	maxRelated    = 8               // that are listed, and that one decision can end
 	maxUncompared = 2               // of those, with nothing known but the address
 	comparedInAll = 4 * maxCompared // bytes of other calls' arguments that are read for one call
@@ -35,18 +37,20 @@ func (s *Service) addRelated(out *api.Call, who identity.Principal, c, duplicate
 	if err != nil && !errors.Is(err, store.ErrTooLarge) {
 		return err
 	}
-	var this *reading
+	var view *wording.View
+	var this *wording.Values
 	if args != nil && args.Binding.Digest() == c.Current.Binding {
-		this = read(args, out.MCP)
+		view = wording.Read(s.attached(c, args))
+		this = view.Values()
 	}
 	var uncompared []store.Neighbour
 	for _, n := range neighbours {
 		if duplicate != nil && n.Ref == duplicate.Ref {
 			continue
 		}
-		var other *reading
-		if this != nil {
-			other = read(n.Arguments, out.MCP)
+		var other *wording.Values
+		if this != nil && n.Arguments != nil {
+			other = view.Beside(s.attached(n.Call, n.Arguments)).Values()
 		}
 		switch match, differences := matchOf(c, n.Call, this, other); match {
 		case "":
@@ -64,12 +68,19 @@ func (s *Service) addRelated(out *api.Call, who identity.Principal, c, duplicate
 	return nil
 }
 
+// attached returns just the request of a call, for comparing.
+func (s *Service) attached(c *approval.Call, args *store.Arguments) *api.Call {
+	out := new(api.Call)
+	s.Attach(out, c, args, maxCompared)
+	return out
+}
+
 // matchOf says how another call matches c, or nothing if it is known to be unlike it.
-// If either reading is nil, it has only the digests that every call keeps.
-func matchOf(c, other *approval.Call, this, that *reading) (match string, differences []api.Difference) {
+// If either side is nil, it has only the digests that every call keeps.
+func matchOf(c, other *approval.Call, this, that *wording.Values) (match string, differences []api.Difference) {
 	compared, slight := this != nil && that != nil, false
 	if compared {
-		differences, slight = this.compare(that)
+		differences, slight = this.Compare(that)
 	}
 	alike := func(likeness approval.Digest) bool { return c.Likeness != approval.Digest{} && c.Likeness == likeness }
 	switch {

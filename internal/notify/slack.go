@@ -65,14 +65,8 @@ func slackMessage(n *notice) *slack.WebhookMessage {
 		paragraph(slackClaims(d.ToolDefinition))
 	}
 	if a := d.Arguments; a != nil {
-		paragraph("Request: " + text.Line(a.Method+" "+a.URL))
-		title, content := "Body, as the agent wrote it", a.Body
-		if a.Decoded != nil && a.Decoded.Error == "" {
-			title, content = "Body, "+wording.DecodedFrom(a.Decoded, a.Body), a.Decoded.Body
-		}
-		if len(a.Body) > 0 {
-			// Each line is marked, so that none can pass for the gate's own words.
-			paragraph(title + ":\n│ " + strings.ReplaceAll(text.Visible(string(content)), "\n", "\n│ "))
+		for _, p := range slackRequest(wording.Read(a.call)) {
+			paragraph(p)
 		}
 	} else if d.ArgumentsOmitted == tooLarge {
 		paragraph("The arguments are too large to show here.")
@@ -90,6 +84,24 @@ func slackMessage(n *notice) *slack.WebhookMessage {
 	return &slack.WebhookMessage{
 		Text: summary, Blocks: &slack.Blocks{BlockSet: blocks}, UnfurlLinks: new(false), UnfurlMedia: new(false),
 	}
+}
+
+// slackRequest returns paragraphs, each of which may be cut.
+func slackRequest(v *wording.View) []string {
+	c := v.Call
+	paragraphs := []string{"Request: " + text.Line(c.Method+" "+c.URL)}
+	title := "Body, as the agent wrote it"
+	if c.Decoded != nil && c.Decoded.Error == "" {
+		title = "Body, " + wording.DecodedFrom(c.Decoded, c.Body)
+	}
+	if len(c.Body) > 0 {
+		// Each line is marked, so that none can pass for the gate's own words.
+		paragraphs = append(paragraphs, title+":\n│ "+strings.ReplaceAll(text.Visible(string(c.Content())), "\n", "\n│ "))
+	}
+	if n := len(v.Secrets); n > 0 {
+		paragraphs = append(paragraphs, "Masked: "+wording.Plural(n, "secret")+". The tool gets the real values.")
+	}
+	return paragraphs
 }
 
 func slackFields(n *notice) (fields []*slack.TextBlockObject) {

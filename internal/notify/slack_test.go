@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/store"
 )
 
@@ -29,7 +30,7 @@ func TestAgentTextStaysTextWithinSlacksLimits(t *testing.T) {
 			body, err := json.Marshal(slackMessage(&notice{state: state, Data: details{
 				Ref: "r", ReviewURL: "https://console.test/calls/r", Gate: "pay", Agent: text, Tool: text, CallID: text, Rule: text,
 				Revision: 2, From: []string{text}, Approvers: []string{text}, By: text, Reason: text,
-				Arguments: &arguments{Method: "POST", URL: text, Body: []byte(text)},
+				Arguments: &arguments{call: &api.Call{Method: "POST", URL: text, Body: []byte(text)}}, SummaryText: text,
 			}}))
 			check(t, err)
 			m := gjson.ParseBytes(body)

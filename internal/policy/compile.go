@@ -31,7 +31,7 @@ type Policy struct {
 // Compile checks cfg for an HTTP or an MCP gate. If people is nil, groups and
 // quorums go unchecked.
 func Compile(cfg Config, mcp bool, people People) (*Policy, error) {
-	if err := cmp.Or(cfg.CheckUnlisted(), CheckOnApproval(cfg.OnApproval)); err != nil {
+	if err := cmp.Or(cfg.CheckUnlisted(), CheckOnApproval(cfg.OnApproval), CheckSecrets(cfg.Secrets)); err != nil {
 		return nil, err
 	}
 	if mcp && cfg.Opaque {
@@ -140,7 +140,7 @@ func (p *Policy) checkTool(t *Tool) (err error) {
 			return fmt.Errorf("it can never match, because the earlier tool %q takes all its requests: put the narrower tool first", earlier.Name)
 		}
 	}
-	return cmp.Or(t.checkBody(), t.compileReadOnly(), t.compileSummary())
+	return cmp.Or(t.checkBody(), t.compileReadOnly(), t.compileDisplay())
 }
 
 func (t *Tool) compileReadOnly() (err error) {

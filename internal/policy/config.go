@@ -42,6 +42,10 @@ type Config struct {
 	// to send, and "run" has the gate send it at once.
 	OnApproval string `json:"on_approval,omitempty"`
 
+	// Values that are masked wherever a call is shown, such as "args.password".
+	// Each begins with args, form, query or header.
+	Secrets []string `json:"secrets,omitempty"`
+
 	// Opaque is the gate's opaque_paths, which is not set here.
 	Opaque bool `json:"-"`
 }
@@ -82,6 +86,9 @@ type Tool struct {
 	// A sentence that tells approvers what a call does, as in "Refund {form.amount}".
 	// Each {…} is an expression over the variables of a condition. It decides nothing.
 	Summary string `json:"summary,omitempty"`
+
+	// Adds to the gate's secrets.
+	Secrets []string `json:"secrets,omitempty"`
 
 	// The first rule that matches decides.
 	Rules []Rule `json:"rules,omitempty"`

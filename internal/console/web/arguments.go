@@ -1,12 +1,10 @@
 package web
 
 import (
-	"encoding/hex"
 	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/countersign-proxy/countersign/internal/api"
@@ -45,7 +43,7 @@ type bodyView struct {
 
 	Fields []fieldRow
 	Text   string
-	Hex    []hexRow
+	Hex    []wording.HexRow
 
 	Part        string // which part this is, if it is not the whole
 	First, Next string // the query strings of those parts
@@ -60,11 +58,10 @@ type fieldRow struct {
 	Lookalike bool // a key on its path differs from another only in case
 }
 
-type hexRow struct{ Offset, Left, Right, Text string }
-
 // viewBody draws the view and the part that the page's query asks for.
-func viewBody(b body.Body, lookalikes map[int]bool, q url.Values) bodyView {
-	v := bodyView{Size: len(b.Bytes)}
+func viewBody(call *wording.View, lookalikes map[int]bool, q url.Values) bodyView {
+	b, exact := call.Body(), call.Exact.Content()
+	v := bodyView{Size: len(exact)}
 	views := []string{exactView, hexView}
 	switch {
 	case b.Format == body.Empty:
@@ -83,6 +80,9 @@ func viewBody(b body.Body, lookalikes map[int]bool, q url.Values) bodyView {
 		v.Tabs = append(v.Tabs, link{names[view], "?view=" + view, view == v.View})
 	}
 
+	if v.View == hexView {
+		b.Bytes = exact
+	}
 	from, _ := strconv.Atoi(q.Get("from"))
 	if from < 0 || from >= len(b.Bytes) {
 		from = 0
@@ -102,7 +102,7 @@ func viewBody(b body.Body, lookalikes map[int]bool, q url.Values) bodyView {
 		to = from + len(v.Text)
 	case hexView:
 		to = min(total, from+partHex)
-		v.Hex = hexRows(b.Bytes[from:to], from)
+		v.Hex = call.Hex(from, to)
 	}
 	if from > 0 || to < total {
 		v.Partial = true
@@ -147,19 +147,4 @@ func fieldRows(b body.Body, lookalikes map[int]bool, from int) (rows []fieldRow,
 		rows = append(rows, row)
 	}
 	return rows, total
-}
-
-// hexRows has sixteen bytes a row, in two halves that a phone can stack.
-func hexRows(data []byte, offset int) []hexRow {
-	var rows []hexRow
-	for chunk := range slices.Chunk(data, 16) {
-		_, printable, _ := strings.Cut(strings.TrimSuffix(hex.Dump(chunk), "|\n"), "|")
-		half := min(8, len(chunk))
-		rows = append(rows, hexRow{
-			Offset: fmt.Sprintf("%08x", offset),
-			Left:   fmt.Sprintf("% x", chunk[:half]), Right: fmt.Sprintf("% x", chunk[half:]), Text: printable,
-		})
-		offset += len(chunk)
-	}
-	return rows
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/text/wording"
 	"github.com/countersign-proxy/countersign/store"
@@ -15,8 +16,10 @@ import (
 
 func jsonBody(s string) body.Body { return body.New([]byte(s), "application/json") }
 
+func jsonCall(s string) *wording.View { return wording.Read(&api.Call{MCP: true, Body: []byte(s)}) }
+
 // parts follows a view's Next links from its first part to its last.
-func parts(t *testing.T, b body.Body, view string) (all []bodyView) {
+func parts(t *testing.T, b *wording.View, view string) (all []bodyView) {
 	for next := "?view=" + view; next != ""; next = all[len(all)-1].Next {
 		q, err := url.ParseQuery(next[1:])
 		if err != nil || len(all) > 100 {
@@ -34,7 +37,7 @@ func parts(t *testing.T, b body.Body, view string) (all []bodyView) {
 
 func TestThePartsOfALargeBodyAddUpToIt(t *testing.T) {
 	source := "[" + strings.Repeat(`"€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€€",`, 999) + `"last"]`
-	b := jsonBody(source)
+	b := jsonCall(source)
 
 	var exact, hex strings.Builder
 	for _, v := range parts(t, b, exactView) {
@@ -60,11 +63,11 @@ func TestThePartsOfALargeBodyAddUpToIt(t *testing.T) {
 }
 
 func TestALongValueSaysWhatIsLeftOff(t *testing.T) {
-	v := viewBody(jsonBody(`{"a":"`+strings.Repeat("x", partBytes+7)+`"}`), nil, nil)
+	v := viewBody(jsonCall(`{"a":"`+strings.Repeat("x", partBytes+7)+`"}`), nil, nil)
 	if !v.Partial || v.Fields[0].Rest != 7 {
 		t.Errorf("partial: %v, rest: %d", v.Partial, v.Fields[0].Rest)
 	}
-	if v := viewBody(jsonBody(`{"a":1}`), nil, url.Values{"from": {"3"}}); v.Partial || len(v.Fields) != 1 {
+	if v := viewBody(jsonCall(`{"a":1}`), nil, url.Values{"from": {"3"}}); v.Partial || len(v.Fields) != 1 {
 		t.Errorf("a part past the end gave %+v", v)
 	}
 }
@@ -118,9 +121,9 @@ func BenchmarkLargestBody(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				var found wording.Warnings
-				body := jsonBody(source)
-				viewBody(body, found.ScanBody(body, "body"), nil)
+				call := jsonCall(source)
+				_, lookalikes, _ := call.Warnings()
+				viewBody(call, lookalikes, nil)
 			}
 		})
 	}

@@ -29,6 +29,7 @@ type callData struct {
 	Body      bodyView
 	Bound     []boundGroup
 	Claims    *claimsView
+	Secrets   secretsView
 	Withheld  string // why there is no body to show
 
 	AlsoEnded []wording.Entry // just after a decision that was to end other calls
@@ -69,11 +70,17 @@ func (h *Handler) callPage(r *request) error {
 	if err != nil {
 		return err
 	}
-	d := &callData{Call: &c, Unspent: approval.State(c.State).Unspent(), Verdict: wording.Verdict(&c), Refused: refused(&c)}
+	events, err := h.service.Timeline(r.who, c.Ref)
+	if err != nil {
+		return err
+	}
+	view := wording.Read(&c)
+	d := &callData{Call: view.Call, Unspent: approval.State(c.State).Unspent(), Verdict: wording.Verdict(&c), Refused: refused(&c)}
 	if refresh {
 		_ = json.Unmarshal([]byte(r.FormValue("shown")), &d.onScreen) // if this fails, the page counts as stale
 	} else {
-		d.drawRequest(r)
+		d.drawRequest(r, view)
+		d.Secrets = viewSecrets(r, view, events)
 		d.ShownBinding, d.Denied = c.Binding, c.CannotRun != ""
 		d.AlsoEnded = h.ended(r)
 	}
@@ -88,10 +95,6 @@ func (h *Handler) callPage(r *request) error {
 		d.Condition = g.Policy.Condition(c.Rule)
 	}
 	h.offer(d, r.who)
-	events, err := h.service.Timeline(r.who, c.Ref)
-	if err != nil {
-		return err
-	}
 	for _, e := range events {
 		d.Timeline = append(d.Timeline, wording.Narrate(e))
 	}
@@ -114,10 +117,10 @@ func (h *Handler) load(r *request, withArguments bool) (api.Call, error) {
 	return h.service.Status(r.who, r.PathValue("ref"))
 }
 
-func (d *callData) drawRequest(r *request) {
+func (d *callData) drawRequest(r *request, view *wording.View) {
 	c := d.Call
 	var bodyLookalikes, queryLookalikes map[int]bool
-	d.Warnings, bodyLookalikes, queryLookalikes = wording.Scan(c)
+	d.Warnings, bodyLookalikes, queryLookalikes = view.Warnings()
 	d.Query, d.QueryMore = fieldRows(wording.Query(c), queryLookalikes, 0)
 	d.QueryMore -= len(d.Query)
 	d.Query = slices.DeleteFunc(d.Query, func(row fieldRow) bool {
@@ -141,9 +144,8 @@ func (d *callData) drawRequest(r *request) {
 	if d.Withheld != "" {
 		return
 	}
-	body := wording.Body(c, c.Content())
-	d.Body = viewBody(body, bodyLookalikes, r.URL.Query())
-	d.Body.markDecoded(c)
+	d.Body = viewBody(view, bodyLookalikes, r.URL.Query())
+	d.Body.markDecoded(view.Exact)
 	d.onScreen = onScreen{Readable: true, Editable: editable(c), Partial: d.Body.Partial}
 	if len(d.Body.Fields) > 0 {
 		d.FromField = d.Body.Fields[0].Index

@@ -82,7 +82,8 @@ func editable(c *api.Call) bool {
 }
 
 type editData struct {
-	*api.Call
+	*api.Call     // masked
+	view          *wording.View
 	Tabs          []link
 	From          int
 	Part, Failure string
@@ -93,7 +94,7 @@ type editData struct {
 	Inputs []input
 }
 
-// editing returns the edit form and the body, if the call is as the visitor saw it and can be edited.
+// editing returns the edit form and the masked body, if the call is as the visitor saw it and can be edited.
 func (h *Handler) editing(r *request) (*editData, body.Body, error) {
 	c, err := h.displayed(r)
 	switch {
@@ -106,9 +107,10 @@ func (h *Handler) editing(r *request) (*editData, body.Body, error) {
 	case !editable(c):
 		return nil, body.Body{}, problem(http.StatusUnprocessableEntity, "This body can’t be edited in a browser. Edit it through the API, or reject the call and say what to change.")
 	}
-	b := wording.Body(c, c.Body)
-	d := &editData{Call: c, Text: string(c.Body[len(byteOrderMark(b)):]), Whole: !b.HasFields() || r.FormValue("view") == "whole" && editableWhole(b)}
-	d.Warnings.ScanBody(b, "body")
+	view := wording.Read(c)
+	b := view.Body()
+	d := &editData{Call: view.Call, view: view, Text: string(b.Bytes[len(byteOrderMark(b)):]), Whole: !b.HasFields() || r.FormValue("view") == "whole" && editableWhole(b)}
+	d.Warnings = view.BodyWarnings(c.Body)
 	if b.HasFields() && editableWhole(b) {
 		here := "?binding=" + c.Binding
 		d.Tabs = []link{{"Fields", here, !d.Whole}, {"Whole body", here + "&view=whole", d.Whole}}
@@ -125,6 +127,9 @@ func (h *Handler) editing(r *request) (*editData, body.Body, error) {
 	}
 	return d, b, nil
 }
+
+// HasMasks reports whether the form holds any.
+func (d *editData) HasMasks() bool { return len(d.view.Spans) > 0 }
 
 func (h *Handler) editPage(r *request) error {
 	d, _, err := h.editing(r)
@@ -184,9 +189,10 @@ func (h *Handler) reviewEdit(r *request) error {
 		return err
 	}
 	edited, err := d.fill(r, b)
+	edited = d.view.Masker.Restore(edited)
 	switch {
 	case err != nil:
-	case bytes.Equal(edited, b.Bytes):
+	case bytes.Equal(edited, d.view.Exact.Body):
 		err = errors.New("nothing was changed")
 	case len(edited) > maxEditable:
 		err = fmt.Errorf("a body that is edited here can have at most %s", wording.Plural(maxEditable, "byte"))
@@ -199,32 +205,30 @@ func (h *Handler) reviewEdit(r *request) error {
 		form.Status, d.Failure = http.StatusUnprocessableEntity, wording.Sentence(err)
 	} else if result, err = h.service.CheckEdit(r.who, d.Ref, d.Binding, edited); err != nil {
 		p := h.service.Problem(err)
-		form.Status, d.Failure = p.Status, p.Detail
+		form.Status, d.Failure = p.Status, d.view.Masker.Message(p.Detail)
 	}
 	if d.Failure != "" || r.PostForm.Has("again") {
 		return h.render(r, form)
 	}
 
-	after := wording.Body(d.Call, edited)
-	var found wording.Warnings
-	found.ScanBody(after, "body")
+	after, found := d.view.With(edited).Body(), d.view.BodyWarnings(edited)
 	kept := maps.Clone(r.PostForm) // for going back to the form
 	maps.DeleteFunc(kept, func(name string, _ []string) bool {
 		return !strings.HasPrefix(name, "field-") && name != "body" && name != "view" && name != "from"
 	})
 	return h.render(r, page{Template: "confirm", Title: "Confirm the edit", Section: "Inbox", Data: struct {
 		*api.Call
-		Offer           wording.Offer
-		Others          relatedView
-		Warnings        wording.Warnings
-		Changes         []changeView
-		Typed           map[string][]string
-		Encoded, Digest string
-		Size            int
+		Offer            wording.Offer
+		Others           relatedView
+		Warnings         wording.Warnings
+		Changes          []changeView
+		Typed            map[string][]string
+		Encoded, Digest  string
+		SizeBefore, Size int
 	}{
 		d.Call, wording.OfferVote(result.RunsOnApproval, 0, result.ApprovalsNeeded), viewRelated(d.Call),
 		found, viewChanges(b, after, maxEditable), kept,
-		base64.StdEncoding.EncodeToString(edited), approval.Sum(edited).String(), len(edited),
+		base64.StdEncoding.EncodeToString(edited), approval.Sum(edited).String(), len(d.view.Exact.Body), len(edited),
 	}})
 }
 

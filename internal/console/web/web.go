@@ -92,6 +92,7 @@ func (h *Handler) routes() {
 	h.signedIn("POST /calls/{ref}/edit", editForm, h.reviewEdit)
 	h.signedIn("POST /calls/{ref}/decision", editForm, h.decide)
 	h.signedIn("POST /calls/{ref}/revoke", smallForm, h.revoke)
+	h.signedIn("POST /calls/{ref}/reveal", smallForm, h.reveal)
 	h.signedIn("POST /calls/{ref}/note", smallForm, h.note)
 
 	h.signedIn("GET /tools", 0, h.toolsPage)

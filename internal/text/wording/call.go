@@ -8,6 +8,7 @@ import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/mask"
 	"github.com/countersign-proxy/countersign/internal/policy"
 )
 
@@ -22,8 +23,11 @@ func Name(c *api.Call) string {
 // Route is the call's method and path.
 func Route(c *api.Call) string {
 	_, path, _ := c.Target()
-	return c.Method + " " + path
+	return c.Method + " " + withoutTokens(path)
 }
+
+// withoutTokens masks a path, which a call has even where it has no arguments.
+func withoutTokens(path string) string { return mask.New(nil).Again("path", path) }
 
 // DecodedFrom follows the title of a decoded body, and says which bytes are approved and sent.
 func DecodedFrom(d *api.Decoded, encoded []byte) string {

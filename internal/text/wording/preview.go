@@ -14,13 +14,13 @@ import (
 const TooLargeToPreview = "Large: open it to read"
 
 // Preview is the first few arguments of a call, for a row of a list.
-func Preview(c *api.Call) *api.Preview {
+func (v *View) Preview() *api.Preview {
 	const shown = 4
-	found, _, _ := Scan(c)
+	found, _, _ := Scan(v.Exact)
 	p := &api.Preview{Warning: len(found) > 0}
-	payload := Body(c, c.Content())
+	payload := v.Body()
 	var paths, values []string
-	for _, b := range []body.Body{payload, Query(c)} {
+	for _, b := range []body.Body{payload, v.Query()} {
 		if !b.HasFields() {
 			continue
 		}
@@ -36,7 +36,7 @@ func Preview(c *api.Call) *api.Preview {
 		p.Fields = append(p.Fields, api.Pair{Name: label, Value: values[i]})
 	}
 	if payload.Format == body.Binary {
-		p.Note = Plural(len(payload.Bytes), "byte") + " of binary data"
+		p.Note = Plural(len(v.Exact.Content()), "byte") + " of binary data"
 	} else if !payload.HasFields() {
 		p.Text = text.Clip(120, string(payload.Bytes[:min(len(payload.Bytes), 200)]))
 	}
@@ -49,16 +49,16 @@ func Row(c *api.Call) string {
 	if c.Summary != nil {
 		return Summary(c.Summary)
 	}
-	words := []string{c.Method + " " + c.URL}
+	words := []string{c.Method + " " + withoutTokens(c.URL)}
 	if c.MCP {
 		words[0] = Name(c)
 	}
 	if p := c.Preview; p != nil {
 		for _, f := range p.Fields {
-			words = append(words, plainName(f.Name)+"="+quote(f.Value))
+			words = append(words, plainName(f.Name)+"="+Quote(f.Value))
 		}
 		if p.Text != "" {
-			words = append(words, quote(p.Text))
+			words = append(words, Quote(p.Text))
 		}
 		if p.More > 0 {
 			words = append(words, "(+"+Count(p.More)+" more)")
@@ -73,7 +73,7 @@ func Row(c *api.Call) string {
 // plainName quotes a name that could pass for more than a name.
 func plainName(name string) string {
 	if name == "" || strings.ContainsAny(name, `=:"( `) {
-		return quote(name)
+		return Quote(name)
 	}
 	return name
 }

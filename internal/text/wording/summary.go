@@ -2,11 +2,12 @@ package wording
 
 import (
 	"errors"
-	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/mask"
 	"github.com/countersign-proxy/countersign/internal/policy"
 	"github.com/countersign-proxy/countersign/internal/text"
 )
@@ -14,13 +15,17 @@ import (
 // maxPhrase is how many bytes of one value a summary shows.
 const maxPhrase = 120
 
-// Summarize returns the summary of a call that has its arguments. Fill evaluates it, as call.Gate.Summarize does.
-func Summarize(c *api.Call, fill func(*approval.Binding, []byte) []policy.SummaryPart) (summary []api.Phrase) {
-	content := c.Content()
-	if c.Decoded != nil && c.Decoded.Error != "" {
+// Summarize returns the call's summary. Fill evaluates it, as call.Gate.Summarize does.
+func (v *View) Summarize(fill func(*approval.Binding, []byte) []policy.SummaryPart) (summary []api.Phrase) {
+	// Fill is given masked values, so that no expression can take a secret apart. It is given
+	// the exact path and files, which say what the tool is and have sizes and digests.
+	envelope := v.Call.Envelope()
+	_, envelope.Path, _ = v.Exact.Target()
+	content := mask.Apply(v.Exact.Content(), slices.DeleteFunc(slices.Clone(v.Spans), func(s mask.Span) bool { return s.Opaque }))
+	if d := v.Exact.Decoded; d != nil && d.Error != "" {
 		content = nil
 	}
-	for _, part := range fill(c.Envelope(), content) {
+	for _, part := range fill(envelope, content) {
 		p := api.Phrase{Kind: api.Words, Text: part.Text}
 		switch {
 		case errors.Is(part.Err, policy.ErrMissing):
@@ -29,7 +34,7 @@ func Summarize(c *api.Call, fill func(*approval.Binding, []byte) []policy.Summar
 			p = api.Phrase{Kind: api.Unreadable, Text: part.Expression}
 		case part.Expression != "":
 			p.Kind = api.Value
-			p.Text, p.More = text.Cut(part.Text, maxPhrase)
+			p.Text, p.More = text.Cut(v.Masker.Again("summary", part.Text), maxPhrase)
 		}
 		summary = append(summary, p)
 	}
@@ -57,7 +62,7 @@ func Summary(summary []api.Phrase) string {
 		case api.Words:
 			line.WriteString(p.Text)
 		case api.Value:
-			line.WriteString(quote(p.Text))
+			line.WriteString(Quote(p.Text))
 		}
 		line.WriteString(Aside(p))
 	}
@@ -67,4 +72,5 @@ func Summary(summary []api.Phrase) string {
 // Quotes that only look like the closing one are escaped too.
 var quoter = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "“", `\“`, "”", `\”`, "″", `\″`, "＂", `\＂`)
 
-func quote(s string) string { return fmt.Sprint(`"`, quoter.Replace(s), `"`) }
+// Quote puts the agent's text in quotes that it can't close.
+func Quote(s string) string { return `"` + quoter.Replace(s) + `"` }

@@ -70,6 +70,8 @@ func Narrate(e evidence.Event) Entry {
 		}
 	case evidence.Shown:
 		m.What = "Shown to " + who
+	case evidence.Revealed:
+		m.Tone, m.What = "info", fmt.Sprintf("Secret %d revealed to %s", e.Secret, who)
 	case evidence.Approved:
 		m.Tone, m.What = "ok", "Approved by "+who
 		if e.Disposition == evidence.Modified {

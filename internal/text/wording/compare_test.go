@@ -1,4 +1,4 @@
-package console
+package wording
 
 import (
 	"fmt"
@@ -6,30 +6,29 @@ import (
 	"testing"
 
 	"github.com/countersign-proxy/countersign/approval"
-	"github.com/countersign-proxy/countersign/store"
+	"github.com/countersign-proxy/countersign/internal/api"
 )
 
-func arguments(target, contentType, content string) *store.Arguments {
-	path, query, _ := strings.Cut(target, "?")
-	return &store.Arguments{Body: []byte(content), Binding: approval.Binding{
-		Method: "POST", Host: "tools.test", Path: path, Query: query,
-		Fields: []approval.Field{{Namespace: approval.Header, Name: "content-type", Value: contentType}},
-	}}
+func arguments(target, contentType, content string) *api.Call {
+	return &api.Call{
+		Method: "POST", URL: "http://tools.test" + target, Body: []byte(content),
+		Fields: []api.Field{{Namespace: approval.Header, Name: "content-type", Value: []byte(contentType)}},
+	}
 }
 
 func TestWhatCountsAsASlightDifference(t *testing.T) {
 	const unlike = "unlike"
-	json := func(content string) *store.Arguments { return arguments("/a", "application/json", content) }
-	form := func(content string) *store.Arguments {
+	json := func(content string) *api.Call { return arguments("/a", "application/json", content) }
+	form := func(content string) *api.Call {
 		return arguments("/a", "application/x-www-form-urlencoded", content)
 	}
-	at := func(target string) *store.Arguments { return arguments(target, "application/json", "{}") }
-	upload := func(boundary, content string) *store.Arguments {
+	at := func(target string) *api.Call { return arguments(target, "application/json", "{}") }
+	upload := func(boundary, content string) *api.Call {
 		return arguments("/a", "multipart/form-data; boundary="+boundary, "--"+boundary+"\r\n\r\n"+content+"\r\n--"+boundary+"--")
 	}
 	long, edge := strings.Repeat("é", 5000), strings.Repeat("é", margin/2)
 	for name, c := range map[string]struct {
-		this, other *store.Arguments
+		this, other *api.Call
 		want        string
 	}{
 		"spelling and order":    {json(`{"a":"é","b":1}`), json(`{ "b":1, "a":"\u00e9" }`), ""},
@@ -48,7 +47,7 @@ func TestWhatCountsAsASlightDifference(t *testing.T) {
 		"the path":              {at("/orders/17/cancel"), at("/orders/18/cancel"), "url path /orders/17/cancel /orders/18/cancel;"},
 		"another route":         {arguments("/refunds", "text/plain", "same"), arguments("/payouts", "text/plain", "same"), unlike},
 	} {
-		differences, slight := read(c.this, false).compare(read(c.other, false))
+		differences, slight := Read(c.this).Values().Compare(Read(c.other).Values())
 		got := map[bool]string{false: unlike}[slight]
 		side := func(value *string) string {
 			if value == nil {
@@ -67,7 +66,7 @@ func TestWhatCountsAsASlightDifference(t *testing.T) {
 
 func TestALongKeyIsNotRepeatedForEachValueBeneathIt(t *testing.T) {
 	content := `{"` + strings.Repeat("k", 500_000) + `":[` + strings.Repeat("0,", 1000) + `0]}`
-	if r := read(arguments("/a", "application/json", content), false); r.values[place{part: "body"}] != content {
+	if r := Read(arguments("/a", "application/json", content)).Values(); r.values[place{part: "body"}] != content {
 		t.Errorf("it was read as %d values", len(r.values))
 	}
 }

@@ -1,4 +1,4 @@
-package console
+package wording
 
 import (
 	"bytes"
@@ -10,13 +10,11 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/text"
-	"github.com/countersign-proxy/countersign/store"
 )
 
 const (
-	maxCompared    = 1 << 20 // bytes of one call's arguments, also once decoded
-	maxValues      = 2000    // past this many fields, a body or query is compared whole
-	maxDifferences = 5       // past this many, two calls are not similar
+	maxValues      = 2000 // past this many fields, a body or query is compared whole
+	maxDifferences = 5    // past this many, two calls are not similar
 )
 
 // A place is where a value stands in a request. Nth tells repeats of a name apart.
@@ -25,26 +23,21 @@ type place struct {
 	nth        int
 }
 
-// A reading is a request's values, as an approver reads them.
-type reading struct {
+// Values is a request's values by their places, for comparing it with another.
+type Values struct {
 	method string
 	places []place // in order
 	values map[place]string
 	count  map[place]int // of the places with one part and name
 }
 
-// read returns nil if there are no arguments to read, or the body can't be decoded.
-func read(a *store.Arguments, mcp bool) *reading {
-	if a == nil || a.Unseen {
+// Values returns nil if there are no arguments to read, or the body can't be decoded.
+func (v *View) Values() *Values {
+	if d := v.Call.Decoded; v.Call.Body == nil || d != nil && d.Error != "" {
 		return nil
 	}
-	b, content := &a.Binding, a.Body
-	if d := api.Decode(b, content, maxCompared); d != nil && d.Error != "" {
-		return nil
-	} else if d != nil {
-		content = d.Body
-	}
-	r := &reading{method: b.Method, values: map[place]string{}, count: map[place]int{}}
+	b, content := v.Call.Envelope(), v.Call.Content()
+	r := &Values{method: b.Method, values: map[place]string{}, count: map[place]int{}}
 	r.add("url", "host", b.Host)
 	r.add("url", "path", b.Path)
 	r.addFields("query", body.Query(b.Query))
@@ -62,14 +55,14 @@ func read(a *store.Arguments, mcp bool) *reading {
 		}
 		r.add(f.Namespace, f.Name, f.Value)
 	}
-	if mcp {
+	if v.Call.MCP {
 		contentType = "application/json"
 	}
 	r.addFields("body", body.New(content, contentType))
 	return r
 }
 
-func (r *reading) add(part, name, value string) {
+func (r *Values) add(part, name, value string) {
 	p := place{part: part, name: name}
 	nth := r.count[p]
 	r.count[p]++
@@ -77,7 +70,7 @@ func (r *reading) add(part, name, value string) {
 	r.places, r.values[p] = append(r.places, p), value
 }
 
-func (r *reading) addFields(part string, b body.Body) {
+func (r *Values) addFields(part string, b body.Body) {
 	if !comparableByField(b) {
 		if whole := string(b.Bytes); whole != "" && whole != "{}" {
 			r.add(part, "", whole)
@@ -107,9 +100,9 @@ func comparableByField(b body.Body) bool {
 	return true
 }
 
-// compare returns how another request differs from r, if it does so only slightly: in
+// Compare returns how another request differs from r, if it does so only slightly: in
 // a few values, while at least as many arguments are equal, or in a part of one value.
-func (r *reading) compare(other *reading) (differences []api.Difference, slight bool) {
+func (r *Values) Compare(other *Values) (differences []api.Difference, slight bool) {
 	path := place{part: "url", name: "path"}
 	if r.method != other.method || !near(r.values[path], other.values[path]) {
 		return nil, false

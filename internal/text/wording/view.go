@@ -1,0 +1,131 @@
+package wording
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/body"
+	"github.com/countersign-proxy/countersign/internal/mask"
+)
+
+// A View is a call's request as people are shown it. Pages, the terminal and chat all draw from one.
+type View struct {
+	// Call is a copy with its secrets masked. Whatever shows the agent's text reads that, and
+	// takes only sizes and digests from Exact.
+	Call, Exact *api.Call
+
+	Masker  *mask.Masker
+	Spans   []mask.Span    // where the secrets are in Exact.Content()
+	Secrets []*mask.Secret // those of the request, and not of what it is later compared with
+}
+
+// Read returns the view of a call, which need not have its arguments. The same call always gets the same masks.
+func Read(c *api.Call) *View { return readWith(mask.New(c.Secrets), c) }
+
+// Beside returns the view of another call in which a secret that both have gets the same mask.
+func (v *View) Beside(other *api.Call) *View { return readWith(v.Masker, other) }
+
+func readWith(m *mask.Masker, exact *api.Call) *View {
+	c := new(*exact)
+	v := &View{Call: c, Exact: exact, Masker: m}
+	address, query, hasQuery := strings.Cut(c.URL, "?")
+	c.URL = m.Text("path", address)
+	if hasQuery {
+		c.URL += "?" + m.Query(query)
+	}
+	c.Fields = slices.Clone(c.Fields)
+	for i, f := range c.Fields {
+		if f.Namespace == approval.Header {
+			c.Fields[i].Value = []byte(m.Header(f.Name, string(f.Value)))
+		} else {
+			c.Fields[i].Value = []byte(m.Text(f.Name, string(f.Value)))
+		}
+	}
+
+	v.Spans = m.Body(request(exact, exact.Content()))
+	if content := mask.Apply(exact.Content(), v.Spans); c.Decoded != nil && c.Decoded.Error == "" {
+		c.Decoded = &api.Decoded{Encoding: c.Decoded.Encoding, Body: content}
+	} else {
+		c.Body = content
+	}
+	c.ProposedBody = mask.Apply(c.ProposedBody, m.Body(request(exact, c.ProposedBody)))
+	v.Secrets = m.Secrets()
+
+	c.CannotRun = m.Message(c.CannotRun)
+	if c.ToolDefinition != nil {
+		c.ToolDefinition = new(*c.ToolDefinition)
+		c.ToolDefinition.Arguments = slices.Clone(c.ToolDefinition.Arguments)
+		for i, a := range c.ToolDefinition.Arguments {
+			c.ToolDefinition.Arguments[i].Path = m.Again("a field’s name", a.Path)
+		}
+	}
+	return v
+}
+
+// With returns the view of the same call with another body, such as an edit.
+func (v *View) With(content []byte) *View {
+	other := *v.Exact
+	other.Body, other.Decoded, other.ProposedBody = content, nil, nil
+	return v.Beside(&other)
+}
+
+// request leaves out the call's Content-Encoding, so that a form in one has its secrets found.
+func request(c *api.Call, content []byte) body.Request {
+	r := body.Request{Method: "POST", ContentType: contentType(c), Content: content}
+	if c.MCP {
+		r.ContentType = "application/json"
+	}
+	return r
+}
+
+// Body is the masked body, as the call's tool would read it.
+func (v *View) Body() body.Body { return Body(v.Call, v.Call.Content()) }
+
+// Query is the masked query.
+func (v *View) Query() body.Body { return Query(v.Call) }
+
+// Warnings reads the exact request, so that a mask hides no cause for alarm. It also returns
+// where the lookalike keys start in the masked body and query.
+func (v *View) Warnings() (found Warnings, bodyLookalikes, queryLookalikes map[int]bool) {
+	found, bodyLookalikes, queryLookalikes = Scan(v.Exact)
+	if len(v.Secrets) > 0 && len(bodyLookalikes)+len(queryLookalikes) > 0 {
+		_, bodyLookalikes, queryLookalikes = Scan(v.Call)
+	}
+	return v.maskPlaces(found), bodyLookalikes, queryLookalikes
+}
+
+// BodyWarnings returns the warnings for just a body of this call, given exactly.
+func (v *View) BodyWarnings(content []byte) (found Warnings) {
+	found.ScanBody(Body(v.Exact, content), "body")
+	return v.maskPlaces(found)
+}
+
+// maskPlaces masks the names that warnings quote.
+func (v *View) maskPlaces(found Warnings) Warnings {
+	for _, w := range found {
+		for i, place := range w.Places {
+			w.Places[i] = v.Masker.Again("a field’s name", place)
+		}
+	}
+	return found
+}
+
+// A Masked is one of a view's secrets, in words that don't give it away.
+type Masked struct {
+	Number      int
+	Mask, Place string // Place is the agent's text
+	Why         string // a sentence
+}
+
+// maxMasked is the most secrets that are listed.
+const maxMasked = 50
+
+// Masked says what is masked, and how many more secrets there are than it lists.
+func (v *View) Masked() (list []Masked, more int) {
+	for _, s := range v.Secrets[:min(len(v.Secrets), maxMasked)] {
+		list = append(list, Masked{s.Number, mask.Mask(s.Number), s.Place, Sentence(Plural(len(s.Value), "byte") + ": " + s.Why)})
+	}
+	return list, len(v.Secrets) - len(list)
+}
