@@ -1,9 +1,10 @@
 // Package caddymodule puts Countersign into Caddy: the app "countersign", and
-// the HTTP handlers "countersign" and "countersign_console". Import it for its
-// side effect, or build with xcaddy.
+// the HTTP handlers "countersign", "countersign_console" and "countersign_proxy".
+// Import it for its side effect, or build with xcaddy.
 package caddymodule
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -97,7 +98,7 @@ func (a *App) Provision(ctx caddy.Context) error {
 	}
 	// Caddy keeps an app's JSON until it has loaded, and a gate loads this app first.
 	a.routes = wholeConfig(ctx).AppsRaw["http"]
-	if err := checkReachable(a.routes); err != nil {
+	if err := cmp.Or(checkProxySite(a.routes), checkReachable(a.routes)); err != nil {
 		return err
 	}
 	warnOfOpenAdmin(ctx, a.log)
@@ -120,6 +121,9 @@ func checkConsoleURL(text string) error {
 // Start puts the gates in force. It opens the store unless the previous config has it open.
 func (a *App) Start() error {
 	if err := a.fit(); err != nil {
+		return err
+	}
+	if err := a.loadAuthority(); err != nil {
 		return err
 	}
 	s, err := join(a)

@@ -22,6 +22,9 @@ func init() {
 	httpcaddyfile.RegisterGlobalOption(appName, parseApp)
 	httpcaddyfile.RegisterHandlerDirective("countersign", parseGate)
 	httpcaddyfile.RegisterHandlerDirective("countersign_console", parseConsole)
+	httpcaddyfile.RegisterHandlerDirective(proxyName, parseForwardProxy)
+	// Before handle, so that the proxy takes all of its site's requests wherever its gates are written.
+	httpcaddyfile.RegisterDirectiveOrder(proxyName, httpcaddyfile.Before, "handle")
 	// Before reverse_proxy, so that a stray one in the same site can't get round the gate.
 	httpcaddyfile.RegisterDirectiveOrder("countersign_console", httpcaddyfile.Before, "reverse_proxy")
 	httpcaddyfile.RegisterDirectiveOrder("countersign", httpcaddyfile.Before, "reverse_proxy")
@@ -69,7 +72,7 @@ func parseGate(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 	var rp reverseproxy.Handler
 	var rpLines *caddyfile.Dispenser
 	var m mcpBlock
-	err := parseBlock(d, "a gate", requestOptions(&g.Options), accessOptions(&g.Access), deliveryOptions(&g.Delivery), policyOptions(&g.Config), credentialOptions(g), m.options(), options{
+	err := parseBlock(d, "a gate", requestOptions(&g.Options), accessOptions(&g.Access), deliveryOptions(&g.Delivery), policyOptions(&g.Config), credentialOptions(g), hostOptions(g), m.options(), options{
 		"stdio": once(&g.Stdio, parseStdio),
 		"reverse_proxy": func(d *caddyfile.Dispenser) error {
 			if rpLines != nil {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/credential"
+	"github.com/countersign-proxy/countersign/internal/gate"
 	"github.com/countersign-proxy/countersign/internal/upstream"
 )
 
@@ -124,7 +125,7 @@ func entrance(r *http.Request) call.Entrance {
 	if original, ok := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request); ok {
 		e.Path = original.URL.EscapedPath()
 	}
-	if trusted, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool); trusted {
+	if trusted, _ := caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool); trusted && !gate.Proxied(r) {
 		first := func(name string) string {
 			value, _, _ := strings.Cut(r.Header.Get(name), ",")
 			return strings.TrimSpace(value)

@@ -48,6 +48,9 @@ type Gate struct {
 	// like secrets. A * at either end matches anything.
 	NotSecret []string `json:"not_secret,omitempty"`
 
+	// The hosts whose requests countersign_proxy hands to this gate, each with or without a port.
+	ForHosts []string `json:"for_hosts,omitempty"`
+
 	app *App
 }
 
@@ -81,6 +84,9 @@ func (g *Gate) register(ctx caddy.Context) error {
 		return nil
 	}
 	if err := g.app.targets.CheckRules(g.Config); err != nil {
+		return err
+	}
+	if err := g.app.config.Routes.AddGate(g.Name, g.ForHosts...); err != nil {
 		return err
 	}
 	tool, err := g.loadTool(ctx)

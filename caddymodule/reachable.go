@@ -86,16 +86,21 @@ func (w *routeWalk) routes(list caddyhttp.RouteList, by string) string {
 func (w *routeWalk) handler(raw json.RawMessage, by string) string {
 	h := decode[struct {
 		Handler, Name string
+		ForHosts      []string `json:"for_hosts"`
 		caddyhttp.Subroute
 	}](raw)
 	switch h.Handler {
 	case "countersign":
-		if by != "" && by != "gate "+h.Name {
+		switch {
+		case by == "", by == "gate "+h.Name, h.ForHosts != nil: // the proxy reaches such a gate wherever it is
+		case by == proxyName:
+			w.err = cmp.Or(w.err, fmt.Errorf("no request can reach gate %s, which is in the site of countersign_proxy: give it for_host, or a site of its own", h.Name))
+		default:
 			w.err = cmp.Or(w.err, fmt.Errorf("no request can reach gate %s, because %s comes first and answers them all: "+
 				"give each its own matcher, handle block or site, as in `countersign /%[1]s/* %[1]s`", h.Name, by))
 		}
 		return cmp.Or(by, "gate "+h.Name)
-	case "countersign_console":
+	case "countersign_console", proxyName:
 		return cmp.Or(by, h.Handler)
 	case "subroute":
 		if inner := w.routes(h.Routes, by); h.Errors == nil { // error routes may pass a request on

@@ -12,15 +12,16 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/countersign-proxy/countersign/internal/call"
+	"github.com/countersign-proxy/countersign/internal/gate"
 )
 
 // rootOf returns what gives the start of a gate's resume URLs. That is its
 // origin or, if a matcher keeps [call.CallsPath] there from the gate, the
 // request's own URL, beneath which the same matcher is likely to lead to it.
-func rootOf(httpApp json.RawMessage, gate string) func(*http.Request) string {
+func rootOf(httpApp json.RawMessage, name string) func(*http.Request) string {
 	atRoot := false
 	for _, server := range decode[caddyhttp.App](httpApp).Servers {
-		atRoot = atRoot || server != nil && leadsTo(server.Routes, gate)
+		atRoot = atRoot || server != nil && leadsTo(server.Routes, name)
 	}
 	return func(r *http.Request) string {
 		e := entrance(r)
@@ -28,7 +29,7 @@ func rootOf(httpApp json.RawMessage, gate string) func(*http.Request) string {
 		if e.HTTPS {
 			origin = "https://" + e.Host
 		}
-		if atRoot {
+		if atRoot || gate.Proxied(r) {
 			return origin
 		}
 		path, _, _ := strings.Cut(e.Path, call.CallsPath)

@@ -165,7 +165,7 @@ func (t Type) ofCall() bool {
 
 func (t Type) known() bool {
 	switch t {
-	case Configured, Refused, Forwarded, Hinted, Pinned, Redefined, Frozen, Unfrozen, KeyRotated, Restored, Pruned:
+	case Configured, Refused, Forwarded, Tunneled, Hinted, Pinned, Redefined, Frozen, Unfrozen, KeyRotated, Restored, Pruned:
 		return true
 	}
 	return t.ofCall()

@@ -30,6 +30,7 @@ const (
 	Configured Type = "configured"  // a gate was loaded with a new policy
 	Refused    Type = "refused"     // has a Ref only if the request named a call
 	Forwarded  Type = "forwarded"   // a read-only request
+	Tunneled   Type = "tunneled"    // the forward proxy let an agent reach a host, and read nothing
 	Hinted     Type = "hinted"      // an MCP server declared, or stopped declaring, a tool read-only
 	Pinned     Type = "pinned"      // a tool's definition was accepted: By a person, or else as the first that was seen
 	Redefined  Type = "redefined"   // a server listed a pinned tool in another way than before
@@ -152,6 +153,8 @@ type Event struct {
 	DefinitionSHA256 string `json:"definition_sha256,omitempty"` // of an MCP tool's definition, at a gate that pins them
 
 	Secret int `json:"secret,omitempty"` // revealed: the number in its mask
+
+	Host string `json:"host,omitempty"` // tunneled, refused by the forward proxy: the host and port
 }
 
 // memberNames has the name in a line of each field of [Event]. The encoder and

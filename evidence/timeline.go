@@ -138,6 +138,8 @@ func describe(e *Event) string {
 		say(e.Gate != "", "gate %s", quote(e.Gate))
 		say(e.Agent != "", "agent %s", quote(e.Agent))
 		say(e.Tool != "", "tool %s", quote(e.Tool))
+		say(e.Host != "", "host %s", quote(e.Host))
+		say(e.Type == Tunneled, "what passed was not read")
 	}
 	say(e.Revision > 1, "revision %d", e.Revision)
 	say(e.Code != "", "%s", printable(clip(e.Code)))

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
@@ -83,6 +84,11 @@ func (s *Store) Admits(gate, agent, policy string) error {
 		return err
 	}
 	return s.control.Load().check(gate, agent, policy)
+}
+
+// Frozen reports whether a freeze covers an agent at every gate.
+func (s *Store) Frozen(agent string) bool {
+	return errors.Is(s.control.Load().check("", agent, ""), ErrFrozen)
 }
 
 // Freeze stops a scope until it is unfrozen. Calls already running go on.

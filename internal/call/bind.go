@@ -24,6 +24,8 @@ type Inbound struct {
 	Agent  identity.Principal // unset only if Public
 	Public bool               // see [Protocol.BeforeAuth]
 
+	Proxied bool // the agent signed in to the forward proxy, and not in this request
+
 	Request *http.Request // must not be changed, and its own body is never read
 	Body    []byte
 	Upload  Upload // if set, Body is nil

@@ -167,6 +167,7 @@ func (in *Inbound) filter() (kept http.Header, dropped []string) {
 		}
 		switch {
 		case t == Consume, len(values) == 0, g.holdsToken(r, name), name == "Content-Encoding" && isPlain(values...):
+		case in.Proxied && (t == Drop || t == bindUnlisted) && g.replacesKey(name):
 		case t == Drop, t == bindUnlisted && (in.Public || httpguts.HeaderValuesContainsToken(r.Header["Connection"], name)):
 			dropped = append(dropped, name)
 		default:

@@ -22,6 +22,8 @@ const (
 	StoreUnavailable    approval.Code = "store_unavailable"
 	Frozen              approval.Code = "frozen"
 	NotFound            approval.Code = "not_found"
+	UnknownHost         approval.Code = "unknown_host"
+	Misdirected         approval.Code = "misdirected"
 )
 
 // answers gives each code its HTTP status, and words for a model to act on.
@@ -45,6 +47,8 @@ var answers = map[approval.Code]struct {
 	BadRequest:          {400, ""},
 	Unauthenticated:     {401, ""},
 	NotFound:            {404, "This agent has no call with that ref at this gate. Check the ref, or send the request itself."},
+	UnknownHost:         {403, ""},
+	Misdirected:         {421, ""},
 	TooLarge:            {413, ""},
 	UnsupportedEncoding: {415, ""},
 	TooManyPending:      {429, "This agent has too many calls waiting for approval, or too many bytes in them, so this one was not opened. Wait until some are decided, then send it again."},

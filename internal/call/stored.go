@@ -29,7 +29,7 @@ const (
 func (g *Gate) Stored(ctx context.Context, s *store.Store, c *approval.Call, memory Memory) (*Judged, *Answer) {
 	r := &http.Request{Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, URL: new(url.URL), Header: http.Header{}}
 	if c.TLS {
-		r.TLS = &tls.ConnectionState{HandshakeComplete: true}
+		r.TLS = AsTLS()
 	}
 	in := &Inbound{Gate: g, Store: s, Agent: identity.Principal{Name: c.Agent}, Request: r.WithContext(ctx), Ref: c.Ref, Stored: memory}
 	b := in.unread()
@@ -68,6 +68,9 @@ func (in *Inbound) barred(c *approval.Call) string {
 	}
 	return ""
 }
+
+// AsTLS is the TLS state of an https request that came on no connection of its own.
+func AsTLS() *tls.ConnectionState { return &tls.ConnectionState{HandshakeComplete: true} }
 
 // unread returns the request as one that no protocol has read.
 func (in *Inbound) unread() *Bound {

@@ -12,14 +12,13 @@ import (
 
 // authenticate returns the request's agent if that is known, even together with a problem.
 func (x *exchange) authenticate(g *Gate, r *http.Request) (identity.Principal, *api.Problem) {
+	if v := visitOf(r); v != nil {
+		return v.admit(g, r)
+	}
 	who, err := g.agent(r)
 	switch {
 	case errors.Is(err, identity.ErrUnavailable):
-		// A 401 would tell the agent to give up on a credential that may be good.
-		x.runtime.Log.Warn("an agent's JWT could not be checked", "gate", g.Name, "error", err)
-		p := call.Problem(call.NotSent, "The gate can't reach the issuer of this JWT to check it, so nothing was sent. It is safe to send the same request again shortly.")
-		p.Status = http.StatusServiceUnavailable
-		return identity.Principal{}, p
+		return identity.Principal{}, x.runtime.issuerUnavailable(g.Name, err)
 	case errors.Is(err, identity.ErrAmbient):
 		// A 401 would make the browser ask its user for the token, on another page's behalf.
 		return identity.Principal{}, strangePage()
@@ -32,6 +31,14 @@ func (x *exchange) authenticate(g *Gate, r *http.Request) (identity.Principal, *
 		return who, strangePage()
 	}
 	return who, nil
+}
+
+// issuerUnavailable is no 401, which would tell the agent to give up on a credential that may be good.
+func (rt *Runtime) issuerUnavailable(gate string, err error) *api.Problem {
+	rt.Log.Warn("an agent's JWT could not be checked", "gate", gate, "error", err)
+	p := call.Problem(call.NotSent, "The gate can't reach the issuer of this JWT to check it, so nothing was sent. It is safe to send the same request again shortly.")
+	p.Status = http.StatusServiceUnavailable
+	return p
 }
 
 func strangePage() *api.Problem {

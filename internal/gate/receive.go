@@ -8,7 +8,7 @@ import (
 // receive authenticates the agent and reads the body. If it returns a problem,
 // the Inbound is not complete, and is good only for the name of its agent.
 func (x *exchange) receive(g *Gate) (in *call.Inbound, p *api.Problem) {
-	in = &call.Inbound{Store: x.runtime.Store}
+	in = &call.Inbound{Store: x.runtime.Store, Proxied: Proxied(x.r)}
 	if g == nil {
 		return in, gateRemoved()
 	}

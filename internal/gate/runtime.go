@@ -16,6 +16,7 @@ import (
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/call"
 	"github.com/countersign-proxy/countersign/internal/errstyle"
+	"github.com/countersign-proxy/countersign/internal/forward"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/mcp"
 	"github.com/countersign-proxy/countersign/internal/policy"
@@ -59,6 +60,9 @@ type Config struct {
 	People     *identity.Directory
 	ConsoleURL string // where approvers reach the console, if the operator said
 	Limits            // fitted to Gates
+
+	Forward *Forward       // nil if there is no forward proxy
+	Routes  forward.Routes // of the forward proxy
 }
 
 // ReviewURL is the page on which a call is decided. It is empty if there is no console_url.
@@ -80,9 +84,17 @@ type Runtime struct {
 
 	installed chan struct{} // tells the runner of a new config
 
+	reloaded atomic.Pointer[context.Context] // done once config has been replaced
+	reload   context.CancelFunc              // guarded by installing
+
 	stopping context.Context
 	stop     context.CancelFunc
 	busy     sync.RWMutex // read-held by each call from before its spend until its outcome
+
+	closing   context.Context
+	close     context.CancelFunc
+	tunneling sync.RWMutex // read-held by each tunnel of the forward proxy
+	tunnels   *budget
 
 	metrics *metrics
 	memory  *budget // bytes of requests in flight
@@ -98,7 +110,9 @@ func Open(opts store.Options) (_ *Runtime, err error) {
 		return nil, err
 	}
 	rt.stopping, rt.stop = context.WithCancel(context.Background())
-	rt.config.Store(&Config{})
+	rt.closing, rt.close = context.WithCancel(context.Background())
+	rt.tunnels = newBudget()
+	rt.setConfig(&Config{})
 	rt.installed = make(chan struct{}, 1)
 	go rt.runApproved()
 	return rt, nil
@@ -106,6 +120,17 @@ func Open(opts store.Options) (_ *Runtime, err error) {
 
 // Config returns the config in force.
 func (rt *Runtime) Config() *Config { return rt.config.Load() }
+
+// setConfig replaces the config, and then tells the tunnels.
+func (rt *Runtime) setConfig(c *Config) {
+	if rt.reload != nil {
+		defer rt.reload()
+	}
+	rt.config.Store(c)
+	var reloaded context.Context
+	reloaded, rt.reload = context.WithCancel(context.Background())
+	rt.reloaded.Store(&reloaded)
+}
 
 // Install puts a config in force. From its return, nothing is spent under another.
 func (rt *Runtime) Install(c *Config) error {
@@ -121,7 +146,7 @@ func (rt *Runtime) Install(c *Config) error {
 	rt.installing.Lock()
 	err := rt.Store.Configure(stored)
 	if err == nil {
-		rt.config.Store(c)
+		rt.setConfig(c)
 	}
 	rt.installing.Unlock()
 	if err != nil {
@@ -209,12 +234,14 @@ func (rt *Runtime) Unready() string {
 // Drain answers held requests as pending, and holds no more.
 func (rt *Runtime) Drain() { rt.stop() }
 
-// Close drains, gives running calls that long to finish, and closes the store.
+// Close drains, gives running calls and their tunnels that long to finish, and closes the store.
 // Any still running become unknown.
 func (rt *Runtime) Close(grace time.Duration) error {
 	rt.Drain()
+	rt.close()
 	idle := make(chan struct{})
 	go func() {
+		rt.tunneling.Lock() // for good
 		rt.busy.Lock()
 		defer rt.busy.Unlock()
 		close(idle)

@@ -23,14 +23,21 @@ func (a AgentConfig) HasCredential() bool { return len(a.Tokens)+len(a.JWTs)+len
 func (d *Directory) Agent(r *http.Request, at Places) (Principal, error) {
 	var room [2]offer
 	offers := at.offers(room[:0], r)
-	who, err := d.authenticate(r, offers)
+	who, err := onlyAgent(d.authenticate(r, offers))
+	if err == nil && len(offers) > 1 && slices.ContainsFunc(offers, func(o offer) bool { return d.namesAnother(o, who.Name) }) {
+		return Principal{}, errTwoAgents
+	}
+	return who, err
+}
+
+var errTwoAgents = fmt.Errorf("%w: the request has the credentials of two agents", ErrBadCredential)
+
+func onlyAgent(who Principal, err error) (Principal, error) {
 	switch {
 	case err != nil:
 		return Principal{}, err
 	case who.Role != Agent:
 		return Principal{}, fmt.Errorf("%w: that token has the role %s, and only agents call tools", ErrForbidden, who.Role)
-	case len(offers) > 1 && slices.ContainsFunc(offers, func(o offer) bool { return d.namesAnother(o, who.Name) }):
-		return Principal{}, fmt.Errorf("%w: the request has the credentials of two agents", ErrBadCredential)
 	}
 	return who, nil
 }

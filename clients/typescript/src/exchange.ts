@@ -17,7 +17,7 @@ const passing = new Set(["store_unavailable", "overloaded"]); // no reason to en
 // These speak only of the request that they answer.
 const refused = new Set([
   "denied", "policy_error", "bad_request", "unauthenticated", "too_large", "unsupported_encoding",
-  "too_many_pending", "too_slow", "not_found", "frozen", ...passing,
+  "too_many_pending", "too_slow", "not_found", "frozen", "unknown_host", "misdirected", ...passing,
 ]);
 
 const mayRunAlone =
