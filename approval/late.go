@@ -46,5 +46,5 @@ const withdrawn = "withdrawn by its agent"
 
 // Withdrawn reports whether [Call.Withdraw] ended the call.
 func (c *Call) Withdrawn() bool {
-	return c.State == Revoked && c.Stop.Person.Name == c.Agent && c.Stop.Reason == withdrawn
+	return c.State == Revoked && c.Stop.Name == c.Agent && c.Stop.Reason == withdrawn
 }

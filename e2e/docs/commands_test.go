@@ -70,7 +70,7 @@ func TestCommandsAndFlags(t *testing.T) {
 		}
 		for _, line := range lines {
 			line = strings.NewReplacer("-u countersign ", "", "-t countersign ", "").Replace(line) // a user and an image
-			line, _, _ = strings.Cut(line, " -- ") // what follows is another program's
+			line, _, _ = strings.Cut(line, " -- ")                                                 // what follows is another program's
 			for _, m := range invocation.FindAllStringSubmatch(line, -1) {
 				if words := strings.Fields(m[2]); len(words) > 0 && help[m[1]+" "+words[0]] != "" {
 					m[1] += " " + words[0]

@@ -75,10 +75,10 @@ func (f *File) decode() error {
 	// The parser recurses, so the depth is checked first. Brackets in strings only make that stricter.
 	depth := 0
 	for _, c := range f.source {
-		switch {
-		case c == '{' || c == '[':
+		switch c {
+		case '{', '[':
 			depth++
-		case c == '}' || c == ']':
+		case '}', ']':
 			depth = max(depth-1, 0)
 		}
 		if depth > 50*body.DefaultDepth {

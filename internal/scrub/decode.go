@@ -101,7 +101,7 @@ func (d *decoder) Read(p []byte) (int, error) {
 	if d.written > freeExpansion+maxExpansion*d.source.n {
 		return 0, errBomb
 	}
-	if err == io.EOF { //nolint:errorlint // a Reader never wraps EOF
+	if err == io.EOF {
 		_, _ = io.CopyN(io.Discard, &d.source, 1) // trailers come with the source's own end
 	}
 	return n, err
