@@ -122,6 +122,8 @@ func plainNumber(text string) string {
 // maxLikeParts bounds the work for a multipart body. One with more has no likeness.
 const maxLikeParts = 1000
 
+// multipartLikeness takes more than [DecodeForm] does. An upload that no rule may read
+// still needs its twin found, and what is read here never runs.
 func multipartLikeness(data []byte, boundary string) (sum [sha256.Size]byte, ok bool) {
 	parts, reader := collection{kind: "multipart"}, multipart.NewReader(bytes.NewReader(data), boundary)
 	for len(parts.members) <= maxLikeParts {
