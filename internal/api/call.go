@@ -46,6 +46,8 @@ type Call struct {
 	Secrets []string `json:"secrets,omitempty"` // the values that are declared secret; absent from lists
 	Preview *Preview `json:"preview,omitempty"` // only in lists
 
+	BodyFormat string `json:"body_format,omitempty"` // graphql or git, if the tool's config says so; absent from lists
+
 	ProposedSHA256 string   `json:"proposed_sha256,omitempty"` // after an edit
 	Dropped        []string `json:"dropped_headers,omitempty"` // names of headers that the tool will not get
 

@@ -76,6 +76,7 @@ func describeCalls(calls []api.Call, state string) string {
 
 func showCommand() *cobra.Command {
 	var onlyBody bool
+	var d description
 	var secret int
 	cmd := &cobra.Command{
 		Use:   "show REF",
@@ -89,6 +90,7 @@ The evidence records that an approver was shown the call.`,
 		Args: cobra.ExactArgs(1),
 	}
 	cmd.Flags().BoolVar(&onlyBody, "body", false, "write only the body's exact bytes, to a file or a pipe")
+	cmd.Flags().BoolVar(&d.decode, "decode", false, "also print the base64 and JSON that strings hold, decoded, and the whole of each text file")
 	cmd.Flags().IntVar(&secret, "reveal", 0, "print only the masked secret with this `NUMBER`, which the evidence records")
 	remoteCommand(cmd, usualTimeout, func(client *api.Client, args []string) error {
 		out := cmd.OutOrStdout()
@@ -102,7 +104,7 @@ The evidence records that an approver was shown the call.`,
 		case cmd.Flags().Changed("reveal"):
 			return reveal(cmd, client, call, secret)
 		case !onlyBody:
-			return printResult(cmd, call, "%s", describe(call, time.Now()))
+			return printResult(cmd, call, "%s", d.call(call, time.Now()))
 		case call.Body == nil:
 			return errors.New("the body is not available: " + whyNoArguments)
 		}
@@ -110,6 +112,8 @@ The evidence records that an approver was shown the call.`,
 		return err
 	})
 	cmd.MarkFlagsMutuallyExclusive("body", "json")
+	cmd.MarkFlagsMutuallyExclusive("decode", "body")
+	cmd.MarkFlagsMutuallyExclusive("decode", "json")
 	cmd.MarkFlagsMutuallyExclusive("body", "reveal")
 	return cmd
 }

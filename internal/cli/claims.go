@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"strings"
+
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/internal/text/wording"
@@ -26,13 +28,16 @@ func (d *description) claims(c *api.Call) {
 	if rest > 0 {
 		d.WriteString("The description has " + wording.Plural(rest, "more byte") + ", which --json prints.\n")
 	}
+	var undeclared []string
 	for _, a := range def.Arguments {
 		if a.Undeclared {
-			d.WriteString(wording.Undeclared + "\n")
-			d.quoted(text.Line(text.Clip(120, a.Path)))
+			undeclared = append(undeclared, wording.Quote(text.Clip(120, a.Path)))
 		} else {
 			d.quoted(text.Line(a.Path + ": " + a.Description))
 		}
+	}
+	if undeclared != nil {
+		d.WriteString(text.Line("The server’s schema does not name "+strings.Join(undeclared, ", ")+".") + "\n")
 	}
 	if def.ArgumentsPartial {
 		d.WriteString("Not every argument was looked up. With --json, the whole schema is printed.\n")

@@ -20,25 +20,32 @@ const whyNoArguments = "only approvers see arguments, only until the call ends, 
 type description struct {
 	strings.Builder
 	labelWidth int
+	decode     bool // see [description.layout]
 }
 
 // describe ends with the digests, the warnings and whether approving runs the call,
 // which a long body would otherwise push off the screen.
 func describe(exact api.Call, now time.Time) string {
+	return new(description).call(exact, now)
+}
+
+func (d *description) call(exact api.Call, now time.Time) string {
 	view := wording.Read(&exact)
-	c, d := *view.Call, description{labelWidth: 10}
+	layout, c := view.LayOut(), *view.Call
+	d.labelWidth = 10
 	d.facts(c, now)
 	d.history(c)
 	d.WriteString("\n")
 	d.claims(&c)
 	d.request(view)
+	d.layout(layout)
 	d.WriteString("\n")
 	d.row("SHA-256", c.SHA256)
 	d.row("Binding", c.Binding)
 	d.masked(view)
 	d.related(&c)
 	d.effect(&c)
-	for _, warning := range warnings(view) {
+	for _, warning := range append(warnings(view), layout.Alerts...) {
 		d.row("Warning", warning)
 	}
 	d.row("Runs", runs(&c))
@@ -150,8 +157,15 @@ func (d *description) body(title string, v *wording.View) {
 	switch v.Body().Format {
 	case body.Empty:
 	case body.Binary:
-		for _, row := range v.Hex(0, size) {
+		shown := size
+		if v.LayOut().Name != "" {
+			shown = min(size, laidOutHex)
+		}
+		for _, row := range v.Hex(0, shown) {
 			d.quoted(row.String())
+		}
+		if shown < size {
+			d.WriteString("The rest is laid out below. For all of its bytes, run show --body.\n")
 		}
 	default:
 		d.quoted(text.Visible(string(v.Call.Content())))

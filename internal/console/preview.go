@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/identity"
 	"github.com/countersign-proxy/countersign/internal/text/wording"
@@ -15,18 +16,19 @@ const (
 	maxPreview      = 64 << 10 // of any one row
 	maxSummarized   = 1 << 20  // of a row that may have a summary
 	summarizedInAll = 4 << 20  // of all the rows that are over maxPreview
+	largeInAll      = 12 << 20 // of the rows that are over those limits, for a push's refs and an upload's files
 )
 
 // Preview adds to the calls that [Service.Calls] gave who their duplicates and, if who may decide, the
 // start of their arguments. It records nothing as shown, so nothing may be decided on a preview.
 func (s *Service) Preview(who identity.Principal, calls []api.Call) error {
-	room := summarizedInAll
+	room, largeRoom := summarizedInAll, largeInAll
 	for i := range calls {
 		c, limit := &calls[i], maxPreview
 		if g := s.Config().Gates[c.Gate]; g != nil && g.Policy.HasSummaries() {
 			limit = max(maxPreview, min(maxSummarized, room))
 		}
-		size, err := s.preview(who, c, limit)
+		size, err := s.preview(who, c, limit, &largeRoom)
 		if err != nil && !errors.Is(err, store.ErrNotFound) { // it may have just been pruned
 			return err
 		}
@@ -38,7 +40,7 @@ func (s *Service) Preview(who identity.Principal, calls []api.Call) error {
 }
 
 // preview returns how many bytes of arguments it read.
-func (s *Service) preview(who identity.Principal, c *api.Call, limit int) (size int, _ error) {
+func (s *Service) preview(who identity.Principal, c *api.Call, limit int, largeRoom *int) (size int, _ error) {
 	stored, err := s.Store.Call(c.Ref)
 	if err == nil {
 		_, err = s.addDuplicate(c, stored)
@@ -48,7 +50,7 @@ func (s *Service) preview(who identity.Principal, c *api.Call, limit int) (size 
 	}
 	args, err := s.keptArguments(c.Ref, limit)
 	if errors.Is(err, store.ErrTooLarge) {
-		c.Preview = &api.Preview{Note: wording.TooLargeToPreview}
+		c.Preview = s.largePreview(stored, largeRoom)
 		return 0, nil
 	} else if args == nil {
 		return 0, err
@@ -63,4 +65,14 @@ func (s *Service) preview(who identity.Principal, c *api.Call, limit int) (size 
 	view := wording.Read(&whole)
 	c.Summary, c.Preview, c.CannotRun = whole.Summary, view.Preview(), view.Call.CannotRun
 	return len(whole.Content()) + len(whole.ProposedBody), nil
+}
+
+// largePreview takes what it reads from room. If it can't read the arguments, the row says only that they are large.
+func (s *Service) largePreview(c *approval.Call, room *int) *api.Preview {
+	var whole api.Call
+	if args, _ := s.keptArguments(c.Ref, max(*room, 1)); args != nil {
+		s.Attach(&whole, c, args, maxPreview)
+		*room -= len(args.Body) + len(args.Proposed)
+	}
+	return wording.LargePreview(&whole)
 }

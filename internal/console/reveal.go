@@ -44,7 +44,9 @@ func (s *Service) Reveal(who identity.Principal, ref string, r api.Reveal) (api.
 	}
 	var shown api.Call
 	s.Attach(&shown, c, args, s.maxBody(c.Gate))
-	secrets := wording.Read(&shown).Secrets
+	view := wording.Read(&shown)
+	view.LayOut()
+	secrets := view.Secrets
 	if r.Number < 1 || r.Number > len(secrets) {
 		return api.Secret{}, badRequest("There is no secret %d: this call has %s.", r.Number, wording.Plural(len(secrets), "secret"))
 	}

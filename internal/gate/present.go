@@ -27,5 +27,6 @@ func (rt *Runtime) Attach(out *api.Call, c *approval.Call, args *store.Arguments
 	if g := rt.Config().Gates[c.Gate]; g != nil {
 		display := g.Display(&args.Binding)
 		out.MCP, out.Secrets = g.IsMCP(), display.Secrets
+		out.BodyFormat = string(g.BodyFormat(&args.Binding))
 	}
 }

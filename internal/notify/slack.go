@@ -9,6 +9,7 @@ import (
 	"github.com/slack-go/slack"
 
 	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
@@ -94,7 +95,13 @@ func slackRequest(v *wording.View) []string {
 	if c.Decoded != nil && c.Decoded.Error == "" {
 		title = "Body, " + wording.DecodedFrom(c.Decoded, c.Body)
 	}
-	if len(c.Body) > 0 {
+	layout := v.LayOut()
+	if laidOut := slackLayout(layout); laidOut != "" {
+		paragraphs = append(paragraphs, laidOut)
+	}
+	if layout.Name != "" && v.Body().Format == body.Binary {
+		paragraphs = append(paragraphs, "The body is "+wording.Plural(len(v.Exact.Content()), "byte")+" of binary data, which the call's page has.")
+	} else if len(c.Body) > 0 {
 		// Each line is marked, so that none can pass for the gate's own words.
 		paragraphs = append(paragraphs, title+":\n│ "+strings.ReplaceAll(text.Visible(string(c.Content())), "\n", "\n│ "))
 	}

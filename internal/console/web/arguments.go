@@ -71,15 +71,22 @@ func viewBody(call *wording.View, lookalikes map[int]bool, q url.Values) bodyVie
 	case b.HasFields():
 		views = []string{fieldsView, exactView, hexView}
 	}
+	format := call.LayOut().Name
+	if format != "" {
+		views = append([]string{layoutTab}, views...)
+	}
 	v.View = q.Get("view")
 	if !slices.Contains(views, v.View) {
 		v.View = views[0]
 	}
-	names := map[string]string{fieldsView: "Fields", exactView: "Exact bytes", hexView: "Hex"}
+	names := map[string]string{layoutTab: format, fieldsView: "Fields", exactView: "Exact bytes", hexView: "Hex"}
 	for _, view := range views {
 		v.Tabs = append(v.Tabs, link{names[view], "?view=" + view, view == v.View})
 	}
 
+	if v.View == layoutTab {
+		return v
+	}
 	if v.View == hexView {
 		b.Bytes = exact
 	}

@@ -28,6 +28,7 @@ type callData struct {
 	QueryMore int
 	Body      bodyView
 	Bound     []boundGroup
+	Layout    layoutView
 	Claims    *claimsView
 	Secrets   secretsView
 	Withheld  string // why there is no body to show
@@ -75,6 +76,7 @@ func (h *Handler) callPage(r *request) error {
 		return err
 	}
 	view := wording.Read(&c)
+	view.LayOut() // first, since it numbers secrets
 	d := &callData{Call: view.Call, Unspent: approval.State(c.State).Unspent(), Verdict: wording.Verdict(&c), Refused: refused(&c)}
 	if refresh {
 		_ = json.Unmarshal([]byte(r.FormValue("shown")), &d.onScreen) // if this fails, the page counts as stale
@@ -146,7 +148,8 @@ func (d *callData) drawRequest(r *request, view *wording.View) {
 	}
 	d.Body = viewBody(view, bodyLookalikes, r.URL.Query())
 	d.Body.markDecoded(view.Exact)
-	d.onScreen = onScreen{Readable: true, Editable: editable(c), Partial: d.Body.Partial}
+	d.Layout = viewLayout(view.LayOut(), d.Body.View, r.URL.Query())
+	d.onScreen = onScreen{Readable: true, Editable: editable(c), Partial: d.Body.Partial || d.Body.View == layoutTab && d.Layout.Partial}
 	if len(d.Body.Fields) > 0 {
 		d.FromField = d.Body.Fields[0].Index
 	}

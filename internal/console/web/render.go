@@ -111,7 +111,7 @@ func (h *Handler) fail(r *request, err error) {
 // parseTemplates gives each page its own set, since each defines "main". The
 // files are embedded, so it panics if one does not parse.
 func (h *Handler) parseTemplates() map[string]*template.Template {
-	shared := []string{"templates/layout.html", "templates/parts.html", "templates/related.html", "templates/secrets.html", "templates/claims.html"}
+	shared := []string{"templates/layout.html", "templates/parts.html", "templates/related.html", "templates/secrets.html", "templates/claims.html", "templates/sections.html"}
 	base := template.Must(template.New("").Funcs(template.FuncMap{
 		"root":      h.root,
 		"maxReason": func() int { return console.MaxReason },

@@ -13,19 +13,29 @@ import (
 // TooLargeToPreview takes the place of arguments that a list does not read.
 const TooLargeToPreview = "Large: open it to read"
 
+// previewed is how many arguments a row of a list has.
+const previewed = 4
+
 // Preview is the first few arguments of a call, for a row of a list.
 func (v *View) Preview() *api.Preview {
-	const shown = 4
 	found, _, _ := Scan(v.Exact)
 	p := &api.Preview{Warning: len(found) > 0}
 	payload := v.Body()
+	if gist := v.gist(); gist != nil {
+		return withGist(p, gist)
+	}
 	var paths, values []string
+	for _, pair := range v.sqlGist() {
+		if len(paths) < previewed/2 {
+			paths, values = append(paths, pair.Name), append(values, text.Clip(56, pair.Value))
+		}
+	}
 	for _, b := range []body.Body{payload, v.Query()} {
 		if !b.HasFields() {
 			continue
 		}
 		for f := range b.Fields() {
-			if len(paths) == shown {
+			if len(paths) == previewed {
 				p.More++
 				continue
 			}

@@ -19,6 +19,8 @@ type View struct {
 	Masker  *mask.Masker
 	Spans   []mask.Span    // where the secrets are in Exact.Content()
 	Secrets []*mask.Secret // those of the request, and not of what it is later compared with
+
+	layout *Layout
 }
 
 // Read returns the view of a call, which need not have its arguments. The same call always gets the same masks.
