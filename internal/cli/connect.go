@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"errors"
 	"net/url"
-	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -23,16 +20,7 @@ for each request, or else from $COUNTERSIGN_AGENT_TOKEN.`,
 		Args:    cobra.ExactArgs(1),
 	}
 	cmd.Flags().StringVar(&tokenFile, "token-file", "", "read the agent's token from `FILE`")
-	// Not $COUNTERSIGN_TOKEN, which is a person's and must not be sent where an agent's goes.
-	token := func() (string, error) {
-		if tokenFile != "" {
-			return readToken(tokenFile)
-		}
-		if token := strings.TrimSpace(os.Getenv("COUNTERSIGN_AGENT_TOKEN")); token != "" {
-			return token, nil
-		}
-		return "", errors.New("no token: give --token-file, or set COUNTERSIGN_AGENT_TOKEN")
-	}
+	token := func() (string, error) { return agentToken(tokenFile) }
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if u, err := url.Parse(args[0]); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 			return unusable("give the gate's MCP endpoint, as https://mcp.example.com/mcp")

@@ -43,11 +43,12 @@ of its tokens; the tokens themselves go in the data directory.
 
 With --preset it has a short policy for that API, and cases.jsonl tests the policy.`,
 		Example: `  countersign init --upstream http://localhost:9000 && countersign run
-  countersign init --preset stripe`,
+  countersign init --preset stripe --proxy --tunnel api.anthropic.com`,
 		Args: cobra.NoArgs,
 	}
 	p.Upstream = "http://localhost:9000"
 	p.flags(cmd)
+	p.proxyFlags(cmd)
 	cmd.Flags().StringVar(&name, "preset", "", "start from the policy for this `API`: "+names)
 	cmd.MarkFlagsMutuallyExclusive("preset", "mcp")
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
@@ -55,6 +56,9 @@ With --preset it has a short policy for that API, and cases.jsonl tests the poli
 			return unusable("there is no preset %q: choose one of %s, or use `import openapi`", name, names)
 		} else if known && !cmd.Flags().Changed("upstream") {
 			p.Upstream = chosen.upstream
+		}
+		if p.Proxy && name == "github" && p.Upstream != presets[name].upstream {
+			return unusable("--proxy gives a host one gate, and on this server git and the API share a host: leave it out")
 		}
 		return p.checkFlags(cmd, args)
 	}
@@ -67,6 +71,9 @@ With --preset it has a short policy for that API, and cases.jsonl tests the poli
 			return err
 		}
 		p.Gates, p.Notes = string(gates), presets[name].notes
+		if p.Proxy && name == "s3" {
+			p.Notes = append(p.Notes, "The agent must keep buckets out of the host's name: give it "+p.Upstream+" in AWS_ENDPOINT_URL_S3, and the addressing style path.")
+		}
 		return p.write(cmd)
 	}
 	return cmd

@@ -58,6 +58,7 @@ type localGate struct {
 	HeadersUp       [][2]string
 	Hold            string
 	Command, Env    []string // of a stdio server, in place of Upstream; Env is names
+	localProxy
 
 	Agent, Approver, Operator account
 	Program                   string // how to run this binary
@@ -103,7 +104,7 @@ func (g *localGate) checkFlags(*cobra.Command, []string) error {
 	} else if err := g.checkUpstream(); err != nil {
 		return err
 	}
-	return g.checkAddresses()
+	return cmp.Or(g.checkProxy(), g.checkAddresses())
 }
 
 func (g *localGate) checkUpstream() error {

@@ -55,6 +55,7 @@ New here? Run "countersign demo".`,
 		initCommand(),
 		importCommand(),
 		connectCommand(),
+		execCommand(),
 		explainCommand(runner),
 		tokenCommand(),
 	)...)

@@ -25,9 +25,11 @@ func serveCommand(runner Runner) *cobra.Command {
 directory. For rules, several people or TLS, start from "init" instead.`,
 		Example: `  countersign serve --upstream http://localhost:9000 --read-only 'GET /orders/*'
   countersign serve --upstream http://localhost:9001/mcp --mcp --read-only 'get_*'
+  countersign serve --proxy --upstream https://api.example.com --tunnel api.anthropic.com
   countersign serve --mcp --read-only 'read_*' -- npx -y @modelcontextprotocol/server-filesystem ./notes`,
 	}
 	gate.flags(cmd)
+	gate.proxyFlags(cmd)
 	cmd.Flags().StringArrayVar(&readOnly, "read-only", nil, "a `TOOL` that needs no approval: a method and a path, or an MCP tool's name (repeatable)")
 	cmd.Flags().StringArrayVar(&headers, "header-up", nil, "a `HEADER` for the tool, as 'Authorization: Bearer {env.KEY}' (repeatable)")
 	cmd.Flags().StringVar(&gate.Hold, "hold", "", "keep a pending request open for this `DURATION`")

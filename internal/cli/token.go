@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -60,6 +61,18 @@ func readToken(path string) (string, error) {
 		}
 		return token, err
 	})
+}
+
+// agentToken reads the file, if one is named. It never takes $COUNTERSIGN_TOKEN,
+// which is a person's and must not be sent where an agent's goes.
+func agentToken(file string) (string, error) {
+	if file != "" {
+		return readToken(file)
+	}
+	if token := strings.TrimSpace(os.Getenv("COUNTERSIGN_AGENT_TOKEN")); token != "" {
+		return token, nil
+	}
+	return "", errors.New("no token: give --token-file, or set COUNTERSIGN_AGENT_TOKEN")
 }
 
 // keepToken returns the token in the file at path, which it makes on first use.

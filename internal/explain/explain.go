@@ -44,6 +44,7 @@ type handler struct {
 
 	Credential *credential.Config `json:"credential"`
 	NotSecret  []string           `json:"not_secret"`
+	ForHosts   []string           `json:"for_hosts"`
 }
 
 type loaded struct {

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 )
 
@@ -21,6 +22,11 @@ const (
 // NewToken returns a token with at least 128 random bits. Its prefix lets
 // secret scanners find it.
 func NewToken() string { return tokenPrefix + strings.ToLower(rand.Text()) }
+
+var newToken = regexp.MustCompile(tokenPrefix + `[a-z2-7]{26}`)
+
+// HoldsNewToken reports whether text has something in the shape of a [NewToken].
+func HoldsNewToken(text string) bool { return newToken.MatchString(text) }
 
 // TokenDigest returns the form of a token that a config can hold in its place.
 func TokenDigest(token string) string {
