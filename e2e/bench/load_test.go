@@ -26,6 +26,8 @@ type load struct {
 	count       int
 	want        string // in each response's body
 
+	dial func(host string) (net.Conn, error) // if not plain TCP
+
 	// request returns the n'th request's own header lines, and its body.
 	request func(connection, n int) (header string, body []byte)
 }
@@ -51,8 +53,12 @@ func (l load) run(b *testing.B) (rate float64, median time.Duration) {
 }
 
 func (l load) work(connection int, next *atomic.Int64, took []float64) error {
-	host, path, _ := strings.Cut(strings.TrimPrefix(l.urls[connection%len(l.urls)], "http://"), "/")
-	conn, err := net.Dial("tcp", host)
+	_, url, _ := strings.Cut(l.urls[connection%len(l.urls)], "://")
+	host, path, _ := strings.Cut(url, "/")
+	if l.dial == nil {
+		l.dial = dialTCP
+	}
+	conn, err := l.dial(host)
 	if err != nil {
 		return err
 	}
@@ -79,13 +85,15 @@ func (l load) work(connection int, next *atomic.Int64, took []float64) error {
 	return nil
 }
 
+func dialTCP(host string) (net.Conn, error) { return net.Dial("tcp", host) }
+
 // readResponse reports whether the status was 200.
 func readResponse(in *bufio.Reader, body *bytes.Buffer) (ok bool, err error) {
 	body.Reset()
 	line, err := in.ReadSlice('\n')
 	ok, length := bytes.HasPrefix(line, []byte("HTTP/1.1 200")), int64(-1)
 	for err == nil && len(line) > 2 {
-		if value, found := bytes.CutPrefix(line, []byte("Content-Length: ")); found {
+		if name, value, _ := bytes.Cut(line, []byte(":")); bytes.EqualFold(name, []byte("Content-Length")) {
 			length, _ = strconv.ParseInt(string(bytes.TrimSpace(value)), 10, 64)
 		}
 		line, err = in.ReadSlice('\n')

@@ -70,6 +70,7 @@ func toolHive(b *testing.B, t *tool, base *contender) *contender {
 func postMCP(url, session, members string) string {
 	req, _ := http.NewRequest(http.MethodPost, url, strings.NewReader(`{"jsonrpc":"2.0",`+members+`}`))
 	req.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+	req.Header.Set("Countersign-Token", testkit.Token("bot")) // for a gate; other servers ignore it
 	if session != "" {
 		req.Header.Set("Mcp-Session-Id", session)
 	}
