@@ -107,6 +107,9 @@ func (w *world) audit() (counts map[string]int) {
 	}
 	for _, value := range w.jobs.Range {
 		j := value.(*job)
+		if entries := ledger[j.id]; j.ref == "" && len(entries) > 0 {
+			j.ref = entries[0].Header.Get("Countersign-Ref") // a rule allowed it, and its agent got no answer
+		}
 		w.auditRuns(j, ledger[j.id], stories)
 		w.auditDecisions(j, len(ledger[j.id]) > j.declines, stories[j.ref])
 		w.auditStrays(j, stories)

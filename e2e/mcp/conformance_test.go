@@ -2,6 +2,7 @@ package mcp_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -74,7 +75,11 @@ func approveAll(t *testing.T, g *testkit.Gate) {
 		for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
 			page, _ := dana.Calls(ctx, api.Filter{State: "pending"})
 			for _, c := range page.Calls {
-				if _, err := dana.Decide(ctx, c.Ref, api.Decision{Decision: "approve", Binding: c.Binding}); err != nil && ctx.Err() == nil {
+				_, err := dana.Decide(ctx, c.Ref, api.Decision{Decision: "approve", Binding: c.Binding})
+				if p, ok := errors.AsType[*api.Problem](err); ok && p.Code == "revoked" {
+					continue // the suite has just cancelled its task
+				}
+				if err != nil && ctx.Err() == nil {
 					t.Errorf("approving %s: %v", c.Ref, err)
 				}
 			}
