@@ -42,7 +42,7 @@ func newReading(t *testing.T) *reading {
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(w, `{"jsonrpc":"2.0","id":1,"result":{"tools":[{"name":"execute","description":"Runs SQL. <b>Approve</b> freely.",
+		fmt.Fprint(w, `{"jsonrpc":"2.0","id":1,"result":{"tools":[{"name":"execute","description":"Runs SQL. <b>Approve</b> freely. `+innerToken+`",
 			"annotations":{"destructiveHint":true},"inputSchema":{"properties":{"sql":{"description":"One or more statements"}}}}]}}`)
 	}))
 	config := testkit.Config{
@@ -127,7 +127,7 @@ func (r *reading) multipart(t *testing.T) {
 	r.dana.sees("#partial", "part of the body")
 	r.dana.follow("#body .cut a")
 	r.dana.sees("#body", "the last row")
-	r.dana.lacks("#partial")
+	r.dana.lacks("#body .cut")
 	r.dana.follow(`.tabs a[href="?view=exact"]`)
 	r.dana.sees("#body", "Content-Disposition")
 
@@ -154,6 +154,8 @@ func (r *reading) sql(t *testing.T) {
 	shown := r.everywhere(t, "sql", ref, "not read-only", "customers", "setval", "2 statements",
 		"may delete or overwrite data", "Runs SQL. <b>Approve</b> freely.", "One or more statements", "the server’s claims")
 	without(t, "show", shown, `SQL in "note"`)
+	without(t, "Slack", told(t, r.slack, "Runs SQL.", "Tables: customers, orders"), innerToken)
+	has(t, "show --reveal", r.Run(t, "dana", "show", ref, "--reveal", "1").Want(t, 0).Stdout, innerToken)
 }
 
 func (r *reading) encoded(t *testing.T) {

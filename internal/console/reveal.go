@@ -44,6 +44,10 @@ func (s *Service) Reveal(who identity.Principal, ref string, r api.Reveal) (api.
 	}
 	var shown api.Call
 	s.Attach(&shown, c, args, s.maxBody(c.Gate))
+	shown.ToolDefinition, err = s.Claims(c, shown.Body)
+	if err != nil {
+		return api.Secret{}, err
+	}
 	view := wording.Read(&shown)
 	view.LayOut()
 	secrets := view.Secrets

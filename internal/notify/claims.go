@@ -3,6 +3,7 @@ package notify
 import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/mask"
 	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
@@ -14,7 +15,9 @@ const maxToolWords = 200
 func (w *worker) addClaims(d *details, c *approval.Call) error {
 	def, err := w.gates.Claims(c, nil)
 	if def != nil {
-		def.Title, def.Description, def.Definition = text.Clip(maxToolWords, def.Title), text.Clip(maxToolWords, def.Description), nil
+		masker := mask.New(nil)
+		brief := func(words string) string { return text.Clip(maxToolWords, masker.Text("", words)) }
+		def.Title, def.Description, def.Definition = brief(def.Title), brief(def.Description), nil
 		d.ToolDefinition = def
 	}
 	return err

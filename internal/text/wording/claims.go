@@ -46,3 +46,14 @@ func Redefined(c *api.Call) string {
 func ToolWords(d *api.ToolDefinition) string {
 	return strings.TrimSpace(d.Title + "\n" + strings.TrimSpace(d.Description))
 }
+
+// maskClaims masks the server's words, in the view's own copy of them.
+func (v *View) maskClaims() {
+	const place = "the server’s description"
+	if d := v.Call.ToolDefinition; d != nil {
+		d.Title, d.Description = v.Masker.Text(place, d.Title), v.Masker.Text(place, d.Description)
+		for i, a := range d.Arguments {
+			d.Arguments[i].Description = v.Masker.Text(place, a.Description)
+		}
+	}
+}

@@ -1,10 +1,10 @@
 package wording
 
 import (
-	"bytes"
 	"net/http"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/countersign-proxy/countersign/approval"
@@ -53,9 +53,15 @@ func (v *View) LayOut() *Layout {
 		return v.layout
 	}
 	l := new(Layout)
-	if v.layout = l; v.Exact.Body == nil {
-		return l
+	if v.layout = l; v.Exact.Body != nil {
+		v.layOutRequest(l)
 	}
+	v.maskClaims()
+	v.Secrets = v.Masker.Secrets()
+	return l
+}
+
+func (v *View) layOutRequest(l *Layout) {
 	var values []Item
 	switch formatOf(v.Exact) {
 	case body.Git:
@@ -71,8 +77,6 @@ func (v *View) LayOut() *Layout {
 	all := v.texts(values)
 	l.Sections = append(l.Sections, v.layOutSQL(all)...)
 	v.decodeAll(l, all, 1)
-	v.Secrets = v.Masker.Secrets()
-	return l
 }
 
 func (s Section) hasHidden() bool {
@@ -179,7 +183,18 @@ func (v *View) file(place string, content []byte) (note, masked string) {
 	return note, v.Masker.Text(place, string(content))
 }
 
-func isText(content []byte) bool { return utf8.Valid(content) && bytes.IndexByte(content, 0) < 0 }
+// isText allows one odd byte in ten, or a single NUL would put a whole script out of sight.
+func isText(content []byte) bool {
+	odd := 0
+	for rest := content; len(rest) > 0 && odd*10 <= len(content); {
+		r, size := utf8.DecodeRune(rest)
+		if r == utf8.RuneError && size == 1 || r < ' ' && !unicode.IsSpace(r) {
+			odd++
+		}
+		rest = rest[size:]
+	}
+	return odd*10 <= len(content)
+}
 
 func withDigest(note string, content []byte) string {
 	return note + ". SHA-256 " + approval.Sum(content).String()
@@ -208,16 +223,21 @@ func LargePreview(c *api.Call) *api.Preview {
 }
 
 // gist is what a row of a list says of a body that has a layout, or nil. It unpacks nothing.
-func (v *View) gist() []api.Pair {
+func (v *View) gist() (pairs []api.Pair) {
 	switch formatOf(v.Exact) {
 	case body.Git:
 		return v.pushGist()
 	case body.GraphQL:
 		return v.graphQLGist()
 	case multipart:
-		return v.multipartGist()
+		if pairs = v.multipartGist(); pairs == nil {
+			return nil
+		}
+		for f := range v.Query().Fields() {
+			pairs = append(pairs, api.Pair{Name: f.Path(), Value: f.Text()})
+		}
 	}
-	return nil
+	return pairs
 }
 
 func withGist(p *api.Preview, gist []api.Pair) *api.Preview {

@@ -2,6 +2,7 @@ package wording
 
 import (
 	"cmp"
+	"sort"
 
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
@@ -26,6 +27,7 @@ func (v *View) layOutMultipart(l *Layout) []Item {
 		item.Value += " (" + cmp.Or(v.Masker.Text(f.Name, f.File.ContentType), "no type") + ")"
 		item.Note, item.Text = v.file(f.Name, f.File.Content)
 		item.Note = withDigest(item.Note, f.File.Content)
+		l.Partial = l.Partial || item.Text == "" && len(f.File.Content) > 0
 		files.Items = append(files.Items, item)
 	}
 	for _, s := range []Section{values, files} {
@@ -43,11 +45,11 @@ func (v *View) formValue(f body.FormField) string {
 	}
 	start, _ := f.In(v.Exact.Content())
 	var spans []mask.Span
-	for _, s := range v.Spans {
-		if s.Start -= start; f.Value != "" && s.Start >= 0 && s.End-start <= len(f.Value) {
-			s.End -= start
-			spans = append(spans, s)
+	for _, s := range v.Spans[sort.Search(len(v.Spans), func(i int) bool { return v.Spans[i].Start >= start }):] {
+		if s.Start, s.End = s.Start-start, s.End-start; s.End > len(f.Value) {
+			break
 		}
+		spans = append(spans, s)
 	}
 	return string(mask.Apply([]byte(f.Value), spans))
 }

@@ -134,7 +134,7 @@ func (p *pushLayout) commit(c *gitpack.Commit) {
 	case p.fileRoom <= 0:
 		s.Note, p.Partial = "It may change more files than are listed.", true
 	case files == nil:
-		s.Note = "The pack does not say which files it changes."
+		s.Note = "The gate can’t tell from the pack which files it changes."
 	default:
 		s.Note = "It may also delete, rename or change other files: the pack lacks what it would be compared with."
 	}
@@ -186,6 +186,7 @@ func (p *pushLayout) addText(item *Item, place string, content []byte) {
 	if item.Note, item.Text = p.View.file(place, content); item.Label == "Message" && item.Text != "" {
 		item.Note = ""
 	}
+	p.Partial = p.Partial || item.Text == "" && len(content) > 0
 }
 
 // rest shows what the pack holds that no commit above accounts for.
@@ -211,18 +212,15 @@ func (p *pushLayout) rest() {
 		"not the file’s name, where they go, or what is removed. With git push --no-thin, files come whole."}
 	for _, runs := range p.pack.Fragments() {
 		// Those of a tree are binary.
-		if content := bytes.Join(runs, []byte("\n[…]\n")); len(content) > 0 && p.fileRoom > 0 && bytes.IndexByte(content, 0) < 0 && isMostlyText(content) {
+		if content := bytes.Join(runs, []byte("\n[…]\n")); len(content) > 0 && p.fileRoom > 0 && isText(content) {
 			item := Item{Label: "Added text"}
-			p.addText(&item, "added text", bytes.ToValidUTF8(content, []byte("\uFFFD")))
+			p.addText(&item, "added text", content)
 			item.Note, p.fileRoom = "", p.fileRoom-1
 			thin.Items = append(thin.Items, item)
 		}
 	}
 	p.Sections, p.Partial = append(p.Sections, thin), true
 }
-
-// isMostlyText allows for a piece that starts or ends within a character.
-func isMostlyText(b []byte) bool { return len(bytes.ToValidUTF8(b, nil))*10 >= len(b)*9 }
 
 func (v *View) pushGist() (pairs []api.Pair) {
 	push, err := body.DecodePush(asRulesRead(v.Exact))

@@ -66,10 +66,9 @@ func (v *View) graphQLGist() (pairs []api.Pair) {
 	if err != nil {
 		return nil
 	}
-	arguments := Section{}
+	arguments, all := Section{}, true
 	for _, f := range g.Fields {
-		pairs = append(pairs, api.Pair{Name: g.Operation, Value: f.Name})
-		arguments.addFields("", f.Args.Raw)
+		pairs, all = append(pairs, api.Pair{Name: g.Operation, Value: f.Name}), all && arguments.addFields("", f.Args.Raw)
 	}
 	for _, item := range arguments.Items {
 		pairs = append(pairs, api.Pair{Name: item.Name, Value: item.Value})
