@@ -136,7 +136,7 @@ func (m *made) read() *Pack {
 }
 
 func TestASmallPackCannotCostMuch(t *testing.T) {
-	var zeros, copies, lying made
+	var zeros, copies, lying, short made
 	zeros.object(blobKind, string(make([]byte, maxObject)))
 	one := bytes.Clone(zeros.Bytes())
 	for ; zeros.count < 100; zeros.count++ {
@@ -148,7 +148,8 @@ func TestASmallPackCannotCostMuch(t *testing.T) {
 		copies.add(refDelta, len(delta), base, delta)
 	}
 	lying.add(blobKind, 1, nil, make([]byte, 1<<20))
-	for m, want := range map[*made]error{&zeros: ErrTooLarge, &copies: ErrTooLarge, &lying: ErrDamaged} {
+	short.add(blobKind, 2, nil, []byte{0})
+	for m, want := range map[*made]error{&zeros: ErrTooLarge, &copies: ErrTooLarge, &lying: ErrDamaged, &short: ErrDamaged} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		p := m.read()
