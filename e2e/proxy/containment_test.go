@@ -3,6 +3,7 @@
 package proxy_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -37,6 +38,7 @@ func TestTheThreatModelsScriptContainsAnAgent(t *testing.T) {
 	if links := contained("ip", "-o", "link", "show", "up").Want(t, 0, "lo:").Stdout; strings.Count(links, "\n") != 1 {
 		t.Errorf("the namespace has %s", links)
 	}
+	contained("sh", "-c", fmt.Sprint("test -e /proc/", w.PID())).Want(t, 1)
 	tool.Want(t, "")
 	testkit.Run(t, w.exec(t, "curl", "--noproxy", "*", tool.URL+"/round")).Want(t, 0) // exec alone lets it go round
 	tool.Want(t, "/round", "")

@@ -3,6 +3,7 @@
 package proxy_test
 
 import (
+	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"net/http"
@@ -198,6 +199,27 @@ func TestExecStillTrustsWhatWasTrusted(t *testing.T) {
 			t.Errorf("the bundle has %d roots, want %d", got, want)
 		}
 	}
+}
+
+func TestTheProxyItselfMaySpeakTLS(t *testing.T) {
+	t.Parallel()
+	donor := httptest.NewTLSServer(nil)
+	donor.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
+	testkit.Must(t, err)
+	tool := testkit.NewTool(t, nil)
+	c := config(tool, "", "")
+	c.Site, c.Sites, c.Global = "", `https://:{{port "tls"}} {`+"\ntls cert.pem key.pem"+c.Site+"\n}", "servers {\nprotocols h1\n}"
+	w := &world{Gate: testkit.New(t, c), tool: tool}
+	w.WriteFile(t, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	root := w.WriteFile(t, "cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw})))
+	w.Start(t)
+	for _, origin := range []string{shop, "http://api.shop.test"} {
+		cmd := w.exec(t, "--proxy", fmt.Sprint("https://127.0.0.1:", w.Port("tls")), testkit.Need(t, "curl"), "-sSf", "--proxy-cacert", root, origin+"/orders")
+		cmd.Env = append(cmd.Env, "SSL_CERT_FILE="+root)
+		testkit.Run(t, cmd).Want(t, 0, `"ok"`)
+	}
+	tool.Want(t, "/orders", "", "")
 }
 
 func TestServeAndInitPrintTheCommandThatWorks(t *testing.T) {

@@ -11,10 +11,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/countersign-proxy/countersign/evidence"
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/testkit"
+	"github.com/countersign-proxy/countersign/internal/testkit/idp"
 )
 
 func TestACallRunsOnceUnderTheGatesKey(t *testing.T) {
@@ -97,11 +99,34 @@ func TestOnlyAnAgentSignsIn(t *testing.T) {
 	w.agent(t, "bot2", true).send(t, get(shop+"/a").With("Countersign-Token", testkit.Token("bot"))).Want(t, 401, "unauthenticated")
 	w.agent(t, "bot2", true).send(t, get(shop+"/a")).Want(t, 403, "denied")
 	w.agent(t, "bot", true).send(t, get(shop+"/a").With("Sec-Fetch-Site", "cross-site")).Want(t, 403, "denied")
+	w.agent(t, "bot", true).send(t, get("http://api.shop.test/a").With("Referer", "http://page.test/")).Want(t, 403, "denied")
 	w.awaitEvent(t, evidence.Refused, "", "", "unauthenticated")
 	w.tool.Want(t, "")
+	w.agent(t, "bot", true).send(t, get(shop+"/a").With("Referer", "https://redirected.test/")).Want(t, 200, "forwarded")
 	if e.accepted.Load() > 0 {
 		t.Error("the unread host was dialed")
 	}
+}
+
+func TestASignInThatExpiresEndsInAnOpenTunnel(t *testing.T) {
+	t.Parallel()
+	tool, provider := testkit.NewTool(t, nil), idp.Start(t)
+	c := config(tool, "", "")
+	c.App = "jwt_issuer cluster {\nissuer " + provider.Issuer + "\naudience gate\n}\nagent job {\njwt cluster job-1\n}"
+	w := startWith(t, tool, c)
+	const read = "GET /a HTTP/1.1\r\nHost: api.shop.test"
+	var conn net.Conn
+	var expiry time.Time
+	testkit.Eventually(t, "a read before the JWT expires", func() bool {
+		expiry = time.Now().Add(2 * time.Second)
+		jwt := provider.JWT(t, idp.Claims{"aud": "gate", "sub": "job-1", "exp": expiry.Unix()})
+		var res *http.Response
+		conn, res = w.connectWith(t, "Proxy-Authorization: Bearer "+jwt+"\r\n", "api.shop.test:80")
+		return res.StatusCode == 200 && exchange(t, conn, read) == "forwarded"
+	})
+	time.Sleep(time.Until(expiry))
+	says(t, exchange(t, conn, read), "unauthenticated")
+	says(t, tool.Want(t, "", "")[0].Header.Get("Countersign-Agent"), "job")
 }
 
 func TestOtherHostsAndPortsAreRefusedUndialed(t *testing.T) {
@@ -126,6 +151,7 @@ func exchange(t *testing.T, conn net.Conn, request string) string {
 	fmt.Fprint(conn, request+"\r\n\r\n")
 	res, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	testkit.Must(t, err)
+	res.Body.Close() // which reads it, so that another may follow
 	return res.Header.Get("Countersign-Status")
 }
 

@@ -119,14 +119,18 @@ func refund(origin, id string) testkit.Request {
 // connect sends CONNECT with a name's token, or with none for "-".
 func (w *world) connect(t *testing.T, name, target string) (net.Conn, *http.Response) {
 	t.Helper()
+	if name == "-" {
+		return w.connectWith(t, "", target)
+	}
+	return w.connectWith(t, "Proxy-Authorization: Bearer "+testkit.Token(name)+"\r\n", target)
+}
+
+func (w *world) connectWith(t *testing.T, signIn, target string) (net.Conn, *http.Response) {
+	t.Helper()
 	conn, err := net.Dial("tcp", w.address())
 	testkit.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	testkit.Must(t, conn.SetDeadline(time.Now().Add(testkit.Patience)))
-	signIn := ""
-	if name != "-" {
-		signIn = "Proxy-Authorization: Bearer " + testkit.Token(name) + "\r\n"
-	}
 	fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n%s\r\n", target, signIn)
 	res, err := http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: "CONNECT"})
 	testkit.Must(t, err)

@@ -153,10 +153,17 @@ func (v *visit) admit(g *Gate, r *http.Request) (identity.Principal, *api.Proble
 		return who, v.unknownHost()
 	case !g.Options.Admits(who.Name):
 		return who, call.NotAdmitted(g.Name, who.Name)
-	case g.TokenPlaces().FromStrangePage(r): // a browser signs in to its proxy for every page
+	case fromStrangePage(g, r):
 		return who, call.Problem(approval.Denied, "A page on another origin made this request through the proxy, so it did not run. An operator can name the page's origin in allow_origin.")
 	}
 	return who, nil
+}
+
+// fromStrangePage matters because a browser signs in to its proxy for every page. Over TLS a browser
+// always says more than Referer, which other clients send too when they follow a redirect.
+func fromStrangePage(g *Gate, r *http.Request) bool {
+	mayBeBrowser := r.TLS == nil || r.Header["Sec-Fetch-Site"] != nil || r.Header["Origin"] != nil
+	return mayBeBrowser && g.TokenPlaces().FromStrangePage(r)
 }
 
 // refuse records and writes the proxy's own answer.
