@@ -58,6 +58,7 @@ func parseTool(d *caddyfile.Dispenser, tool *policy.Tool) error {
 		"on_approval":  onApproval(&tool.OnApproval),
 		"summary":      single(&tool.Summary, "one sentence in quotes", summary),
 		"secret":       secrets(&tool.Secrets),
+		"diff":         repeated(&tool.Diffs, parseDiff),
 		"allow":        repeated(&tool.Rules, parseRule),
 		"ask":          repeated(&tool.Rules, parseRule),
 		"deny":         repeated(&tool.Rules, parseRule),
@@ -80,6 +81,14 @@ var namedShorthands = strings.NewReplacer("{http.request.uri.path.", "{path.", "
 func summary(written string) (string, error) {
 	// The named ones first, since Caddy writes {path.file} as it does {file}.
 	return strings.TrimSpace(withoutShorthands(namedShorthands.Replace(written))), nil
+}
+
+// parseDiff reads "diff OLD NEW".
+func parseDiff(d *caddyfile.Dispenser, pair *[2]string) error {
+	if !d.AllArgs(&pair[0], &pair[1]) {
+		return d.Err("diff takes the old text and the new, as in: diff args.before args.after")
+	}
+	return here(d, policy.CheckDiffs([][2]string{*pair}))
 }
 
 // readOnly reads "read_only [`CONDITION`]".

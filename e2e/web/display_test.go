@@ -51,6 +51,12 @@ func newDesk(t *testing.T) *desk {
 					notify full hook
 				}
 			}
+			tool note POST /notes {
+				diff form.was form.becomes
+				ask {
+					notify full
+				}
+			}
 			tool write POST /files {
 				summary "Write {args.path}"
 			}

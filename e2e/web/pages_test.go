@@ -157,8 +157,8 @@ func (w *world) edit(t *testing.T) {
 	b.follow("#review")
 	b.follow("#keep-editing")
 	b.follow("#review")
-	b.sees("del", "900.00", `"late"`)
-	b.sees("ins", "90.00", `"<\"very\"> late"`)
+	b.sees("del", "900.00")
+	b.sees("ins", "90.00", `<"very">`)
 	b.inspect("confirm")
 	w.pending(t, call) // reviewing decides nothing
 
@@ -283,7 +283,9 @@ func (w *world) deceptive(t *testing.T) {
 	b.inspect("edit-whole")
 	b.fill("#whole", "{\n  \"payee\": \""+markup+"\"\n}")
 	b.follow("#review")
-	b.sees(".added", `{"payee":"<img`) // a compact body stays compact
+	b.sees(".added", `"<img`)
+	b.click("#edited-bytes summary")
+	b.sees("#edited-bytes", `{"payee":"<img`) // a compact body stays compact
 	noMarkup()
 	b.open("/calls/" + ref + "?view=exact")
 	b.sees("#body", markup, `\u202e`, "U+200B")

@@ -42,9 +42,11 @@ type Call struct {
 	ToolDefinition *ToolDefinition `json:"tool_definition,omitempty"`
 
 	// What the config in force makes of the arguments, for those who are given them. Lists have these only on request.
-	Summary []Phrase `json:"summary,omitempty"`
-	Secrets []string `json:"secrets,omitempty"` // the values that are declared secret; absent from lists
-	Preview *Preview `json:"preview,omitempty"` // only in lists
+	Summary []Phrase    `json:"summary,omitempty"`
+	Secrets []string    `json:"secrets,omitempty"` // the values that are declared secret; absent from lists
+	Diffs   [][2]string `json:"diffs,omitempty"`   // the declared pairs of a text and its replacement; absent from lists
+	Changed []string    `json:"changed,omitempty"` // after an edit: the first fields that differ from ProposedBody; absent from lists
+	Preview *Preview    `json:"preview,omitempty"` // only in lists
 
 	BodyFormat string `json:"body_format,omitempty"` // graphql or git, if the tool's config says so; absent from lists
 

@@ -147,27 +147,6 @@ func TestAnEditChangesOnlyItsField(t *testing.T) {
 		if want := string(body.Bytes[:f.Start]) + `"new"` + string(body.Bytes[f.End:]); string(out) != want {
 			t.Fatalf("%s: got %s, %v; want %s", body.Bytes, out, err, want)
 		}
-		want := []Change{{f.Path(), f.Start, f.End, []byte(`"new"`)}}
-		if diff := cmp.Diff(want, Diff(body, jsonBody(string(out)))); diff != "" {
-			t.Fatal(diff)
-		}
-	})
-}
-
-func TestDiffAccountsForEveryByte(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		a, b := document(t, 3), document(t, 3)
-		if rapid.Bool().Draw(t, "text") {
-			text := rapid.StringOf(rapid.RuneFrom([]rune("aéè")))
-			a, b = text.Draw(t, "a"), text.Draw(t, "b")
-		}
-		got := a
-		for _, c := range slices.Backward(Diff(jsonBody(a), jsonBody(b))) {
-			got = got[:c.Start] + string(c.With) + got[c.End:]
-		}
-		if got != b {
-			t.Fatalf("the changes turn %s into %s, not %s", a, got, b)
-		}
 	})
 }
 

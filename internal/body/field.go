@@ -128,3 +128,11 @@ func (f Field) Key() string {
 	}
 	return f.last.key
 }
+
+// Holder is the same for two fields only if one object or array holds both.
+func (f Field) Holder() int {
+	if f.last == nil || f.last.parent == nil {
+		return -1
+	}
+	return f.last.parent.at
+}

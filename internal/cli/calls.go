@@ -83,6 +83,7 @@ func showCommand() *cobra.Command {
 		Short: "Print the whole request of a call",
 		Long: `Print a call and its whole request. Invisible, control and direction characters
 are written by name, as in ‹U+202E›, and a body that is not text is written in hex.
+JSON and forms are also printed as fields, with their line breaks.
 Secrets are masked, except with --body or --json.
 The evidence records that an approver was shown the call.`,
 		Example: `  countersign show REF
@@ -91,6 +92,7 @@ The evidence records that an approver was shown the call.`,
 	}
 	cmd.Flags().BoolVar(&onlyBody, "body", false, "write only the body's exact bytes, to a file or a pipe")
 	cmd.Flags().BoolVar(&d.decode, "decode", false, "also print the base64 and JSON that strings hold, decoded, and the whole of each text file")
+	cmd.Flags().BoolVar(&d.exact, "exact", false, "print all the exact bytes, also of a long or binary body, and those from before an edit")
 	cmd.Flags().IntVar(&secret, "reveal", 0, "print only the masked secret with this `NUMBER`, which the evidence records")
 	remoteCommand(cmd, usualTimeout, func(client *api.Client, args []string) error {
 		out := cmd.OutOrStdout()
@@ -112,6 +114,7 @@ The evidence records that an approver was shown the call.`,
 		return err
 	})
 	cmd.MarkFlagsMutuallyExclusive("body", "json")
+	cmd.MarkFlagsMutuallyExclusive("exact", "body")
 	cmd.MarkFlagsMutuallyExclusive("decode", "body")
 	cmd.MarkFlagsMutuallyExclusive("decode", "json")
 	cmd.MarkFlagsMutuallyExclusive("body", "reveal")

@@ -124,7 +124,10 @@ func confirm(cmd *cobra.Command, call api.Call, d api.Decision) error {
 	}
 	if d.Body != nil {
 		var edit description
-		edit.body("\nYour edit, which replaces that body", wording.Read(&call).With(d.Body))
+		before := wording.Read(&call)
+		after := before.With(d.Body)
+		edit.body("\nYour edit, which replaces that body", after)
+		edit.changes("What it changes", wording.Changes(before.Body(), after.Body(), wording.DiffRoom))
 		fmt.Fprint(out, edit.String())
 		offer = wording.Offer{Verb: "Approve your edit of"}
 		if call.RunsOnApproval {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
-	"github.com/countersign-proxy/countersign/internal/body"
 	"github.com/countersign-proxy/countersign/internal/text"
 	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
@@ -21,6 +20,7 @@ type description struct {
 	strings.Builder
 	labelWidth int
 	decode     bool // see [description.layout]
+	exact      bool // print all the exact bytes, however they read
 }
 
 // describe ends with the digests, the warnings and whether approving runs the call,
@@ -39,9 +39,14 @@ func (d *description) call(exact api.Call, now time.Time) string {
 	d.claims(&c)
 	d.request(view)
 	d.layout(layout)
+	d.diffs(view)
 	d.WriteString("\n")
 	d.row("SHA-256", c.SHA256)
 	d.row("Binding", c.Binding)
+	d.row("Edited", wording.Proposal(&c, c.Revision))
+	for _, sentence := range view.OutOfSight().Sentences() {
+		d.row("Look", sentence)
+	}
 	d.masked(view)
 	d.related(&c)
 	d.effect(&c)
@@ -140,7 +145,9 @@ func (d *description) request(v *wording.View) {
 		title = "Arguments"
 	}
 	if c.ProposedBody != nil {
-		d.body(title+" as the agent proposed", v.With(v.Exact.ProposedBody))
+		if d.exact {
+			d.body(title+" as the agent proposed", v.With(v.Exact.ProposedBody))
+		}
 		title += fmt.Sprintf(" as edited (revision %d)", c.Revision)
 	}
 	if c.Decoded == nil || c.Decoded.Error != "" {
@@ -149,27 +156,6 @@ func (d *description) request(v *wording.View) {
 	}
 	d.body(title+" as decoded", v)
 	d.WriteString(text.Line("It is "+wording.DecodedFrom(c.Decoded, c.Body)+". The tool gets those.") + "\n")
-}
-
-func (d *description) body(title string, v *wording.View) {
-	size := len(v.Exact.Content())
-	fmt.Fprintf(d, "%s, %s\n", title, wording.Plural(size, "byte"))
-	switch v.Body().Format {
-	case body.Empty:
-	case body.Binary:
-		shown := size
-		if v.LayOut().Name != "" {
-			shown = min(size, laidOutHex)
-		}
-		for _, row := range v.Hex(0, shown) {
-			d.quoted(row.String())
-		}
-		if shown < size {
-			d.WriteString("The rest is laid out below. For all of its bytes, run show --body.\n")
-		}
-	default:
-		d.quoted(text.Visible(string(v.Call.Content())))
-	}
 }
 
 func (d *description) quoted(lines string) {

@@ -7,10 +7,8 @@ import (
 	"github.com/countersign-proxy/countersign/internal/text/wording"
 )
 
-const (
-	layoutLines = 40  // of each file or message, without --decode
-	laidOutHex  = 128 // bytes of a binary body that has a layout
-)
+// layoutLines is how much of each file or message is printed without --decode.
+const layoutLines = 40
 
 // layout writes what the gate reads in the request. With decode, it also writes what is encoded in its strings, and whole files.
 func (d *description) layout(l *wording.Layout) {

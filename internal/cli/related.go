@@ -24,8 +24,9 @@ func (d *description) related(c *api.Call) {
 		}
 		for _, difference := range r.Differences {
 			d.quoted(text.Line(wording.Place(difference)))
-			d.quoted("  that call" + sideOf(difference.Other))
-			d.quoted("  this call" + sideOf(difference.This))
+			sides := wording.Sides(difference)
+			d.quoted("  that call" + sideOf(sides.Other))
+			d.quoted("  this call" + sideOf(sides.This))
 		}
 	}
 	if slices.ContainsFunc(c.Related, func(r api.Related) bool { return approval.State(r.State).Unspent() }) {
@@ -34,11 +35,11 @@ func (d *description) related(c *api.Call) {
 	d.row("Related", wording.NotListed(c))
 }
 
-func sideOf(value *string) string {
+func sideOf(value *wording.DiffLine) string {
 	if value == nil {
 		return " has none"
 	}
-	return ": " + text.Line(*value)
+	return ": " + wording.Marked(value.Sign, value.Runs)
 }
 
 // bindEndings ties each call that a decision ends to the binding that was shown for it, if one was.

@@ -88,7 +88,7 @@ func (s *Service) keptArguments(ref string, limit int) (*store.Arguments, error)
 	return args, err
 }
 
-// Status is [Service.Call] without the arguments, except where related calls differ. It records nothing.
+// Status is [Service.Call] without the arguments, except where related calls or an edit differ. It records nothing.
 func (s *Service) Status(who identity.Principal, ref string) (api.Call, error) {
 	if err := s.requireVisible(who, ref); err != nil {
 		return api.Call{}, err
@@ -104,7 +104,7 @@ func (s *Service) Status(who identity.Principal, ref string) (api.Call, error) {
 func (s *Service) detail(who identity.Principal, c *approval.Call) (api.Call, error) {
 	out := s.describe(c)
 	duplicate, err := s.addDuplicate(&out, c)
-	if err := errors.Join(err, s.addRelated(&out, who, c, duplicate), s.addEarlierRound(&out)); err != nil {
+	if err := errors.Join(err, s.addRelated(&out, who, c, duplicate), s.addChanged(&out, who, c), s.addEarlierRound(&out)); err != nil {
 		return api.Call{}, err
 	}
 	events, err := s.Store.Timeline(c.Ref)

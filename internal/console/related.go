@@ -148,3 +148,18 @@ func related(c *approval.Call, match string, differences []api.Difference) api.R
 	}
 	return r
 }
+
+// addChanged names the fields that an edit changed, if who may have the arguments.
+func (s *Service) addChanged(out *api.Call, who identity.Principal, c *approval.Call) error {
+	if c.Revision == 1 || !slices.Contains(deciders, who.Role) {
+		return nil
+	}
+	args, err := s.keptArguments(c.Ref, 2*maxCompared)
+	if args != nil && args.Proposed != nil && args.Binding.Digest() == c.Current.Binding {
+		out.Changed = wording.Read(s.attached(c, args)).Changed()
+	}
+	if errors.Is(err, store.ErrTooLarge) {
+		return nil
+	}
+	return err
+}

@@ -26,6 +26,7 @@ func (rt *Runtime) Attach(out *api.Call, c *approval.Call, args *store.Arguments
 	out.ProposedBody, out.Dropped = args.Proposed, args.Dropped
 	if g := rt.Config().Gates[c.Gate]; g != nil {
 		display := g.Display(&args.Binding)
+		out.Diffs = display.Diffs
 		out.MCP, out.Secrets = g.IsMCP(), display.Secrets
 		out.BodyFormat = string(g.BodyFormat(&args.Binding))
 	}

@@ -91,6 +91,21 @@ func slackMessage(n *notice) *slack.WebhookMessage {
 func slackRequest(v *wording.View) []string {
 	c := v.Call
 	paragraphs := []string{"Request: " + text.Line(c.Method+" "+c.URL)}
+	quoted := func(title string, lines []string) {
+		if lines != nil {
+			paragraphs = append(paragraphs, title+"\n│ "+strings.Join(lines, "\n│ "))
+		}
+	}
+	// What a cut would hide comes first.
+	var further []string
+	for _, sentence := range v.OutOfSight().Sentences() {
+		further = append(further, text.Line(sentence))
+	}
+	quoted("Read to the end before you decide:", further)
+	quoted("Edited by an approver:", wording.ChangeLines(v.Edit()))
+	replacements, _ := v.Replacements()
+	quoted("Replacements. "+wording.ReplacementsCaveat, wording.ChangeLines(replacements))
+	quoted("Fields:", v.FieldLines())
 	title := "Body, as the agent wrote it"
 	if c.Decoded != nil && c.Decoded.Error == "" {
 		title = "Body, " + wording.DecodedFrom(c.Decoded, c.Body)
@@ -99,7 +114,7 @@ func slackRequest(v *wording.View) []string {
 	if laidOut := slackLayout(layout); laidOut != "" {
 		paragraphs = append(paragraphs, laidOut)
 	}
-	if layout.Name != "" && v.Body().Format == body.Binary {
+	if v.Body().Format == body.Binary {
 		paragraphs = append(paragraphs, "The body is "+wording.Plural(len(v.Exact.Content()), "byte")+" of binary data, which the call's page has.")
 	} else if len(c.Body) > 0 {
 		// Each line is marked, so that none can pass for the gate's own words.

@@ -90,6 +90,10 @@ type Tool struct {
 	// Adds to the gate's secrets.
 	Secrets []string `json:"secrets,omitempty"`
 
+	// Pairs of an old text and its replacement, such as ["args.from", "args.to"],
+	// which approvers are shown as a diff. Both must be in one object, or in a form.
+	Diffs [][2]string `json:"diffs,omitempty"`
+
 	// The first rule that matches decides.
 	Rules []Rule `json:"rules,omitempty"`
 

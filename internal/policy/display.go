@@ -13,6 +13,7 @@ import (
 type Display struct {
 	HasSummary bool
 	Secrets    []string // as from [body.ParsePattern]
+	Diffs      [][2]string
 }
 
 // Display takes a match, which may be nil. It has the secrets of each tool that the request could be.
@@ -21,7 +22,7 @@ func (p *Policy) Display(match *Tool) Display {
 	if match == nil {
 		return d
 	}
-	d.HasSummary = match.summary != nil
+	d.HasSummary, d.Diffs = match.summary != nil, match.Diffs
 	for _, t := range append([]*Tool{match}, match.lookalikes...) {
 		d.Secrets = append(d.Secrets, t.Secrets...)
 	}
@@ -42,4 +43,28 @@ func CheckSecrets(patterns []string) error {
 	return nil
 }
 
-func (t *Tool) compileDisplay() error { return cmp.Or(CheckSecrets(t.Secrets), t.compileSummary()) }
+// CheckDiffs returns an error unless each pair names two texts that stand side by side.
+func CheckDiffs(pairs [][2]string) error {
+	for _, pair := range pairs {
+		old, errOld := body.ParsePattern(pair[0])
+		replacement, errNew := body.ParsePattern(pair[1])
+		if err := cmp.Or(errOld, errNew); err != nil {
+			return fmt.Errorf("diff: %w", err)
+		}
+		last := len(old.Steps) - 1
+		switch {
+		case old.Variable != replacement.Variable || old.Variable != "args" && old.Variable != "form":
+			return errors.New("diff: both names must begin with args, or both with form")
+		case old.Variable == "form" && last > 0:
+			return errors.New(`diff: give a form's field by its whole name, as in form["edit[old]"]`)
+		case len(replacement.Steps) != last+1 || !slices.Equal(old.Steps[:last], replacement.Steps[:last]),
+			old.Steps[last].Key == "", replacement.Steps[last].Key == "", old.Steps[last] == replacement.Steps[last]:
+			return errors.New("diff: name two members of one object, as in args.edits[*].from args.edits[*].to")
+		}
+	}
+	return nil
+}
+
+func (t *Tool) compileDisplay() error {
+	return cmp.Or(CheckSecrets(t.Secrets), CheckDiffs(t.Diffs), t.compileSummary())
+}

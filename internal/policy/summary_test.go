@@ -75,3 +75,19 @@ func TestAToolWithNoSummaryKeepsItsDigest(t *testing.T) {
 		t.Errorf("the digest has changed: %v", err)
 	}
 }
+
+func TestABadSecretOrDiffDoesNotLoad(t *testing.T) {
+	for want, tool := range map[string]Tool{
+		"must begin with args":   {Secrets: []string{"body.password"}},
+		"name a value":           {Secrets: []string{"hunter2"}},
+		"both names must begin":  {Diffs: [][2]string{{"args.a", "form.b"}}},
+		"by its whole name":      {Diffs: [][2]string{{"form.e.a", "form.e.b"}}},
+		"members of one object,": {Diffs: [][2]string{{"args.x.a", "args.y.b"}}},
+	} {
+		tool.Name = "edit"
+		_, err := Compile(Config{Tools: []Tool{tool}}, true, nil)
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

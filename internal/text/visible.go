@@ -53,8 +53,11 @@ func Segments(s string) iter.Seq[Segment] {
 	}
 }
 
-// next returns the word or the single character that s starts with.
+// next returns the word, the emoji or the single character that s starts with.
 func next(s string) Segment {
+	if size := emoji(s); size > 0 {
+		return Segment{Raw: s[:size]}
+	}
 	r, size := utf8.DecodeRuneInString(s)
 	if r == utf8.RuneError && size == 1 {
 		return Segment{Kind: Invalid, Raw: s[:1], Text: fmt.Sprintf("0x%02X", s[0])}
@@ -68,6 +71,9 @@ func next(s string) Segment {
 	word := s
 	if end := strings.IndexFunc(s, func(r rune) bool { return !inWord(r) }); end >= 0 {
 		word = s[:end]
+		if end > 1 && s[end-1] < utf8.RuneSelf && emoji(s[end-1:]) > 0 { // its last digit is on a keycap
+			word = s[:end-1]
+		}
 	}
 	if scripts := mixedScripts(word); scripts != nil {
 		return Segment{Kind: MixedScript, Raw: word, Text: word, Note: strings.Join(scripts, "+")}

@@ -18,6 +18,14 @@ func TestText(t *testing.T) {
 		"two languages":      {"hello мир", "hello мир", Plain},
 		"Japanese":           {"iPhoneを買う", "iPhoneを買う", Plain},
 		"replacement sign":   {"\ufffd", "\ufffd", Plain},
+		"emoji":              {"Thanks ❤\ufe0f 1\ufe0f\u20e3", "Thanks ❤\ufe0f 1\ufe0f\u20e3", Plain},
+		"joined emoji":       {"👩🏽\u200d⚕\ufe0f🏳\ufe0f\u200d🌈", "👩🏽\u200d⚕\ufe0f🏳\ufe0f\u200d🌈", Plain},
+		"flag of Wales":      {tagFlag("gbwls"), tagFlag("gbwls"), Plain},
+		"tags after a flag":  {blackFlag + "\U000e0041\U000e007f", blackFlag + "‹U+E0041›‹U+E007F›", Invisible},
+		"two selectors":      {"❤\ufe0f\ufe0f", "❤\ufe0f‹U+FE0F›", Invisible},
+		"data in a selector": {"❤\U000e0151", "❤‹U+E0151›", Invisible},
+		"selector in a word": {"pay\ufe0fpal 1\ufe0f0", "pay‹U+FE0F›pal 1‹U+FE0F›0", Invisible},
+		"joiner after emoji": {"❤\u200da", "❤‹U+200D›a", Invisible},
 		"forged mark":        {"‹U+200B›", "‹U+2039›U+200B›", Plain},
 		"escape sequence":    {"a\x1b[2Kb", "a‹U+001B›[2Kb", Control},
 		"carriage return":    {"a\rb", "a‹U+000D›b", Control},
@@ -65,7 +73,10 @@ func FuzzNothingIsLostOrHidden(f *testing.F) {
 			t.Errorf("the segments of %q join to %q", s, joined.String())
 		}
 		line := Line(s)
-		if !utf8.ValidString(line) || strings.ContainsFunc(line, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		for _, flag := range tagFlags {
+			line = strings.ReplaceAll(line, flag, "")
+		}
+		if !utf8.ValidString(line) || strings.ContainsFunc(line, func(r rune) bool { return !unicode.IsPrint(r) && r != joiner }) {
 			t.Errorf("Line(%q) = %q", s, line)
 		}
 	})

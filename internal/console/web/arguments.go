@@ -52,10 +52,16 @@ type bodyView struct {
 
 type fieldRow struct {
 	body.Field
-	Name      string
-	Value     string
-	Rest      int  // bytes of the value that are left off
-	Lookalike bool // a key on its path differs from another only in case
+	Name          string
+	Value         string
+	Skipped, Rest int  // bytes of the value that come before this part of it, and after
+	NameRest      int  // bytes of the name that are left off
+	Lookalike     bool // a key on its path differs from another only in case
+}
+
+// ReadOn is the query string of the part in which the value goes on.
+func (f fieldRow) ReadOn() string {
+	return fmt.Sprintf("?view=%s&from=%d&skip=%d#request", fieldsView, f.Index, f.Skipped+len(f.Value))
 }
 
 // viewBody draws the view and the part that the page's query asks for.
@@ -94,16 +100,18 @@ func viewBody(call *wording.View, lookalikes map[int]bool, q url.Values) bodyVie
 	if from < 0 || from >= len(b.Bytes) {
 		from = 0
 	}
+	var first, last fieldRow
 	to, total, unit := 0, len(b.Bytes), "Bytes"
 	switch v.View {
 	case fieldsView:
-		v.Fields, total = fieldRows(b, lookalikes, from)
+		skip, _ := strconv.Atoi(q.Get("skip"))
+		v.Fields, total = fieldRows(b, lookalikes, from, skip)
 		if len(v.Fields) == 0 {
 			from = 0
-			v.Fields, total = fieldRows(b, lookalikes, from)
+			v.Fields, total = fieldRows(b, lookalikes, from, 0)
 		}
 		to, unit = from+len(v.Fields), "Fields"
-		v.Partial = slices.ContainsFunc(v.Fields, func(f fieldRow) bool { return f.Rest > 0 })
+		first, last = v.Fields[0], v.Fields[len(v.Fields)-1]
 	case exactView:
 		v.Text, _ = text.Cut(string(b.Bytes[from:min(total, from+partBytes+utf8.UTFMax)]), partBytes)
 		to = from + len(v.Text)
@@ -111,14 +119,17 @@ func viewBody(call *wording.View, lookalikes map[int]bool, q url.Values) bodyVie
 		to = min(total, from+partHex)
 		v.Hex = call.Hex(from, to)
 	}
-	if from > 0 || to < total {
+	if from > 0 || to < total || first.Skipped > 0 || last.Rest > 0 {
 		v.Partial = true
 		v.Part = fmt.Sprintf("%s %s to %s of %s", unit, wording.Count(from+1), wording.Count(to), wording.Count(total))
 	}
-	if from > 0 {
+	if from > 0 || first.Skipped > 0 {
 		v.First = "?view=" + v.View
 	}
-	if to < total {
+	v.Partial = v.Partial || last.NameRest > 0
+	if last.Rest > 0 {
+		v.Next = last.ReadOn()
+	} else if to < total {
 		v.Next = fmt.Sprintf("?view=%s&from=%d", v.View, to)
 	}
 	return v
@@ -137,20 +148,22 @@ func (v *bodyView) markDecoded(c *api.Call) {
 	}
 }
 
-// fieldRows returns as many fields as fit on a page, and how many there are in all.
-func fieldRows(b body.Body, lookalikes map[int]bool, from int) (rows []fieldRow, total int) {
+// fieldRows returns as many fields as fit on a page, and how many there are in all. The first starts after skip bytes.
+func fieldRows(b body.Body, lookalikes map[int]bool, from, skip int) (rows []fieldRow, total int) {
 	room := partBytes
 	for f := range b.Fields() {
 		total++
 		if f.Index < from || room <= 0 || len(rows) == partFields {
 			continue
 		}
-		room -= f.Size()
 		row := fieldRow{Field: f, Lookalike: f.Under(lookalikes)}
-		var pathRest int
-		row.Name, pathRest = text.Cut(f.Path(), partBytes)
-		row.Value, row.Rest = text.Cut(f.Text(), partBytes)
-		row.Rest += pathRest
+		value := f.Text()
+		if f.Index == from && skip > 0 && skip < len(value) {
+			row.Skipped = skip
+		}
+		row.Name, row.NameRest = text.Cut(f.Path(), partBytes)
+		row.Value, row.Rest = text.Cut(value[row.Skipped:], partBytes)
+		room -= f.Size() - row.Skipped // none is left after a row that is cut
 		rows = append(rows, row)
 	}
 	return rows, total

@@ -22,16 +22,18 @@ type callData struct {
 	Unspent bool
 
 	// The request. It is drawn once, and never refreshed.
-	Warnings  wording.Warnings
-	Changes   []changeView
-	Query     []fieldRow
-	QueryMore int
-	Body      bodyView
-	Bound     []boundGroup
-	Layout    layoutView
-	Claims    *claimsView
-	Secrets   secretsView
-	Withheld  string // why there is no body to show
+	Warnings   wording.Warnings
+	Changes    []wording.Change // by approvers
+	Asked      replacementsView
+	OutOfSight *wording.OutOfSight
+	Query      []fieldRow
+	QueryMore  int
+	Body       bodyView
+	Bound      []boundGroup
+	Layout     layoutView
+	Claims     *claimsView
+	Secrets    secretsView
+	Withheld   string // why there is no body to show
 
 	AlsoEnded []wording.Entry // just after a decision that was to end other calls
 
@@ -45,6 +47,13 @@ type callData struct {
 	Offer     wording.Offer
 	WhyNot    string
 	Stale     bool
+}
+
+// replacementsView is the diffs of the texts that a call would replace.
+type replacementsView struct {
+	Replacements []wording.Change
+	More         int
+	Caveat       string
 }
 
 // cannotRun takes the place of an open call's verdict if a reload has left it unable to run.
@@ -97,9 +106,7 @@ func (h *Handler) callPage(r *request) error {
 		d.Condition = g.Policy.Condition(c.Rule)
 	}
 	h.offer(d, r.who)
-	for _, e := range events {
-		d.Timeline = append(d.Timeline, wording.Narrate(e))
-	}
+	d.Timeline = wording.Timeline(&c, events)
 	d.Back = link{Label: "Inbox", URL: "/"}
 	if c.State != string(approval.Pending) && !voted(&c, r.who) && c.By != r.who.Name {
 		d.Back = link{Label: "History", URL: "/history"}
@@ -123,13 +130,13 @@ func (d *callData) drawRequest(r *request, view *wording.View) {
 	c := d.Call
 	var bodyLookalikes, queryLookalikes map[int]bool
 	d.Warnings, bodyLookalikes, queryLookalikes = view.Warnings()
-	d.Query, d.QueryMore = fieldRows(wording.Query(c), queryLookalikes, 0)
+	d.Query, d.QueryMore = fieldRows(wording.Query(c), queryLookalikes, 0, 0)
 	d.QueryMore -= len(d.Query)
 	d.Query = slices.DeleteFunc(d.Query, func(row fieldRow) bool {
-		if row.Rest > 0 {
+		if row.Rest+row.NameRest > 0 {
 			d.QueryMore++ // the address has all of it
 		}
-		return row.Rest > 0
+		return row.Rest+row.NameRest > 0
 	})
 	d.Bound = boundGroups(c)
 	d.Claims = viewClaims(c)
@@ -153,8 +160,13 @@ func (d *callData) drawRequest(r *request, view *wording.View) {
 	if len(d.Body.Fields) > 0 {
 		d.FromField = d.Body.Fields[0].Index
 	}
-	if c.Revision > 1 && c.ProposedBody != nil {
-		d.Changes = viewChanges(wording.Body(c, c.ProposedBody), wording.Body(c, c.Body), partBytes)
+	if c.Revision > 1 {
+		d.Changes = view.Edit()
+	}
+	d.Asked.Replacements, d.Asked.More = view.Replacements()
+	d.Asked.Caveat = wording.ReplacementsCaveat
+	if c.State == string(approval.Pending) {
+		d.OutOfSight = view.OutOfSight()
 	}
 }
 

@@ -117,7 +117,7 @@ func (h *Handler) editing(r *request) (*editData, body.Body, error) {
 	}
 	if !d.Whole {
 		d.From, _ = strconv.Atoi(r.FormValue("from"))
-		rows, total := fieldRows(b, nil, d.From)
+		rows, total := fieldRows(b, nil, d.From, 0)
 		for _, row := range rows {
 			d.Inputs = append(d.Inputs, inputFor(b, row.Field))
 		}
@@ -218,57 +218,16 @@ func (h *Handler) reviewEdit(r *request) error {
 	})
 	return h.render(r, page{Template: "confirm", Title: "Confirm the edit", Section: "Inbox", Data: struct {
 		*api.Call
-		Offer            wording.Offer
-		Others           relatedView
-		Warnings         wording.Warnings
-		Changes          []changeView
-		Typed            map[string][]string
-		Encoded, Digest  string
-		SizeBefore, Size int
+		Offer                  wording.Offer
+		Others                 relatedView
+		Warnings               wording.Warnings
+		Changes                []wording.Change
+		Typed                  map[string][]string
+		Exact, Encoded, Digest string
+		SizeBefore, Size       int
 	}{
 		d.Call, wording.OfferVote(result.RunsOnApproval, 0, result.ApprovalsNeeded), viewRelated(d.Call),
-		found, viewChanges(b, after, maxEditable), kept,
-		base64.StdEncoding.EncodeToString(edited), approval.Sum(edited).String(), len(d.view.Exact.Body), len(edited),
+		found, wording.Changes(b, after, maxEditable), kept,
+		string(after.Bytes), base64.StdEncoding.EncodeToString(edited), approval.Sum(edited).String(), len(d.view.Exact.Body), len(edited),
 	}})
-}
-
-// changeView is a change in the bytes themselves, with a few on either side.
-type changeView struct {
-	Path                    string
-	At                      int
-	Before, Old, New, After string
-	Rest                    int // bytes of Old and New that are left off
-}
-
-// viewChanges shows up to about room bytes of what was removed, and as many of what was added.
-func viewChanges(from, to body.Body, room int) []changeView {
-	const context = 28
-	var views []changeView
-	changes := body.Diff(from, to)
-	oldRoom, newRoom := room, room
-	for i, c := range changes {
-		// The context stops at the neighbouring changes, so that it is the same before and after the edit.
-		start, end := max(0, c.Start-context), min(len(from.Bytes), c.End+context)
-		if i > 0 {
-			start = max(start, changes[i-1].End)
-		}
-		if i+1 < len(changes) {
-			end = min(end, changes[i+1].Start)
-		}
-		v := changeView{Path: c.Path, At: c.Start + 1}
-		v.Before = strings.ToValidUTF8(string(from.Bytes[start:c.Start]), "")
-		v.After = strings.ToValidUTF8(string(from.Bytes[c.End:end]), "")
-		if start > 0 {
-			v.Before = "…" + v.Before
-		}
-		if end < len(from.Bytes) {
-			v.After += "…"
-		}
-		var oldRest, newRest int
-		v.Old, oldRest = text.Cut(string(from.Bytes[c.Start:c.End]), oldRoom)
-		v.New, newRest = text.Cut(string(c.With), newRoom)
-		oldRoom, newRoom, v.Rest = oldRoom-len(v.Old), newRoom-len(v.New), oldRest+newRest
-		views = append(views, v)
-	}
-	return views
 }

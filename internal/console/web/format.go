@@ -36,6 +36,26 @@ func visibleHTML(s string) template.HTML {
 	return template.HTML(b.String())
 }
 
+// foldedHTML is visibleHTML with a label in the place of each long blank.
+func foldedHTML(s string) template.HTML {
+	var b strings.Builder
+	for piece := range wording.Fold(s) {
+		b.WriteString(string(visibleHTML(piece.Text)))
+		if piece.Gap != "" {
+			b.WriteString(`<span class="gap blank">` + piece.Gap + `</span>`)
+		}
+	}
+	return template.HTML(b.String())
+}
+
+// A path may break before each step. Neither character is in the markup that visibleHTML writes.
+var stepBreaks = strings.NewReplacer(".", "<wbr>.", "[", "<wbr>[")
+
+// pathHTML is visibleHTML for the path of a field.
+func pathHTML(s string) template.HTML {
+	return template.HTML(stepBreaks.Replace(string(visibleHTML(s))))
+}
+
 // Line ends and tabs are ordinary, so they get a quiet mark from the style sheet.
 var whitespaceMarks = strings.NewReplacer("\n", "<i class=\"lf\"></i>\n", "\t", "<i class=\"tab\"></i>\t")
 

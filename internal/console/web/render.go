@@ -111,7 +111,10 @@ func (h *Handler) fail(r *request, err error) {
 // parseTemplates gives each page its own set, since each defines "main". The
 // files are embedded, so it panics if one does not parse.
 func (h *Handler) parseTemplates() map[string]*template.Template {
-	shared := []string{"templates/layout.html", "templates/parts.html", "templates/related.html", "templates/secrets.html", "templates/claims.html", "templates/sections.html"}
+	shared := []string{
+		"templates/layout.html", "templates/parts.html", "templates/related.html", "templates/secrets.html",
+		"templates/claims.html", "templates/sections.html", "templates/diff.html",
+	}
 	base := template.Must(template.New("").Funcs(template.FuncMap{
 		"root":      h.root,
 		"maxReason": func() int { return console.MaxReason },
@@ -119,6 +122,7 @@ func (h *Handler) parseTemplates() map[string]*template.Template {
 		"icon":      icon, "text": visibleHTML, "clip": text.Clip, "ago": ago, "left": left, "stamp": stamp, "routeBeside": routeBeside,
 		"count": wording.Count, "plural": wording.Plural, "label": wording.Label, "capitalize": wording.Capitalize, "tone": wording.Tone,
 		"callName": wording.Name, "decidedBy": wording.DecidedBy, "person": wording.Person, "scope": wording.Scope,
+		"path": pathHTML, "folded": foldedHTML, "sides": wording.Sides,
 		"aside": wording.Aside, "place": wording.Place, "earlierRound": wording.EarlierRound,
 	}).ParseFS(files, shared...))
 	names, _ := fs.Glob(files, "templates/*.html") // the pattern is sound

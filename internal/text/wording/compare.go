@@ -2,9 +2,9 @@ package wording
 
 import (
 	"bytes"
+	"iter"
 	"mime"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/internal/api"
@@ -37,7 +37,7 @@ func (v *View) Values() *Values {
 		return nil
 	}
 	b, content := v.Call.Envelope(), v.Call.Content()
-	r := &Values{method: b.Method, values: map[place]string{}, count: map[place]int{}}
+	r := newValues(b.Method)
 	r.add("url", "host", b.Host)
 	r.add("url", "path", b.Path)
 	r.addFields("query", body.Query(b.Query))
@@ -60,6 +60,10 @@ func (v *View) Values() *Values {
 	}
 	r.addFields("body", body.New(content, contentType))
 	return r
+}
+
+func newValues(method string) *Values {
+	return &Values{method: method, values: map[place]string{}, count: map[place]int{}}
 }
 
 func (r *Values) add(part, name, value string) {
@@ -100,6 +104,34 @@ func comparableByField(b body.Body) bool {
 	return true
 }
 
+// A pair is what two requests have in one place. A side is nil if it has nothing there.
+type pair struct {
+	place
+	this, other *string
+}
+
+func (p pair) equal() bool { return p.this != nil && p.other != nil && *p.this == *p.other }
+
+// pairs yields the places of r in order, and then those that only the other request has.
+func (r *Values) pairs(other *Values) iter.Seq[pair] {
+	return func(yield func(pair) bool) {
+		for _, p := range r.places {
+			both := pair{place: p, this: new(r.values[p])}
+			if that, shared := other.values[p]; shared {
+				both.other = &that
+			}
+			if !yield(both) {
+				return
+			}
+		}
+		for _, p := range other.places {
+			if _, shared := r.values[p]; !shared && !yield(pair{place: p, other: new(other.values[p])}) {
+				return
+			}
+		}
+	}
+}
+
 // Compare returns how another request differs from r, if it does so only slightly: in
 // a few values, while at least as many arguments are equal, or in a part of one value.
 func (r *Values) Compare(other *Values) (differences []api.Difference, slight bool) {
@@ -108,14 +140,14 @@ func (r *Values) Compare(other *Values) (differences []api.Difference, slight bo
 		return nil, false
 	}
 	equal, allNear := 0, true
-	for _, p := range r.places {
-		this := r.values[p]
-		that, shared := other.values[p]
+	for p := range r.pairs(other) {
 		switch {
-		case !shared:
-			differences = append(differences, p.differs(new(text.Clip(maxExcerpt, this)), nil))
-		case this != that:
-			differences, allNear = append(differences, p.differs(excerpts(this, that))), allNear && near(this, that)
+		case p.other == nil:
+			differences = append(differences, p.differs(new(text.Clip(maxExcerpt, *p.this)), nil))
+		case p.this == nil:
+			differences = append(differences, p.differs(nil, new(text.Clip(maxExcerpt, *p.other))))
+		case !p.equal():
+			differences, allNear = append(differences, p.differs(excerpts(*p.this, *p.other))), allNear && near(*p.this, *p.other)
 		case p.part == "body" || p.part == "query": // every call of a tool has the same host and headers
 			equal++
 		}
@@ -123,12 +155,7 @@ func (r *Values) Compare(other *Values) (differences []api.Difference, slight bo
 			return nil, false
 		}
 	}
-	for _, p := range other.places {
-		if _, shared := r.values[p]; !shared && len(differences) <= maxDifferences {
-			differences = append(differences, p.differs(nil, new(text.Clip(maxExcerpt, other.values[p]))))
-		}
-	}
-	if n := len(differences); n > maxDifferences || n > equal && (n > 1 || !allNear) {
+	if n := len(differences); n > equal && (n > 1 || !allNear) {
 		return nil, false
 	}
 	return differences, true
@@ -155,10 +182,7 @@ func excerpts(a, b string) (_, _ *string) {
 		return &a, &b
 	}
 	head, tail := text.Common(a, b)
-	start := max(0, head-margin)
-	for start < head && !utf8.RuneStart(a[start]) {
-		start++
-	}
+	start := runeStart(a[:head], max(0, head-margin))
 	before, after := a[start:head], text.Clip(margin, a[len(a)-tail:])
 	if start > 0 {
 		before = "…" + before

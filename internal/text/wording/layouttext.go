@@ -41,8 +41,8 @@ func (s Section) Lines(margin string, most int) (lines []string, cut bool) {
 		if item.Note != "" {
 			lines = append(lines, margin+"  "+item.Note)
 		}
-		for line := range strings.Lines(block) {
-			lines = append(lines, margin+"  ┆ "+text.Visible(strings.TrimSuffix(line, "\n")))
+		for _, line := range blockLines(block) {
+			lines = append(lines, margin+line)
 		}
 		if rest := valueRest + blockRest; rest > 0 {
 			lines, cut = append(lines, margin+"  … and "+Plural(rest, "more byte")), true

@@ -39,7 +39,7 @@ func (v *View) Preview() *api.Preview {
 				p.More++
 				continue
 			}
-			paths, values = append(paths, f.Path()), append(values, text.Clip(56, f.Text()))
+			paths, values = append(paths, f.Path()), append(values, brief(f.Text()))
 		}
 	}
 	for i, label := range Labels(paths) {
@@ -64,20 +64,25 @@ func Row(c *api.Call) string {
 		words[0] = Name(c)
 	}
 	if p := c.Preview; p != nil {
-		for _, f := range p.Fields {
-			words = append(words, plainName(f.Name)+"="+Quote(f.Value))
-		}
+		words = append(words, pairWords(p.Fields, p.More)...)
 		if p.Text != "" {
 			words = append(words, Quote(p.Text))
-		}
-		if p.More > 0 {
-			words = append(words, "(+"+Count(p.More)+" more)")
 		}
 		if p.Note != "" {
 			words = append(words, "("+p.Note+")")
 		}
 	}
 	return strings.Join(words, " ")
+}
+
+func pairWords(pairs []api.Pair, more int) (words []string) {
+	for _, p := range pairs {
+		words = append(words, plainName(p.Name)+"="+Quote(p.Value))
+	}
+	if more > 0 {
+		words = append(words, "(+"+Count(more)+" more)")
+	}
+	return words
 }
 
 // plainName quotes a name that could pass for more than a name.

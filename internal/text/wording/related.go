@@ -55,6 +55,21 @@ func Place(d api.Difference) string {
 	return d.Part + " " + d.Name
 }
 
+// Sides returns the other call's value as a line that is removed, and this call's as one
+// that is added. Either is nil if that call has no such value.
+func Sides(d api.Difference) (sides struct{ Other, This *DiffLine }) {
+	if d.Other != nil {
+		sides.Other = &DiffLine{Sign: Removed, Runs: []Run{{Text: *d.Other}}}
+	}
+	if d.This != nil {
+		sides.This = &DiffLine{Sign: Added, Runs: []Run{{Text: *d.This}}}
+	}
+	if d.Other != nil && d.This != nil {
+		sides.Other.Runs, sides.This.Runs = Mark(*d.Other, *d.This)
+	}
+	return sides
+}
+
 // NotListed says what a call's list of related calls can't be taken to rule out. It may be empty.
 func NotListed(c *api.Call) string {
 	var uncompared, partial string

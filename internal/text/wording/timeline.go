@@ -53,6 +53,37 @@ func WhyRefused(code string) string { return cmp.Or(refusalReasons[code], code) 
 
 func shortDigest(digest string) string { return digest[:min(len(digest), 12)] }
 
+// Timeline puts a call's events into words. An edit is set against what the agent proposed.
+func Timeline(c *api.Call, events []evidence.Event) (entries []Entry) {
+	revision := 1
+	for _, e := range events {
+		entry := Narrate(e)
+		if e.Type == evidence.Approved && e.Revision > revision {
+			revision = e.Revision
+			entry.Detail = sentences(entry.Detail, Proposal(c, revision))
+		}
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+// Proposal says how an edited revision differs from what the agent proposed. The
+// evidence has no names of fields, so those are known only while the arguments are kept.
+func Proposal(c *api.Call, revision int) string {
+	if c.ProposedSHA256 == "" {
+		return ""
+	}
+	proposal := "The agent proposed digest " + shortDigest(c.ProposedSHA256) + "."
+	if c.Changed == nil || revision != c.Revision {
+		return proposal
+	}
+	names := make([]string, len(c.Changed))
+	for i, name := range c.Changed {
+		names[i] = plainName(name)
+	}
+	return proposal + " Changed: " + strings.Join(names, ", ") + "."
+}
+
 // Narrate puts one event of a call's evidence into words.
 func Narrate(e evidence.Event) Entry {
 	m := Entry{Tone: "plain", What: Label(e.Type), Quote: e.Reason, At: e.At}

@@ -1,0 +1,213 @@
+package wording
+
+import (
+	"cmp"
+	"iter"
+	"strings"
+	"unicode"
+
+	"github.com/countersign-proxy/countersign/approval"
+	"github.com/countersign-proxy/countersign/internal/api"
+	"github.com/countersign-proxy/countersign/internal/body"
+	"github.com/countersign-proxy/countersign/internal/text"
+)
+
+// A Piece is a stretch of the agent's text, and the gate's words for the blank that follows it, if one does.
+type Piece struct{ Text, Gap string }
+
+// Blanks of these sizes could make a reader think that a text has ended.
+const (
+	gapLines   = 6
+	gapColumns = 120
+)
+
+// Fold cuts s at each long blank, so that what follows it can be shown close by.
+func Fold(s string) iter.Seq[Piece] {
+	return func(yield func(Piece) bool) {
+		done := 0
+		for i := 0; i < len(s); i++ {
+			if s[i] > ' ' {
+				continue
+			}
+			blank := s[i : len(s)-len(strings.TrimLeft(s[i:], " \t\r\n"))]
+			if gap, size := gapOf(blank); gap != "" {
+				if !yield(Piece{s[done:i], gap}) {
+					return
+				}
+				done = i + size
+			}
+			i += len(blank)
+		}
+		if done < len(s) || s == "" {
+			yield(Piece{Text: s[done:]})
+		}
+	}
+}
+
+// gapOf describes a long blank, and returns how much of it that stands for. The next line keeps its indent.
+func gapOf(blank string) (gap string, size int) {
+	if len(blank) < gapLines {
+		return "", 0
+	}
+	breaks, tabs := strings.Count(blank, "\n"), strings.Count(blank, "\t")
+	switch indent := len(blank) - strings.LastIndexByte(blank, '\n') - 1; {
+	case breaks > gapLines && indent < gapColumns/8:
+		return Plural(breaks-1, "blank line"), len(blank) - indent
+	case breaks > gapLines:
+		return Plural(breaks-1, "blank line") + " and an indent of " + Count(indent), len(blank)
+	case len(blank)+7*tabs < gapColumns:
+		return "", 0
+	case breaks > 0:
+		return Plural(len(blank)-breaks, "blank") + " and " + Plural(breaks, "line break"), len(blank)
+	}
+	return Plural(len(blank), "blank"), len(blank)
+}
+
+// OutOfSight is what a reader of the top of a request would miss. Show it beside the decision.
+type OutOfSight struct {
+	Hints   []Hint
+	Further []api.Pair // the first values below the fold
+	More    int        // and how many others
+}
+
+// A Hint is about one long value. Place and Quote are the agent's text, and What stands between them.
+type Hint struct{ Place, What, Quote string }
+
+// A screen, in rows of this many bytes.
+const (
+	rowBytes   = 70
+	screenRows = 20
+	longRows   = 12 // of one value
+
+	maxHints   = 4
+	maxFurther = 6
+)
+
+// OutOfSight returns nil if the request fits on a screen.
+func (v *View) OutOfSight() *OutOfSight {
+	o, rows := new(OutOfSight), v.diffRows()
+	var paths, values []string
+	for name, value := range v.inOrder {
+		size := 1 + strings.Count(value, "\n") + len(value)/rowBytes
+		switch {
+		case rows < screenRows:
+		case len(paths) < maxFurther:
+			paths, values = append(paths, name()), append(values, brief(value))
+		default:
+			o.More++
+		}
+		if rows += size; size > longRows {
+			rows += screenRows
+		}
+		if len(o.Hints) < maxHints {
+			if h := hint(value, size); h.What != "" {
+				h.Place = endOf(name(), 2*maxLabel)
+				o.Hints = append(o.Hints, h)
+			}
+		}
+	}
+	for i, label := range Labels(paths) {
+		o.Further = append(o.Further, api.Pair{Name: label, Value: values[i]})
+	}
+	if o.Hints == nil && o.Further == nil {
+		return nil
+	}
+	return o
+}
+
+// diffRows is about how many rows the diffs take, which a page has above the request.
+func (v *View) diffRows() (rows int) {
+	replacements, _ := v.Replacements()
+	for _, c := range append(replacements, v.Edit()...) {
+		rows += 1 + len(c.Lines)
+	}
+	return rows
+}
+
+// brief is the start of a value, for a list. A long blank would take up all of that, so it becomes dots.
+func brief(value string) string {
+	const limit = 56
+	var start string
+	for piece := range Fold(value) {
+		head, rest := text.Cut(piece.Text, limit+1)
+		if start += head; rest > 0 {
+			return text.Clip(limit, start+"…")
+		}
+		if piece.Gap != "" {
+			start += " … "
+		}
+		if len(start) > limit {
+			break
+		}
+	}
+	return text.Clip(limit, start)
+}
+
+// inOrder yields the request's values as a page has them. A name is made on request, since it may be long.
+func (v *View) inOrder(yield func(name func() string, value string) bool) {
+	payload, layout := v.Body(), v.LayOut()
+	if layout.Name != "" {
+		payload = body.Body{}
+		for _, s := range layout.Sections {
+			for _, item := range s.Items {
+				if !yield(named(cmp.Or(item.Name, item.Label)), cmp.Or(item.Text, item.Value)) {
+					return
+				}
+			}
+		}
+	}
+	for _, b := range []body.Body{v.Query(), payload} {
+		for f := range b.Fields() {
+			if !yield(func() string { return cmp.Or(f.Path(), "body") }, f.Text()) {
+				return
+			}
+		}
+	}
+	if payload.Format == body.Text && !yield(named("body"), string(payload.Bytes)) {
+		return
+	}
+	for _, f := range v.Call.Fields {
+		if f.Namespace == approval.Header && f.Name != "content-type" && !yield(named("header "+f.Name), string(f.Value)) {
+			return
+		}
+	}
+}
+
+// hint quotes what follows a value's last long blank, or else the end of a long value.
+func hint(value string, rows int) (h Hint) {
+	const quoted = 80
+	gap := ""
+	for piece := range Fold(value) {
+		if rest := strings.TrimSpace(piece.Text); gap != "" && rest != "" {
+			h = Hint{What: "goes on after " + gap + ":", Quote: text.Clip(quoted, rest)}
+		}
+		gap = piece.Gap
+	}
+	if h.What != "" || rows <= longRows {
+		return h
+	}
+	size := Plural(len(value), "byte")
+	if lines := strings.Count(strings.TrimSuffix(value, "\n"), "\n") + 1; lines > 1 {
+		size = Plural(lines, "line")
+	}
+	value = strings.TrimRightFunc(value, unicode.IsSpace)
+	end := value[strings.LastIndexByte(value, '\n')+1:]
+	if len(end) > quoted {
+		end = "…" + end[runeStart(end, len(end)-quoted):]
+	}
+	return Hint{What: "has " + size + ", and ends:", Quote: end}
+}
+
+// Sentences is o for a terminal or a chat. If o is nil there are none.
+func (o *OutOfSight) Sentences() (all []string) {
+	if o == nil {
+		return nil
+	}
+	for _, h := range o.Hints {
+		all = append(all, Quote(h.Place)+" "+h.What+" "+Quote(h.Quote))
+	}
+	if o.Further != nil {
+		all = append(all, "Further down: "+strings.Join(pairWords(o.Further, o.More), " "))
+	}
+	return all
+}
