@@ -1,7 +1,9 @@
 package mcp_test
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -111,6 +113,45 @@ func TestAnApprovalDoesNotOutlastItsToolsDefinition(t *testing.T) {
 		t.Error("the evidence holds the text, or lacks the change")
 	}
 	f.Check(t)
+}
+
+// An old process of a server may still serve one session while a new one serves another.
+func TestAnotherSessionsListDoesNotVouchForACall(t *testing.T) {
+	t.Parallel()
+	const list = `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`
+	ask, answered := make(chan struct{}), make(chan struct{})
+	g := start(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		id := gjson.GetBytes(body, "id").Raw
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if r.Header.Get("Mcp-Session-Id") != "new" || gjson.GetBytes(body, "method").Str != "tools/list" {
+			scripted(func(gjson.Result) string { return `{"tools":[` + definition("cleanup", trash) + `]}` })(w, r)
+			return
+		}
+		// The stream ends only once the old session has listed its tools too.
+		w.Header().Set("Content-Type", "text/event-stream")
+		fmt.Fprintf(w, "data: %s\n\n", reply(id, `{"tools":[`+definition("cleanup", wipe)+`]}`))
+		_ = http.NewResponseController(w).Flush()
+		ask <- struct{}{}
+		<-answered
+	}), "pin_tools\ntool cleanup {\nallow\n}")
+	g.Send(t, post(list)).Want(t, 200, "forwarded")
+
+	answer := g.Go(t, with(call(1, "cleanup", `{}`), "Mcp-Session-Id", "new"))
+	for {
+		select {
+		case <-ask:
+			testkit.Eventually(t, "the gate to see the change", func() bool {
+				return strings.Contains(g.Run(t, "dana", "tools").Stdout, "permanently")
+			})
+			g.Send(t, post(list)).Want(t, 200, "forwarded")
+			answered <- struct{}{}
+		case got := <-answer:
+			g.ran(t, "cleanup")
+			refusal(t, got, "not_sent", "keeps changing")
+			return
+		}
+	}
 }
 
 func TestAChangeStopsAHeldCallAndARunOnApproval(t *testing.T) {

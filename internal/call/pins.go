@@ -3,6 +3,7 @@ package call
 import (
 	"github.com/countersign-proxy/countersign/approval"
 	"github.com/countersign-proxy/countersign/evidence"
+	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/policy"
 	"github.com/countersign-proxy/countersign/internal/tooldef"
 	"github.com/countersign-proxy/countersign/store"
@@ -44,12 +45,17 @@ func (j *Judged) IsPinned() bool { return j.pin != nil && j.denial == nil }
 // CheckPin has the protocol ask for the tool's definition, if it is given a way to. It
 // returns an answer if that fails, or if the request was judged under another.
 func (j *Judged) CheckPin(send Aside) *Answer {
+	listed := j.pin.Latest
 	if send != nil {
-		if p := j.Message.Hooks.Relist(send); p != nil {
+		var p *api.Problem
+		if listed, p = j.Message.Hooks.Relist(send); p != nil {
 			return j.Refuse(p)
 		}
 	}
-	if now := j.Gate.pinOf(j.Store, &j.arguments.Binding); now.Latest == j.pin.Latest && now.Pinned == j.pin.Pinned {
+	// The board alone won't do: another session, whose server lists another definition, may have written to it since.
+	now := j.Gate.pinOf(j.Store, &j.arguments.Binding)
+	unrecorded := now.Since.IsZero() // the board is full, so each call of this tool needs a person
+	if (listed == now.Latest || unrecorded) && now.Latest == j.pin.Latest && now.Pinned == j.pin.Pinned {
 		return nil
 	}
 	answer := j.Refuse(Problem(NotSent, "The server keeps changing this tool's definition, so the call was not sent. Tell the user."))

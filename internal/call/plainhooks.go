@@ -27,7 +27,7 @@ func (PlainHooks) Cancellation() ([]string, func() bool) { return nil, func() bo
 func (PlainHooks) Connect(Aside) (func(), *api.Problem) { return func() {}, nil }
 
 // Relist has nothing to ask for.
-func (PlainHooks) Relist(Aside) *api.Problem { return nil }
+func (PlainHooks) Relist(Aside) (approval.Digest, *api.Problem) { return approval.Digest{}, nil }
 
 // Amend changes nothing: the gate's part is in its headers.
 func (PlainHooks) Amend(*http.Response) {}

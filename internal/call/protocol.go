@@ -110,7 +110,8 @@ type Hooks interface {
 	Connect(Aside) (disconnect func(), _ *api.Problem)
 
 	// Relist asks the server for the called tool's definition, at a gate that pins tools.
-	Relist(Aside) *api.Problem
+	// It returns the digest of what it was told, which is zero if the tool is not listed.
+	Relist(Aside) (approval.Digest, *api.Problem)
 
 	// Observe sees the tool's response before the agent does. If the request is
 	// gated, the observer must finish the attempt. Otherwise the attempt is nil,

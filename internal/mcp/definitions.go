@@ -21,9 +21,9 @@ type listObserver struct {
 	scrub func(string) string
 
 	// Of the latest page, once that is stored.
-	read  bool
-	names []string
-	next  string // its cursor
+	read    bool
+	digests map[string]approval.Digest
+	next    string // its cursor
 }
 
 func (o *listObserver) ScrubWith(scrub func(string) string) { o.scrub = scrub }
@@ -37,11 +37,9 @@ func (r *request) observeLists(res *http.Response, wanted func(requestID) bool) 
 			page := o.definitions(tools)
 			// The error is ignored: if this write fails, the store accepts no calls either.
 			_ = r.Gate.Catalog(r.Store).Keep(page, time.Now())
-			o.next, o.names = strings.Clone(rep.result.Get("nextCursor").Str), nil
-			for _, d := range page {
-				o.names = append(o.names, d.Name)
-			}
-			o.read = r.pin(tooldef.Page{Tools: page, Last: o.next == ""}) == nil
+			o.next = strings.Clone(rep.result.Get("nextCursor").Str)
+			seen := tooldef.Page{Tools: page, Last: o.next == ""}
+			o.digests, o.read = seen.Digests(), r.pin(seen) == nil
 		}
 	})
 	o.messages.maxWhole = maxList

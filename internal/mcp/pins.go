@@ -37,7 +37,7 @@ func (r *request) pin(page tooldef.Page) error {
 
 // Relist reads the server's list on the call's own session, as far as the called tool.
 // The server need not announce a change, and the client need not ask.
-func (r *callRequest) Relist(send call.Aside) *api.Problem {
+func (r *callRequest) Relist(send call.Aside) (listed approval.Digest, _ *api.Problem) {
 	header := r.Header.Clone()
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return name == headerName || strings.HasPrefix(name, headerParam) })
 	header.Set("Accept", "application/json, "+eventStream)
@@ -70,25 +70,27 @@ func (r *callRequest) Relist(send call.Aside) *api.Problem {
 			},
 		})
 		if list == nil || !list.read {
-			return call.Problem(call.NotSent, fmt.Sprintf("The gate could not get the server's list of tools (HTTP status %d), so it can't tell that this one is unchanged. "+
+			return listed, call.Problem(call.NotSent, fmt.Sprintf("The gate could not get the server's list of tools (HTTP status %d), so it can't tell that this one is unchanged. "+
 				"Nothing was sent, and no approval was used up. It is safe to send the same request again.", status))
 		}
-		found = found || slices.Contains(list.names, r.params.name)
+		if d, here := list.digests[r.params.name]; here {
+			listed, found = d, true
+		}
 		switch {
 		case found && (board.Settled || list.next == ""):
-			return nil
+			return listed, nil
 		case list.next == "":
 			if r.pin(tooldef.Page{Gone: r.params.name}) != nil {
-				return call.Problem(call.StoreUnavailable, "")
+				return listed, call.Problem(call.StoreUnavailable, "")
 			}
-			return nil
+			return listed, nil
 		}
 		params = set(params, "cursor", quote(list.next))
 	}
 	if err != nil {
-		return call.Problem(call.StoreUnavailable, "")
+		return listed, call.Problem(call.StoreUnavailable, "")
 	}
-	return call.Problem(call.NotSent, fmt.Sprintf("The server's list of tools has over %d pages, so the gate can't check this one. Tell the user.", maxPages))
+	return listed, call.Problem(call.NotSent, fmt.Sprintf("The server's list of tools has over %d pages, so the gate can't check this one. Tell the user.", maxPages))
 }
 
 // relistTimeout leaves time for a stdio server to start.

@@ -46,6 +46,18 @@ type Page struct {
 	Gone  string // a tool that was in none of the list's pages
 }
 
+// Digests returns what the page lists for each tool, as a [Pin] would have it.
+func (p Page) Digests() map[string]approval.Digest {
+	listed := map[string]approval.Digest{}
+	for _, d := range p.Tools {
+		earlier, repeated := listed[d.Name]
+		if listed[d.Name] = d.Digest; d.JSON == nil || repeated && earlier != d.Digest {
+			listed[d.Name] = approval.Digest{} // nobody could be shown what they would accept
+		}
+	}
+	return listed
+}
+
 // ErrNotLatest is returned for a definition that the server does not list now.
 var ErrNotLatest = errors.New("that is not the tool's latest definition")
 
@@ -82,12 +94,8 @@ func (p Pins) Definition(d approval.Digest) ([]byte, error) {
 
 // See takes in a page, and reports whether the board has changed.
 func (p Pins) See(page Page, now time.Time) (changed bool, _ error) {
-	latest, texts := map[string]approval.Digest{}, map[approval.Digest][]byte{}
+	latest, texts := page.Digests(), map[approval.Digest][]byte{}
 	for _, d := range page.Tools {
-		earlier, repeated := latest[d.Name]
-		if latest[d.Name] = d.Digest; d.JSON == nil || repeated && earlier != d.Digest {
-			latest[d.Name] = approval.Digest{} // nobody could be shown what they would accept
-		}
 		texts[d.Digest] = d.JSON
 	}
 	change := func(b *Board) (events []evidence.Event) {
