@@ -47,6 +47,9 @@ func actor(dir string) {
 			fmt.Println(reply(id, `{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"actor","version":"1"}}`))
 		case id != "":
 			go func() {
+				for range m.Get("params.arguments.chatter").Int() {
+					fmt.Printf(`{"level":30,"id":%s,"msg":"chatter"}`+"\n"+`{"level":30,"method":"GET","msg":"chatter"}`+"\n", id)
+				}
 				fmt.Println(reply(id, fmt.Sprintf(`{"content":[{"type":"text","text":%q}]}`, act(dir, m.Get("params"), answers))))
 			}()
 		}

@@ -160,6 +160,31 @@ func TestAStdioServerThatDies(t *testing.T) {
 	s.Check(t)
 }
 
+func TestAServerThatFailsAtItsStartSpendsNoApproval(t *testing.T) {
+	s := startStage(t, "", "")
+	write := stateless(1, "write", `{}`) // with no handshake to fail
+	ref := s.approved(t, write)
+	s.touch(t, "broken")
+	refusal(t, s.Send(t, write), "not_sent")
+	testkit.Must(t, os.Remove(filepath.Join(s.dir, "broken")))
+	s.Send(t, write).Want(t, 200, "executed")
+	s.AwaitState(t, ref, "responded")
+	s.wantGot(t, `"write"`, 1)
+}
+
+func TestAServersLogOnItsOutputIsNoReply(t *testing.T) {
+	s := startStage(t, "", "")
+	const lines = 40000
+	got := s.Send(t, s.open(t)(call(1, "pid", fmt.Sprintf(`{"chatter":%d}`, lines/2)))).Want(t, 200, "forwarded").Body
+	if !gjson.Get(got, "result").Exists() || strings.Contains(got, "chatter") {
+		t.Errorf("the client got %.200s", got)
+	}
+	testkit.Eventually(t, "a warning", func() bool { return strings.Contains(s.Output(), "says too much") })
+	if logged := strings.Count(s.Output(), "chatter"); logged == 0 || logged > lines/2 {
+		t.Errorf("%d of %d lines were logged", logged, lines)
+	}
+}
+
 func TestStdioProcessesAreBounded(t *testing.T) {
 	s := startStage(t, "", "max_processes 2")
 	first := s.open(t)

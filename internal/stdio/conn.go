@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -84,6 +85,7 @@ type conn struct {
 	*process
 	session *session
 	gone    chan struct{} // closed once nothing more will be read
+	heard   atomic.Bool   // it has sent a message, so it did start
 
 	mu       sync.Mutex
 	serial   int
@@ -109,6 +111,36 @@ func (c *conn) ask(ctx context.Context, m message) (_ *exchange, sent bool, _ er
 		return nil, some, err
 	}
 	return x, true, nil
+}
+
+// reply sends a request of the gate's own, and waits for as long as a server may take to start.
+func (c *conn) reply(ctx context.Context, request []byte) (message, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	x, _, err := c.ask(ctx, parse(request))
+	if err != nil {
+		return message{}, err
+	}
+	defer c.release(x)
+	for {
+		if m, err := x.next(); err != nil || m.isReply() {
+			return m, err
+		}
+	}
+}
+
+// probe stands in for the handshake that 2026-07-28 lacks. A pipe takes a call even
+// if the server is about to fail at its start, which would spend an approval on nothing.
+func (c *conn) probe(ctx context.Context, version string) error {
+	if c.heard.Load() {
+		return nil
+	}
+	_, err := c.reply(ctx, fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%q,"method":%q,"params":{"_meta":{"io.modelcontextprotocol/protocolVersion":%q,`+
+		`"io.modelcontextprotocol/clientCapabilities":{}}}}`, ownPrefix, methodDiscover, revision.FindString(version)))
+	if err != nil {
+		return fmt.Errorf("the server's new process did not answer %s: %w", methodDiscover, err)
+	}
+	return nil
 }
 
 func (c *conn) enter(x *exchange) bool {
@@ -182,7 +214,8 @@ func (c *conn) read(stray func(line string)) error {
 	lines.Buffer(make([]byte, 64<<10), maxMessage)
 	for lines.Scan() {
 		line := bytes.TrimSpace(lines.Bytes())
-		if m := parse(bytes.Clone(line)); bytes.HasPrefix(line, []byte("{")) && bytes.HasSuffix(line, []byte("}")) && (m.method != "" || keyOf(m.id) != "") {
+		if m := parse(bytes.Clone(line)); m.isMessage() {
+			c.heard.Store(true)
 			c.route(m)
 		} else if len(line) > 0 {
 			stray(string(line[:min(len(line), 2*maxLogLine)]))

@@ -46,7 +46,7 @@ func (s *Server) Send(r *http.Request, body upstream.Body, gated bool) (*http.Re
 	case err != nil:
 		return nil, false, err
 	case m.isRequest():
-		return c.request(r, m)
+		return c.request(r, m, gated)
 	}
 
 	defer c.leave()
@@ -92,7 +92,7 @@ func (c *session) listen(r *http.Request) *http.Response {
 }
 
 // request leaves the session when its response is over.
-func (c *session) request(r *http.Request, m message) (_ *http.Response, sent bool, err error) {
+func (c *session) request(r *http.Request, m message, gated bool) (_ *http.Response, sent bool, err error) {
 	s, opens := c.server, m.method == methodInitialize
 	release, awaited := c.leave, m.method != methodListen && s.await()
 	finish := sync.OnceFunc(func() {
@@ -113,6 +113,9 @@ func (c *session) request(r *http.Request, m message) (_ *http.Response, sent bo
 		running, err = s.spawn(r.Context(), c)
 	} else {
 		running, err = c.connect(r.Context(), r.Header.Get(mcp.VersionHeader))
+	}
+	if err == nil && gated && c.stateless() {
+		err = running.probe(r.Context(), r.Header.Get(mcp.VersionHeader))
 	}
 	if err != nil {
 		return nil, false, err

@@ -1,6 +1,7 @@
 package stdio
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 
@@ -36,6 +37,12 @@ type message struct {
 
 func parse(b []byte) message {
 	return message{bytes: b, id: gjson.GetBytes(b, pathID), method: gjson.GetBytes(b, "method").Str}
+}
+
+// isMessage tells JSON-RPC from a line of a structured log, which may well have an id or a method.
+func (m message) isMessage() bool {
+	return bytes.HasPrefix(m.bytes, []byte("{")) && bytes.HasSuffix(m.bytes, []byte("}")) &&
+		m.get("jsonrpc").Str == "2.0" && (m.method != "" || keyOf(m.id) != "")
 }
 
 func (m message) isRequest() bool { return m.method != "" && m.id.Exists() }

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/countersign-proxy/countersign/internal/scrub"
 	"github.com/countersign-proxy/countersign/internal/text"
 )
@@ -26,6 +28,9 @@ const (
 // maxSessions bounds those that are remembered. One that is forgotten can still be taken up.
 const maxSessions = 1000
 
+// How much of what a server's processes write is logged.
+const linesPerSecond, linesAtOnce = 100, 2000
+
 var errClosed = errors.New("the server has been shut down")
 
 // Server is the processes of one command. It is an [upstream.Upstream].
@@ -33,6 +38,9 @@ type Server struct {
 	config  Config
 	secrets *scrub.Secrets
 	log     func() *slog.Logger
+
+	logRate  *rate.Limiter
+	flooding rate.Sometimes
 
 	mu        sync.Mutex
 	sessions  map[sessionKey]*session
@@ -60,7 +68,21 @@ func New(c Config, secrets []string, log func() *slog.Logger) (*Server, error) {
 		return nil, fmt.Errorf("stdio: %w", err)
 	}
 	c.MaxProcesses, c.IdleTimeout = cmp.Or(c.MaxProcesses, defaultMaxProcesses), cmp.Or(c.IdleTimeout, text.Duration(defaultIdleTimeout))
-	return &Server{config: c, secrets: scrub.New(secrets...), log: log, sessions: map[sessionKey]*session{}}, nil
+	return &Server{
+		config: c, secrets: scrub.New(secrets...), log: log, sessions: map[sessionKey]*session{},
+		logRate: rate.NewLimiter(linesPerSecond, linesAtOnce), flooding: rate.Sometimes{Interval: time.Minute},
+	}, nil
+}
+
+// says returns what logs the lines of a stream. A server that floods it must not fill the disk that the store is on.
+func (s *Server) says(stream string) func(string) {
+	return func(line string) {
+		if !s.logRate.Allow() {
+			s.flooding.Do(func() { s.log().Warn("the stdio server says too much, so some lines are not logged") })
+			return
+		}
+		s.log().Info("the stdio server says", "stream", stream, "line", text.Line(text.Clip(maxLogLine, s.secrets.Text(line))))
+	}
 }
 
 // spawn starts a process for a session.
@@ -68,12 +90,7 @@ func (s *Server) spawn(ctx context.Context, owner *session) (*conn, error) {
 	if err := s.reserve(ctx); err != nil {
 		return nil, err
 	}
-	says := func(stream string) func(string) {
-		return func(line string) {
-			s.log().Info("the stdio server says", "stream", stream, "line", text.Line(text.Clip(maxLogLine, s.secrets.Text(line))))
-		}
-	}
-	p, err := start(&s.config, says("stderr"))
+	p, err := start(&s.config, s.says("stderr"))
 	if err != nil {
 		s.vacate(true)
 		return nil, err
@@ -87,7 +104,7 @@ func (s *Server) spawn(ctx context.Context, owner *session) (*conn, error) {
 	s.mu.Unlock()
 
 	go func(began time.Time) {
-		readErr := c.read(says("stdout"))
+		readErr := c.read(s.says("stdout"))
 		s.mu.Lock()
 		unasked := owner.conn == c
 		if unasked {

@@ -155,25 +155,14 @@ func (c *session) greet(ctx context.Context, fresh *conn, version string) error 
 		handshake = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":0,"method":%q,"params":{"protocolVersion":%q,"capabilities":{},`+
 			`"clientInfo":{"name":"countersign","version":"1"}}}`, methodInitialize, cmp.Or(revision.FindString(version), "2025-03-26"))
 	}
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-	defer cancel()
-	x, _, err := fresh.ask(ctx, parse(handshake))
+	m, err := fresh.reply(ctx, handshake)
 	if err != nil {
 		return err
+	} else if !m.get("result").Exists() {
+		return errors.New("it answered with an error")
 	}
-	defer fresh.release(x)
-	for {
-		m, err := x.next()
-		switch {
-		case err != nil:
-			return err
-		case m.isReply() && !m.get("result").Exists():
-			return errors.New("it answered with an error")
-		case m.isReply():
-			_, err = fresh.write(ctx, []byte(`{"jsonrpc":"2.0","method":"notifications/initialized"}`+"\n"))
-			return err
-		}
-	}
+	_, err = fresh.write(ctx, []byte(`{"jsonrpc":"2.0","method":"notifications/initialized"}`+"\n"))
+	return err
 }
 
 var revision = regexp.MustCompile(`^\d{4}-\d\d-\d\d$`)
