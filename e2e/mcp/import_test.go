@@ -126,6 +126,28 @@ func TestImportKeepsTheTokensFromAServerThatCouldReadThem(t *testing.T) {
 	}
 }
 
+func TestImportSeesADirectoryHoweverItIsGiven(t *testing.T) {
+	t.Parallel()
+	g := testkit.New(t, testkit.Config{})
+	for _, given := range []string{`"args":["--root=%s"]`, `"args":["-v","%s:/work"]`, `"args":["type=bind,src=%s,dst=/work"]`, `"env":{"ROOT":"%s"}`} {
+		g.WriteFile(t, "mcp.json", `{"mcpServers":{"files":{"command":"true",`+fmt.Sprintf(given, g.Dir)+`}}}`)
+		g.Run(t, "", "import", "mcp", "mcp.json", "--dir", "gate", "--data-dir", "data").Want(t, 2, "could read the approver's token")
+	}
+}
+
+func TestImportLeavesWhatItCannotReplace(t *testing.T) {
+	t.Parallel()
+	g := testkit.New(t, testkit.Config{})
+	entries := fmt.Sprintf(`{"mcpServers":{"plain":{"command":%q},"writer":{"command":"sh","args":["-c",%%q]}}}`, g.WriteFile(t, "no-program", ""))
+	config := g.WriteFile(t, "mcp.json", fmt.Sprintf(entries, "echo //later >>mcp.json"))
+	g.Run(t, "", "import", "mcp", config, "--dir", "first", "--replace").Want(t, 1, "has changed meanwhile")
+	says(t, contentOf(t, config), "}//later")
+
+	g.WriteFile(t, "mcp.json", fmt.Sprintf(entries, "true"))
+	g.Run(t, "", "import", "mcp", config, "--dir", "second", "--replace").Want(t, 0, "NOT GATED: plain: it can't be started")
+	says(t, contentOf(t, config), "no-program")
+}
+
 func (g rig) connect(t *testing.T, token string) *exec.Cmd {
 	return g.Command(t, "", "connect", g.URL+"/mcp", "--token-file", g.WriteFile(t, "agent.token", token+"\r\n"))
 }

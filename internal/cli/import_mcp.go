@@ -65,7 +65,13 @@ config for the client, which holds no secret. FILE changes only with --replace.`
 			backup := filepath.Join(p.DataDir, "original-"+filepath.Base(args[0]))
 			p.Files = append(p.Files, projectFile{backup, original, 0o600})
 			p.Connect = fmt.Sprintf("Restart the client: %s now leads to the gate. The old one is %s.", args[0], backup)
-			p.finally = func() error { return patchClientConfig(args[0], file, commands) }
+			p.finally = func() error {
+				// A client that is running writes to it, and listing the tools can take minutes.
+				if now, err := os.ReadFile(args[0]); err != nil || !bytes.Equal(now, original) {
+					return fmt.Errorf("%s has changed meanwhile, so it is left as it is. The gate is written: put the servers of %s in place of its own", args[0], p.inDir(clientName))
+				}
+				return patchClientConfig(args[0], file, commands)
+			}
 		}
 		site, err := render("mcp.caddyfile", gates)
 		if err != nil {
@@ -111,7 +117,13 @@ func patchClientConfig(name string, file *mcpconfig.File, commands map[*mcpconfi
 func (p *project) hideDataDir(servers []*mcpconfig.Server, chosen bool) error {
 	exposed := func() (name, dir string) {
 		for _, s := range servers {
-			if dir := exposing(s.Words(), s.Dir, p.inDir(p.DataDir)); dir != "" {
+			given := s.Words()
+			for name, value := range s.Env {
+				if !slices.Contains(baseEnvironment(), name) { // every server has those
+					given = append(given, value.String())
+				}
+			}
+			if dir := exposing(given, s.Dir, p.inDir(p.DataDir)); dir != "" {
 				return s.Name, dir
 			}
 		}
@@ -132,10 +144,15 @@ func (p *project) hideDataDir(servers []*mcpconfig.Server, chosen bool) error {
 }
 
 // exposing returns an argument of a command that runs in dir, if that is a directory which holds dataDir.
+// It also looks at the parts of one, for --root=DIR and docker's -v DIR:/work.
 func exposing(command []string, dir, dataDir string) string {
 	dataDir, _ = filepath.Abs(dataDir) // it fails only with no working directory
 	home, _ := os.UserHomeDir()
-	for _, arg := range command[min(1, len(command)):] {
+	args := slices.Clone(command[min(1, len(command)):])
+	for _, arg := range args {
+		args = append(args, strings.FieldsFunc(arg, func(r rune) bool { return strings.ContainsRune("=,:;", r) })...)
+	}
+	for _, arg := range args {
 		path := arg
 		if rest, inHome := strings.CutPrefix(arg, "~"); inHome {
 			path = home + rest

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -58,8 +57,8 @@ func (p *project) planGates(cmd *cobra.Command, file *mcpconfig.File) (gates []*
 
 	var unset []string
 	for i, s := range file.Servers {
-		// A gate whose program is missing would keep the others from loading.
-		if errors.Is(errs[i], mcpconfig.ErrSignIn) || errors.Is(errs[i], exec.ErrNotFound) || errors.Is(errs[i], os.ErrNotExist) {
+		// A gate whose program can't be run would keep the others from loading.
+		if errors.Is(errs[i], mcpconfig.ErrSignIn) || errors.Is(errs[i], mcpconfig.ErrNoStart) {
 			file.Skipped = append(file.Skipped, fmt.Sprintf("%s: %v", s.Name, errs[i]))
 			continue
 		}

@@ -31,6 +31,7 @@ type File struct {
 	source []byte
 	isTOML bool
 	root   object
+	tree   hujson.Value // unless it is TOML
 }
 
 // Read parses the file at an absolute path. Here is the working directory, whose own servers Claude Code lists apart.
@@ -51,6 +52,10 @@ func Read(path string, source []byte, here string) (*File, error) {
 		for _, name := range slices.Sorted(maps.Keys(entries)) {
 			s := &Server{Name: name, place: append(slices.Clone(place), name)}
 			s.entry, _ = entries[name].(object)
+			if key, found := repeatedKey(f.tree, s.place); found {
+				// Clients read the last, and a patch changes the first, which would leave the server with no gate.
+				return nil, fmt.Errorf("it has %.60q twice: remove the one that is not meant", key)
+			}
 			err := s.read(expander)
 			if slices.ContainsFunc(f.Servers, func(other *Server) bool { return other.Name == name }) {
 				err = errors.New("another entry has that name")
@@ -87,14 +92,35 @@ func (f *File) decode() error {
 	}
 	// A last line that is a comment needs its end.
 	f.source = append(bytes.TrimRight(f.source, "\n"), '\n')
-	standard, err := hujson.Standardize(bytes.Clone(f.source))
-	if err != nil {
+	var err error
+	if f.tree, err = hujson.Parse(bytes.Clone(f.source)); err != nil {
 		return errors.New(strings.TrimPrefix(err.Error(), "hujson: "))
 	}
-	if json.Unmarshal(standard, &f.root) != nil {
+	f.tree.Standardize()
+	if json.Unmarshal(f.tree.Pack(), &f.root) != nil {
 		return errors.New("it must hold a JSON object")
 	}
 	return nil
+}
+
+// repeatedKey returns a key on the way to a place that its object has more than once.
+func repeatedKey(v hujson.Value, place []string) (_ string, found bool) {
+	for _, key := range place {
+		parent, isObject := v.Value.(*hujson.Object)
+		if !isObject {
+			break
+		}
+		count := 0
+		for _, member := range parent.Members {
+			if name, _ := member.Name.Value.(hujson.Literal); name.String() == key {
+				v, count = member.Value, count+1
+			}
+		}
+		if count > 1 {
+			return key, true
+		}
+	}
+	return "", false
 }
 
 func objectAt(root object, place []string) object {

@@ -78,6 +78,9 @@ func TestWhatIsNoClientsConfig(t *testing.T) {
 		"{}":                       "lists no server",
 		"{\n\"mcpServers\" {}}":    "line 2",
 		strings.Repeat("[", 1<<20): "nests too deeply",
+
+		`{"servers":{"a":{"command":"x"},"\u0061":{"command":"y"}}}`:        `"a" twice`,
+		`{"servers":{"a":{"command":"x"}},"servers":{"a":{"command":"y"}}}`: `"servers" twice`,
 	} {
 		if _, err := Read("/mcp.json", []byte(source), "/"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q: got %v, want %q", source, err, want)

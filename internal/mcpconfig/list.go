@@ -21,6 +21,9 @@ const (
 // ErrSignIn is returned for a server that wants its user to sign in, which only the client can do.
 var ErrSignIn = errors.New("it wants an OAuth sign-in, so it needs a gate with pass_oauth")
 
+// ErrNoStart is returned for a server whose program is missing, or can't be run.
+var ErrNoStart = errors.New("it can't be started")
+
 // Tool is what a server says of one.
 type Tool struct {
 	Name     string
@@ -32,6 +35,7 @@ func (s *Server) Tools(ctx context.Context, inherited []string) (tools []Tool, e
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	var transport mcp.Transport
+	var cmd *exec.Cmd
 	wire := &withHeaders{headers: s.Headers}
 	if s.URL != nil {
 		noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
@@ -39,15 +43,19 @@ func (s *Server) Tools(ctx context.Context, inherited []string) (tools []Tool, e
 			Endpoint: s.URL.String(), HTTPClient: &http.Client{Transport: wire, CheckRedirect: noRedirects}, DisableStandaloneSSE: true, MaxRetries: -1,
 		}
 	} else {
-		transport = &mcp.CommandTransport{Command: s.command(ctx, inherited)}
+		cmd = s.command(ctx, inherited)
+		transport = &mcp.CommandTransport{Command: cmd}
 	}
 
 	// Every server that a client has been using takes this handshake, and an old one may hang on the newer probe.
 	client := mcp.NewClient(&mcp.Implementation{Name: "countersign", Version: "1"}, &mcp.ClientOptions{Capabilities: new(mcp.ClientCapabilities)})
 	session, err := client.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: "2025-11-25"})
-	if wire.refused.Load() && len(s.Headers) == 0 {
+	switch {
+	case wire.refused.Load() && len(s.Headers) == 0:
 		return nil, ErrSignIn
-	} else if err != nil {
+	case err != nil && cmd != nil && cmd.Process == nil:
+		return nil, fmt.Errorf("%w: %w", ErrNoStart, err)
+	case err != nil:
 		return nil, err
 	}
 	defer session.Close()
