@@ -204,8 +204,9 @@ func (r *reading) git(t *testing.T) {
 	r.everywhere(t, "push-thin", ref, "Fix a typo", "everything is free", "written as a difference", "--no-thin")
 	told(t, r.slack, "refs/heads/main: [update]", "Fix a typo")
 
-	ref = r.push(t, `git checkout -q --orphan new; git commit -qm 'Start again'; git push -f $GATE new:main`)
-	r.everywhere(t, "push-forced", ref, "forced update", "replaces the ref’s history")
+	ref = r.push(t, `git checkout -q --orphan new; git commit -qm 'Start again'
+		seq 500 | sed 's/^400$/400 or free/' > prices; git commit -qam 'Change one line'; git push -f $GATE new:main`)
+	r.everywhere(t, "push-forced", ref, "forced update", "replaces the ref’s history", "396 unchanged lines", " or free")
 }
 
 func (r *reading) rows(t *testing.T) {

@@ -41,6 +41,9 @@ type Item struct {
 	Kind  body.Kind // of the value, if it is a field's
 	Note  string    // the gate's words about it
 	Text  string    // the agent's text, as lines: a file, a message or a document
+	Diff  []Change  // in place of Text, if the text before is known too
+
+	hiddenInDiff bool
 }
 
 // hiddenInLayout is the alert for what [Scan] can't see, since it is in a binary body or encoded.
@@ -80,7 +83,7 @@ func (v *View) layOutRequest(l *Layout) {
 }
 
 func (s Section) hasHidden() bool {
-	return slices.ContainsFunc(s.Items, func(i Item) bool { return Kinds(i.Name+" "+i.Value+" "+i.Text) != nil })
+	return slices.ContainsFunc(s.Items, func(i Item) bool { return i.hiddenInDiff || Kinds(i.Name+" "+i.Value+" "+i.Text) != nil })
 }
 
 const multipart body.Format = "multipart"

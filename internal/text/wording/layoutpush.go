@@ -22,7 +22,8 @@ const (
 type pushLayout struct {
 	*View
 	*Layout
-	pack *gitpack.Pack
+	pack   *gitpack.Pack
+	differ *differ
 
 	fileRoom, textRoom int
 }
@@ -39,7 +40,7 @@ func (v *View) layOutPush(l *Layout) {
 	if doubt := push.Doubt(); doubt != nil {
 		l.Alerts = append(l.Alerts, Sentence(doubt))
 	}
-	p := pushLayout{v, l, gitpack.Read(push.Pack, len(push.Updates[0].New)), maxFiles, maxPackText}
+	p := pushLayout{v, l, gitpack.Read(push.Pack, len(push.Updates[0].New)), newDiffer(DiffRoom), maxFiles, maxPackText}
 	refs := Section{Title: "Refs"}
 	var commits []*gitpack.Commit
 	seen := map[string]bool{}
@@ -163,9 +164,29 @@ func (p *pushLayout) file(f gitpack.File) Item {
 	default:
 		p.addText(&item, f.Path, f.Content)
 		item.Note = strings.TrimSuffix(item.Note, ".") + "."
+		p.addDiff(&item, f)
 	}
 	item.Note = sentences(modeNotes[f.Mode], item.Note)
 	return item
+}
+
+// addDiff leaves a file's text whole unless all of the difference can be shown.
+func (p *pushLayout) addDiff(item *Item, f gitpack.File) {
+	if item.Text == "" || f.Before == nil || len(f.Before) > p.textRoom || !isText(f.Before) {
+		return
+	}
+	p.textRoom -= len(f.Before)
+	before := p.Masker.Text(f.Path+", as it was", string(f.Before))
+	if c := p.differ.change("parent → commit", before, item.Text); !c.Partial {
+		item.Text, item.Diff = "", []Change{c}
+		item.hiddenInDiff = slices.ContainsFunc(c.Lines, func(l DiffLine) bool {
+			var line strings.Builder
+			for _, run := range l.Runs {
+				line.WriteString(run.Text)
+			}
+			return l.Sign == Added && Kinds(line.String()) != nil
+		})
+	}
 }
 
 func (p *pushLayout) fits(size int) bool {

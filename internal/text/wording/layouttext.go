@@ -44,6 +44,9 @@ func (s Section) Lines(margin string, most int) (lines []string, cut bool) {
 		for _, line := range blockLines(block) {
 			lines = append(lines, margin+line)
 		}
+		for _, line := range ChangeLines(item.Diff) {
+			lines = append(lines, margin+"  ┆ "+line)
+		}
 		if rest := valueRest + blockRest; rest > 0 {
 			lines, cut = append(lines, margin+"  … and "+Plural(rest, "more byte")), true
 		}
