@@ -171,10 +171,11 @@ func TestConditionsOnAForm(t *testing.T) {
 func TestWithin(t *testing.T) {
 	for want, pairs := range map[evidence.Effect][]string{
 		yes: {"/ws/out/a|/ws/out", "/ws/out|/ws/out/", "/ws//out/./x/../a b.txt|/ws/out", "/../ws/out/a|/ws/out", "/a|/", "out/a|./out", "a|.",
-			"/ws/out/..a/100%.txt|/ws/out", "/ws/out/.../a~|/ws/out"},
+			"/ws/out/..a/100%.txt|/ws/out", "/ws/out/.../a~|/ws/out", `/ws/out/a "b"|/ws/out`},
 		no: {"/ws/out/../src/x|/ws/out", "/ws/output|/ws/out", "/ws|/ws/out", "/ws/out/..|/ws/out", "out/../src|out", "/WS/out/a|/ws/out"},
 		ambiguous: {"out/a|/ws/out", "/ws/out/a|out", "../ws/out|out", "a/../..|.", "|.", `/ws/out/..\src|/ws/out`, "/ws/out/%2e%2e/x|/ws/out", "~/x|.",
-			"/ws/out/.. /x|/ws/out", "/ws/x\x00/../out/a|/ws/out", "file:///etc/x|.", "C:/x|.", "$HOME/x|.", " /etc/x|."},
+			"/ws/out/.. /x|/ws/out", "/ws/x\x00/../out/a|/ws/out", "file:///etc/x|.", "C:/x|.", "$HOME/x|.", " /etc/x|.",
+			`/ws/out/.."|/ws/out`, "/ws/out/..\ufeff|/ws/out", "..'|.", "/etc/key |/etc/key", "/etc'|/etc", "\u00a0/etc/x|.", "\ufeff/etc/x|."},
 		failed: {"/a|"},
 	} {
 		for _, pair := range pairs {

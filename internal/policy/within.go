@@ -15,7 +15,10 @@ import (
 // oddFilePath matches what some tools expand, decode, trim or divide a path at:
 // a control character, a backslash, ~, a drive or a scheme, a variable, an escaped
 // dot or slash, and a segment of dots and spaces other than "." and "..".
-var oddFilePath = regexp.MustCompile(`[\p{Cc}\\]|^[~\s"']|^[A-Za-z][A-Za-z0-9+.-]*:|\$[{(A-Za-z_]|(?i:%(2e|2f|5c|25|00))|(^|/)(\pZ[.\pZ]*|\.+\pZ[.\pZ]*)(/|$)`)
+var oddFilePath = regexp.MustCompile(`[\p{Cc}\\]|^[~\pZ\x{FEFF}"']|^[A-Za-z][A-Za-z0-9+.-]*:|\$[{(A-Za-z_]|(?i:%(2e|2f|5c|25|00))|(^|/)(\pZ[.\pZ]*|\.+\pZ[.\pZ]*)(/|$)`)
+
+// trimmedEnd matches what some tools take off the end of a path, as the MCP filesystem server does.
+var trimmedEnd = regexp.MustCompile(`[\pZ\x{FEFF}"']+$`)
 
 // within reports whether a path is dir or lies below it, once both are cleaned.
 // It looks at no file system.
@@ -26,6 +29,9 @@ func within(pathValue, dirValue ref.Val) ref.Val {
 		return types.NewErr("within needs two strings, not %s and %s", kindOf(pathValue), kindOf(dirValue))
 	}
 	file, dir := path.Clean(string(p)), path.Clean(string(d))
+	holds := func(file string) bool {
+		return dir == "." && !climbs(file) || file == dir || strings.HasPrefix(file, strings.TrimSuffix(dir, "/")+"/")
+	}
 	var why string
 	switch {
 	case d == "":
@@ -36,8 +42,10 @@ func within(pathValue, dirValue ref.Val) ref.Val {
 		why = "has something that tools expand, decode or trim"
 	case path.IsAbs(file) != path.IsAbs(dir), climbs(file), climbs(dir):
 		why = fmt.Sprintf("may or may not be in %.60q, which depends on the tool's working directory", dir)
+	case holds(file) != holds(path.Clean(trimmedEnd.ReplaceAllString(string(p), ""))):
+		why = "ends with something that tools trim"
 	default:
-		return types.Bool(dir == "." || file == dir || strings.HasPrefix(file, strings.TrimSuffix(dir, "/")+"/"))
+		return types.Bool(holds(file))
 	}
 	return types.WrapErr(unclearError{fmt.Errorf("%w path: %.100q %s", body.ErrAmbiguous, string(p), why)})
 }
