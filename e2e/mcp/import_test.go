@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -208,4 +209,18 @@ func TestConnectSaysWhyAndRepeatsNoSpentCall(t *testing.T) {
 	run(testkit.Token("bot")).Want(t, 0, `"id":1,"error"`, "HTTP 404")
 	g.ran(t, "write", arguments)
 	g.Run(t, "dana", "connect", g.URL+"/mcp").Want(t, 2, "no token")
+}
+
+func TestConnectSaysWhetherACallMayHaveRun(t *testing.T) {
+	t.Parallel()
+	g := testkit.New(t, testkit.Config{})
+	dying := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	for _, want := range []string{"it may have run", "nothing was sent"} {
+		cmd := g.Command(t, "", "connect", dying.URL+"/mcp?countersign_token=in-the-url", "--token-file", g.WriteFile(t, "agent.token", testkit.Token("bot")))
+		cmd.Stdin = strings.NewReader(call(1, "write", `{}`).Body + "\n")
+		if got := testkit.Run(t, cmd).Want(t, 0, want).Stdout; strings.Contains(got, "in-the-url") {
+			t.Errorf("the model is told the token: %s", got)
+		}
+		dying.Close()
+	}
 }

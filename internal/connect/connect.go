@@ -11,7 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -132,7 +134,7 @@ func (r *Relay) post(ctx context.Context, message []byte, onReply func([]byte)) 
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("the gate gave no answer: %w", err)
+		return unanswered(err)
 	}
 	if !id.Exists() || method == "" {
 		defer res.Body.Close()
@@ -150,6 +152,18 @@ func (r *Relay) post(ctx context.Context, message []byte, onReply func([]byte)) 
 		}
 		onReply(reply)
 	})
+}
+
+// unanswered says whether the request may have arrived. It leaves out the URL, which may hold a token.
+func unanswered(err error) error {
+	failure, wasTried := errors.AsType[*url.Error](err)
+	if !wasTried {
+		return fmt.Errorf("nothing was sent: %w", err)
+	}
+	if op, found := errors.AsType[*net.OpError](err); found && op.Op == "dial" {
+		return fmt.Errorf("the gate can't be reached, so nothing was sent: %w", failure.Err)
+	}
+	return fmt.Errorf("%w (%w)", errNoReply, failure.Err)
 }
 
 // isLostSession is true only if the request may be sent again: a gated call that spent its approval may not.
