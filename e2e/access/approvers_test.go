@@ -60,6 +60,7 @@ func TestAHiddenCallIsLikeNoCall(t *testing.T) {
 			{"/calls/%s/decision", decision + `"reject"}`},
 			{"/calls/%s/revoke", `{` + behalf + `"reason":"no"}`},
 			{"/calls/%s/note", `{` + behalf + `"text":"no"}`},
+			{"/calls/%s/reveal", `{` + behalf + `"binding":"` + strings.Repeat("0", 64) + `","number":1}`},
 		} {
 			hidden, absent := ask(t, g, who, fmt.Sprintf(use[0], ref), use[1]), ask(t, g, who, fmt.Sprintf(use[0], "0"+ref), use[1])
 			if hidden.Code != 404 || hidden.Body != absent.Body {

@@ -57,6 +57,8 @@ func TestSecretsAreMasked(t *testing.T) {
 		dana.sees("#timeline", "Secret 3 revealed to dana")
 		without(t, "the page", dana.text("body"), secrets[1:]...)
 		dana.inspect("secrets")
+		dana.open("/calls/" + ref + "?view=hex")
+		dana.inspect("secrets-hex")
 		without(t, "another approver's page", d.visitor(t).signIn("erin").get("/calls/"+ref+"?revealed=3").Body, secrets...)
 		d.Run(t, "erin", "show", ref, "--reveal", "4").Want(t, 0, "│ my first pet")
 
