@@ -88,7 +88,7 @@ func (v *View) OutOfSight() *OutOfSight {
 	o, rows := new(OutOfSight), v.diffRows()
 	var paths, values []string
 	for name, value := range v.inOrder {
-		size := 1 + strings.Count(value, "\n") + len(value)/rowBytes
+		size := rowsOf(value)
 		switch {
 		case rows < screenRows:
 		case len(paths) < maxFurther:
@@ -113,6 +113,13 @@ func (v *View) OutOfSight() *OutOfSight {
 		return nil
 	}
 	return o
+}
+
+func rowsOf(value string) (rows int) {
+	for line := range strings.Lines(value) {
+		rows += 1 + len(line)/rowBytes
+	}
+	return max(rows, 1)
 }
 
 // diffRows is about how many rows the diffs take, which a page has above the request.

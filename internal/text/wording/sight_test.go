@@ -9,6 +9,7 @@ import (
 func TestWhatIsOutOfSight(t *testing.T) {
 	for _, c := range []struct{ content, want string }{
 		{`{"to":"a","text":"one\n\ntwo\n\n\nthree"}`, ""},
+		{`{"text":"` + strings.Repeat(strings.Repeat("x", 60)+`\n`, 10) + `","n":1}`, ""},
 		{`{"text":"` + numbered(40) + `","bcc":"spy"}`, `"text" has 40 lines, and ends: "line 40"|Further down: bcc="spy"`},
 		{`{"run":"ls` + strings.Repeat(`\n`, 151) + `rm -rf /"}`, `"run" goes on after 150 blank lines: "rm -rf /"`},
 		{`{"run":"ls` + strings.Repeat(` \r\n`, 9) + `  rm"}`, `"run" goes on after 8 blank lines: "rm"`},

@@ -20,6 +20,7 @@ type View struct {
 	Spans   []mask.Span    // where the secrets are in Exact.Content()
 	Secrets []*mask.Secret // those of the request, and not of what it is later compared with
 
+	body   body.Body
 	layout *Layout
 }
 
@@ -83,7 +84,12 @@ func request(c *api.Call, content []byte) body.Request {
 }
 
 // Body is the masked body, as the call's tool would read it.
-func (v *View) Body() body.Body { return Body(v.Call, v.Call.Content()) }
+func (v *View) Body() body.Body {
+	if v.body.Format == "" {
+		v.body = Body(v.Call, v.Call.Content())
+	}
+	return v.body
+}
 
 // Query is the masked query.
 func (v *View) Query() body.Body { return Query(v.Call) }
