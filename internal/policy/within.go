@@ -17,7 +17,7 @@ import (
 // dot or slash, and a segment of dots and spaces other than "." and "..".
 var oddFilePath = regexp.MustCompile(`[\p{Cc}\\]|^[~\pZ\x{FEFF}"']|^[A-Za-z][A-Za-z0-9+.-]*:|\$[{(A-Za-z_]|(?i:%(2e|2f|5c|25|00))|(^|/)(\pZ[.\pZ]*|\.+\pZ[.\pZ]*)(/|$)`)
 
-// trimmedEnd matches what some tools take off the end of a path, as the MCP filesystem server does.
+// trimmedEnd matches what some tools take off the end of a path.
 var trimmedEnd = regexp.MustCompile(`[\pZ\x{FEFF}"']+$`)
 
 // within reports whether a path is dir or lies below it, once both are cleaned.
