@@ -11,10 +11,15 @@ import (
 
 func (g rig) peakMegabytes(t *testing.T) int {
 	t.Helper()
+	return g.megabytes(t, "VmHWM")
+}
+
+func (g rig) megabytes(t *testing.T, field string) int {
+	t.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.PID()))
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	_, value, _ := strings.Cut(string(status), field+":")
 	var kibibytes int
-	if _, scanErr := fmt.Sscan(peak, &kibibytes); scanErr != nil {
+	if _, scanErr := fmt.Sscan(value, &kibibytes); scanErr != nil {
 		t.Fatal(err, scanErr)
 	}
 	return kibibytes * 1024 / 1e6
@@ -30,10 +35,11 @@ func TestMemoryOfHeldRequests(t *testing.T) {
 			g.awaitMetric(t, "countersign_held_requests", i)
 		}
 	}
-	peak := g.peakMegabytes(t)
-	t.Logf("%d held requests of 1 KiB: at most %d MB resident", requests, peak)
-	if peak > 500 {
-		t.Error("that is over 500 MB")
+	// The mapped program and store do not grow with what is held, and the kernel can take them back.
+	peak, mapped := g.peakMegabytes(t), g.megabytes(t, "RssFile")
+	t.Logf("%d held requests of 1 KiB: at most %d MB resident, of which %d MB are mapped files", requests, peak, mapped)
+	if peak-mapped > 450 {
+		t.Error("the rest is over 450 MB")
 	}
 }
 

@@ -40,6 +40,7 @@ func (x *exchange) wait(j *call.Judged, pending *call.Answer) (again bool) {
 	// The floor keeps this from spinning if our clock disagrees with the store's.
 	timer := time.NewTimer(min(left, max(time.Until(pending.Pending.Due()), 10*time.Millisecond)))
 	defer timer.Stop()
+	pending.Pending = nil // thousands may wait, and the answer needs no copy of its call
 	select {
 	case <-x.hold.watch.C:
 	case <-timer.C:
