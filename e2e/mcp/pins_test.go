@@ -104,7 +104,7 @@ func TestAnApprovalDoesNotOutlastItsToolsDefinition(t *testing.T) {
 		_, err := f.Console("dana").Decide(t.Context(), other, api.Decision{Decision: "approve", Binding: stale.Binding, Body: edit})
 		testkit.WantProblem(t, err, 409)
 	}
-	f.Run(t, "dana", "tools").Want(t, 0, "- description", trash, "+ description", "permanently deletes ‹U+001B›")
+	f.Run(t, "dana", "tools").Want(t, 0, "description", "trash", "permanently", "‹U+001B›")
 	f.Run(t, "dana", "show", ref).Want(t, 0, "permanently deletes")
 	f.Approve(t, "dana", ref)
 	f.Send(t, r).Want(t, 200, "executed")

@@ -76,16 +76,7 @@ func describeToolChanges(list api.ToolChangeList) string {
 		d.row("Since", timestamp(c.Since))
 		d.row("Digest", c.SHA256)
 		d.WriteString(wording.ToolChange(&c) + "\n")
-		for _, r := range wording.Redefinitions(&c) {
-			if !r.Added {
-				d.WriteString("- " + text.Line(r.Path) + "\n")
-				d.quoted(text.Visible(r.Was))
-			}
-			if !r.Removed {
-				d.WriteString("+ " + text.Line(r.Path) + "\n")
-				d.quoted(text.Visible(r.Now))
-			}
-		}
+		d.changes("The difference", wording.Redefinitions(&c))
 		d.WriteString("\n")
 	}
 	if list.More > 0 {

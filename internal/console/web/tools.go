@@ -9,7 +9,7 @@ import (
 type toolChangeView struct {
 	api.ToolChange
 	Meaning     string
-	Differences []wording.Redefinition
+	Differences []wording.Change
 }
 
 func (h *Handler) toolsPage(r *request) error {

@@ -1,8 +1,6 @@
 package wording
 
 import (
-	"strings"
-
 	"github.com/countersign-proxy/countersign/internal/api"
 	"github.com/countersign-proxy/countersign/internal/body"
 )
@@ -18,41 +16,15 @@ func ToolChange(c *api.ToolChange) string {
 	return "The server has changed this tool. Until that is accepted, the model is given the old definition, and each call needs a person."
 }
 
-// A Redefinition is one member of a tool's definition that differs. Was and Now are JSON, or a string's text.
-type Redefinition struct {
-	Path           string
-	Was, Now       string
-	Added, Removed bool
-}
-
-// Redefinitions returns all that differs between a tool's pinned definition and its latest.
-func Redefinitions(c *api.ToolChange) (differences []Redefinition) {
-	type member struct{ path, raw, shown string }
-	flatten := func(definition []byte) (members []member, byPath map[string]member) {
-		byPath = map[string]member{}
-		for f := range body.New(definition, "application/json").Fields() {
-			m := member{f.Path(), string(f.Kind) + f.Text(), f.Text()}
-			members, byPath[m.path] = append(members, m), m
-		}
-		return members, byPath
-	}
+// Redefinitions returns how a tool's latest definition differs from its pinned one.
+func Redefinitions(c *api.ToolChange) []Change {
 	if c.Definition == nil {
 		return nil
 	}
-	was, wasAt := flatten(c.Pinned)
-	now, nowAt := flatten(c.Definition)
-	for _, m := range now {
-		if old, had := wasAt[m.path]; old.raw != m.raw {
-			if had && old.shown == m.shown { // 1 has become "1"
-				old.shown, m.shown = old.shown+" ("+strings.TrimSuffix(old.raw, old.shown)+")", m.shown+" ("+strings.TrimSuffix(m.raw, m.shown)+")"
-			}
-			differences = append(differences, Redefinition{Path: m.path, Was: old.shown, Now: m.shown, Added: !had})
-		}
+	pinned := []byte("{}")
+	if c.Pinned != nil {
+		pinned = c.Pinned
 	}
-	for _, m := range was {
-		if _, has := nowAt[m.path]; !has {
-			differences = append(differences, Redefinition{Path: m.path, Was: m.shown, Removed: true})
-		}
-	}
-	return differences
+	// A person accepts all of it, so there is room for all.
+	return Changes(body.New(pinned, "application/json"), body.New(c.Definition, "application/json"), 4*(len(pinned)+len(c.Definition))+DiffRoom)
 }
