@@ -118,3 +118,12 @@ func TestIdleTunnelsAreClosedButNotAHeldRequests(t *testing.T) {
 	w.Approve(t, "dana", ref)
 	(<-held).Want(t, 200, "executed")
 }
+
+func TestAnUnreadHostGetsNoPlainRequestOnPort443(t *testing.T) {
+	t.Parallel()
+	w := start(t, nil, "tunnel model.test", "")
+	// Had the proxy tried to dial, the answer would be not_sent.
+	w.agent(t, "bot", false).send(t, get("http://model.test:443/chat")).Want(t, 421, "misdirected")
+	w.awaitEvent(t, evidence.Refused, "bot", "model.test:443", "misdirected")
+	w.tool.Want(t, "")
+}

@@ -84,6 +84,9 @@ func (v *visit) passUnread(w http.ResponseWriter, r *http.Request, f *Forward, r
 	if rt.Store.Frozen(v.agent.Name) {
 		return call.Problem(call.Frozen, "")
 	}
+	if r.URL.Scheme == "http" && v.to.Port == forward.PortHTTPS { // as after a CONNECT
+		return call.Problem(call.Misdirected, v.to.String()+" takes only TLS, so nothing was sent. Write the URL with https://.")
+	}
 	leave, p := v.enter(f)
 	if p != nil {
 		return p
