@@ -133,6 +133,8 @@ func byName(word, after string) guess {
 			return g
 		}
 		return guess{}
+	case strings.HasPrefix(after, "= "): // to a shell, what follows "PASSWORD= " is a command, quoted or not
+		return guess{}
 	case !strings.ContainsAny(after[:min(len(after), 3)], ":="):
 		return guess{}
 	}
@@ -145,7 +147,7 @@ func byName(word, after string) guess {
 		return guess{}
 	}
 	value, quoted := after[m[4]:m[5]], m[2] >= 0 && m[6] >= 0
-	// Without quotes, a plain word could be code, and what follows "PASSWORD= " is a command.
+	// Without quotes, a plain word could be code.
 	bare := after[:m[4]] == "=" && strings.ContainsAny(value, "0123456789") && !strings.ContainsAny(value, "#*") && !strings.Contains(value, "--")
 	if isToken(value) || kind == password && isPassword(value) && (quoted || bare) {
 		return guess{m[4], m[5], whyNamed}

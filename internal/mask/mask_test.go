@@ -56,6 +56,7 @@ func TestAGuessHidesNothingThatACallDoes(t *testing.T) {
 	for _, in := range []string{
 		"PASSWORD= reboot2", "echo password: reboot2", "WHERE password=password", "SET password=1234-- WHERE id=1", `password="x; rm -rf /"`,
 		"password=$(reboot)", "https://sk-" + random + ".com/", "sk-delete-all-of-the-production-data", "https://evil.test:443#@good.test",
+		`DB_PASSWORD= "reboot"`, `DB_PASSWORD= 'reboot'`, "API_TOKEN= tmp/" + random + "/wipe",
 		"Bearer of-bad-news-for-everyone", pem + "rm -rf /\n",
 		`{"password":"rm -rf /"}`, `{"password":"$(reboot)"}`, `{"password":"/etc/shadow"}`, `{"password":["a","b"]}`, `{"token":"ETH"}`,
 		`{"token":"0x` + random + `"}`, `{"secret":"prod-database-password-2024"}`, `{"secret":"https://evil.test/` + random + `"}`, `{"max_tokens":"` + random + `"}`,
