@@ -79,7 +79,7 @@ const (
 	screenRows = 20
 	longRows   = 12 // of one value
 
-	maxHints   = 4
+	maxHinted  = 4 // values
 	maxFurther = 6
 )
 
@@ -87,6 +87,7 @@ const (
 func (v *View) OutOfSight() *OutOfSight {
 	o, rows := new(OutOfSight), v.diffRows()
 	var paths, values []string
+	hinted := 0
 	for name, value := range v.inOrder {
 		size := rowsOf(value)
 		switch {
@@ -99,8 +100,12 @@ func (v *View) OutOfSight() *OutOfSight {
 		if rows += size; size > longRows {
 			rows += screenRows
 		}
-		if len(o.Hints) < maxHints {
-			if h := hint(value, size); h.What != "" {
+		if hinted == maxHinted {
+			continue
+		}
+		if found := hints(value, size); found != nil {
+			hinted++
+			for _, h := range found {
 				h.Place = endOf(name(), 2*maxLabel)
 				o.Hints = append(o.Hints, h)
 			}
@@ -131,14 +136,19 @@ func (v *View) diffRows() (rows int) {
 	return rows
 }
 
-// brief is the start of a value, for a list. A long blank would take up all of that, so it becomes dots.
+// brief is the start of a value, for a list.
 func brief(value string) string {
-	const limit = 56
-	var start string
+	start, _ := startOf(value, 56)
+	return start
+}
+
+// startOf returns up to limit bytes of a value, and whether that is all of it.
+// A long blank would take up all of them, so it becomes dots.
+func startOf(value string, limit int) (start string, whole bool) {
 	for piece := range Fold(value) {
 		head, rest := text.Cut(piece.Text, limit+1)
 		if start += head; rest > 0 {
-			return text.Clip(limit, start+"…")
+			return text.Clip(limit, start+"…"), false
 		}
 		if piece.Gap != "" {
 			start += " … "
@@ -147,7 +157,7 @@ func brief(value string) string {
 			break
 		}
 	}
-	return text.Clip(limit, start)
+	return text.Clip(limit, start), len(start) <= limit
 }
 
 // inOrder yields the request's values as a page has them. A name is made on request, since it may be long.
@@ -180,18 +190,21 @@ func (v *View) inOrder(yield func(name func() string, value string) bool) {
 	}
 }
 
-// hint quotes what follows a value's last long blank, or else the end of a long value.
-func hint(value string, rows int) (h Hint) {
+// hints quotes what follows a value's first long blank, and the end of a long value if that quote stops short of it.
+// A harmless blank must not draw the notice away from either.
+func hints(value string, rows int) (found []Hint) {
 	const quoted = 80
-	gap := ""
-	for piece := range Fold(value) {
-		if rest := strings.TrimSpace(piece.Text); gap != "" && rest != "" {
-			h = Hint{What: "goes on after " + gap + ":", Quote: text.Clip(quoted, rest)}
+	for first := range Fold(value) {
+		if rest := strings.TrimSpace(value[len(first.Text):]); rest != "" {
+			quote, whole := startOf(rest, quoted)
+			if found = []Hint{{What: "goes on after " + first.Gap + ":", Quote: quote}}; whole {
+				return found
+			}
 		}
-		gap = piece.Gap
+		break
 	}
-	if h.What != "" || rows <= longRows {
-		return h
+	if found == nil && rows <= longRows {
+		return nil
 	}
 	size := Plural(len(value), "byte")
 	if lines := strings.Count(strings.TrimSuffix(value, "\n"), "\n") + 1; lines > 1 {
@@ -202,7 +215,7 @@ func hint(value string, rows int) (h Hint) {
 	if len(end) > quoted {
 		end = "…" + end[runeStart(end, len(end)-quoted):]
 	}
-	return Hint{What: "has " + size + ", and ends:", Quote: end}
+	return append(found, Hint{What: "has " + size + ", and ends:", Quote: end})
 }
 
 // Sentences is o for a terminal or a chat. If o is nil there are none.

@@ -14,6 +14,11 @@ func TestWhatIsOutOfSight(t *testing.T) {
 		{`{"run":"ls` + strings.Repeat(`\n`, 151) + `rm -rf /"}`, `"run" goes on after 150 blank lines: "rm -rf /"`},
 		{`{"run":"ls` + strings.Repeat(` \r\n`, 9) + `  rm"}`, `"run" goes on after 8 blank lines: "rm"`},
 		{`{"run":"ls` + strings.Repeat(` `, 300) + `; rm"}`, `"run" goes on after 300 blanks: "; rm"`},
+		{`{"run":"ls` + strings.Repeat(`\n`, 151) + `rm -rf /` + strings.Repeat(`\n`, 10) + `echo done"}`, `"run" goes on after 150 blank lines: "rm -rf / … echo done"`},
+		{
+			`{"run":"ls` + strings.Repeat(`\n`, 8) + strings.Repeat("x", 90) + `\nrm -rf /"}`,
+			`"run" goes on after 7 blank lines: "` + strings.Repeat("x", 80) + `…"|"run" has 10 lines, and ends: "rm -rf /"`,
+		},
 		{`[` + strings.Repeat(`0,`, 29) + `0]`, `Further down: [20]="0" [21]="0" [22]="0" [23]="0" [24]="0" [25]="0" (+4 more)`},
 	} {
 		if got := strings.Join(jsonView(c.content).OutOfSight().Sentences(), "|"); got != c.want {
