@@ -129,7 +129,7 @@ func byName(word, after string) guess {
 	case strings.HasPrefix(after, "://"):
 		return submatch(userinfo, after, "it is the password of a URL")
 	case word == "Bearer" || word == "bearer" || word == "Basic":
-		if g := submatch(scheme, after, "it follows "+word); isToken(after[g.start:g.end]) {
+		if g := submatch(scheme, after, "it follows "+word); isToken(after[g.start:g.end]) && !strings.Contains(after[g.start:g.end], "/") {
 			return g
 		}
 		return guess{}
@@ -147,6 +147,10 @@ func byName(word, after string) guess {
 		return guess{}
 	}
 	value, quoted := after[m[4]:m[5]], m[2] >= 0 && m[6] >= 0
+	// After a space, a shell takes the value for a word of its own: a command, or a path to act on.
+	if strings.Contains(after[:m[4]], " ") && (!isToken(value) || strings.Contains(value, "/")) {
+		return guess{}
+	}
 	// Without quotes, a plain word could be code.
 	bare := after[:m[4]] == "=" && strings.ContainsAny(value, "0123456789") && !strings.ContainsAny(value, "#*") && !strings.Contains(value, "--")
 	if isToken(value) || kind == password && isPassword(value) && (quoted || bare) {
