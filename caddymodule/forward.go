@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"reflect"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
@@ -60,7 +62,19 @@ func (p *ForwardProxy) Provision(ctx caddy.Context) (err error) {
 		return err
 	}
 	config.Forward = &gate.Forward{Config: p.Config}
-	return config.Routes.AddTunnels(p.Tunnels...)
+	return cmp.Or(config.Routes.AddTunnels(p.Tunnels...), p.app.checkTunnels())
+}
+
+// checkTunnels refuses a tunnel to the upstream of any gate that has been provisioned so far.
+func (a *App) checkTunnels() error {
+	for name, g := range a.config.Gates {
+		for dial := range strings.SplitSeq(g.Target, "\n") {
+			if address, err := forward.ParseAddress(dial, forward.PortHTTP); err == nil && a.config.Routes.Find(address).Unread {
+				return fmt.Errorf("tunnel takes in %s, the upstream of gate %s, which would be a way round that gate", dial, name)
+			}
+		}
+	}
+	return nil
 }
 
 func (p *ForwardProxy) ServeHTTP(w http.ResponseWriter, r *http.Request, _ caddyhttp.Handler) error {

@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -108,7 +109,7 @@ func (g *Gate) register(ctx caddy.Context) error {
 	g.app.config.Gates[g.Name] = &gate.Gate{Gate: built, Proxy: tool.Proxy, Expand: placeholder, Entrance: entrance, Root: rootOf(g.app.routes, g.Name)}
 	g.app.sources[g.Name] = string(source)
 	g.app.policies = append(g.app.policies, g.Config)
-	return g.app.fit()
+	return cmp.Or(g.app.checkTunnels(), g.app.fit())
 }
 
 // tool is a gate's way to its tool.

@@ -318,6 +318,7 @@ func TestMistakesInTheConfigAreRefused(t *testing.T) {
 		"give it for_host":                 {Site: proxy + gate("a", "")},
 		"the gate a has it too":            {Site: proxy + gate("a", "for_host a.test") + gate("b", "for_host A.test:443")},
 		"in both for_host and tunnel":      {Site: proxy + " {\ntunnel a.test:22\n}" + gate("a", "for_host a.test")},
+		"the upstream of gate a":           {Site: proxy + " {\ntunnel 127.0.0.1:1\n}" + gate("a", "for_host a.test")},
 		"no scheme or path":                {Site: proxy + gate("a", "for_host https://a.test")},
 		"name each host":                   {Site: proxy + gate("a", "for_host *.a.test")},
 		"a wildcard needs a domain":        {Site: proxy + " {\ntunnel *.test\n}"},

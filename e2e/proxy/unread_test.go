@@ -34,6 +34,11 @@ func TestAnUnreadHostIsReachedAsItIsAndRecorded(t *testing.T) {
 		}
 	}
 
+	w.agent(t, "bot", false).send(t, testkit.Request{Path: model.URL + "/token"}.With("Countersign-Token", testkit.Token("bot"))).Want(t, 200, "")
+	if got := model.Want(t, "/token", "")[0].Header.Get("Countersign-Token"); got != "" {
+		t.Error("the host got the agent's token")
+	}
+
 	// A client may send before it has the answer, and close its half before it reads.
 	conn, err := net.Dial("tcp", w.address())
 	testkit.Must(t, err)

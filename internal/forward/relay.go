@@ -14,6 +14,8 @@ import (
 	"net/netip"
 	"syscall"
 	"time"
+
+	"github.com/countersign-proxy/countersign/internal/identity"
 )
 
 const dialTimeout = 30 * time.Second
@@ -145,7 +147,10 @@ func (w *wiretap) Write(p []byte) (int, error) { return len(p), nil }
 // If it returns an error, it has written nothing.
 func Pass(w http.ResponseWriter, r *http.Request, remote *Remote) (err error) {
 	proxy := httputil.ReverseProxy{
-		Rewrite: func(pr *httputil.ProxyRequest) { pr.Out.URL.RawQuery = pr.In.URL.RawQuery },
+		Rewrite: func(pr *httputil.ProxyRequest) {
+			pr.Out.URL.RawQuery = pr.In.URL.RawQuery
+			pr.Out.Header.Del(identity.TokenHeader)
+		},
 		Transport: &http.Transport{
 			DialContext:       func(context.Context, string, string) (net.Conn, error) { return remote, nil },
 			DisableKeepAlives: true, DisableCompression: true,
