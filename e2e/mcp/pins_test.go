@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -25,6 +26,7 @@ const (
 type fickle struct {
 	rig
 	tools  atomic.Pointer[[]string]
+	listed atomic.Int64 // how many pages it has given
 	status atomic.Int64 // of its answers to tools/list, if not 200
 }
 
@@ -46,7 +48,9 @@ func startFickle(t *testing.T, options string) *fickle {
 			return `{"protocolVersion":"2025-11-25"}`
 		case method != "tools/list":
 			return done
-		case page+1 < len(tools):
+		}
+		f.listed.Add(1)
+		if page+1 < len(tools) {
 			return fmt.Sprintf(`{"tools":[%s],"nextCursor":"%d"}`, tools[page], page+1)
 		}
 		return `{"tools":[` + tools[page] + `]}`
@@ -161,6 +165,11 @@ func TestAChangeStopsAHeldCallAndARunOnApproval(t *testing.T) {
 			answer := f.Go(t, held(call(1, "cleanup", `{}`)))
 			ref := f.awaitHold(t, `{}`, name == "held")
 			binding := f.Call(t, "dana", ref).Binding
+			if name == "held" {
+				// It looks once more as the hold begins. A change just after any look is one that no gate could see.
+				testkit.Eventually(t, "the gate's second look", func() bool { return f.listed.Load() > 2 })
+				time.Sleep(100 * time.Millisecond)
+			}
 			f.lists(definition("cleanup", wipe))
 			// The gate may notice first, and then refuses the vote.
 			_, _ = f.Console("dana").Decide(t.Context(), ref, api.Decision{Decision: "approve", Binding: binding})

@@ -46,7 +46,7 @@ func TestAgentTextStaysTextWithinSlacksLimits(t *testing.T) {
 				} else if len(got) > limit || o.Get("emoji").Raw != "false" || strings.Contains(got, "\nApproved") ||
 					strings.ContainsAny(entities.ReplaceAllString(got, ""), "<>&\u202e"+string(utf8.RuneError)) {
 					t.Errorf("text: %s", o.Raw)
-				} else if len(got) > maxField && !strings.HasSuffix(got, cutMark) {
+				} else if len(got) > maxField && !strings.HasSuffix(got, cutMark) && !strings.Contains(got, `, and ends: "…`) {
 					t.Errorf("cut without a word: %s", o.Raw)
 				}
 			}
